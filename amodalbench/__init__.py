@@ -1,0 +1,1 @@
+"""One benchmark for image and video amodal segmentation."""

@@ -1,0 +1,1 @@
+"""One in-memory schema, and a reader per file format."""

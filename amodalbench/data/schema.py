@@ -1,0 +1,94 @@
+"""The one in-memory form of every dataset. An image is a one-frame video."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from amodalbench.masks.rle import Rle
+
+Id = int | str
+
+
+class FlowFile(Struct, frozen=True, gc=False):
+    """Optical flow from a frame to the next one; `amodalbench.data.pixels.read_flow` opens it."""
+
+    path: str  # relative to Dataset.root
+    encoding: Literal["npz", "flo", "kubric-png"]
+    value_range: tuple[float, float] | None = None  # what 0 and 65535 mean in a Kubric PNG
+
+
+class Frame(Struct, gc=False):
+    id: Id  # the `image_id` of detections
+    path: str  # relative to Dataset.root
+    height: int
+    width: int
+    video_id: str | None = None  # None for a still image
+    index: int = 0  # time within the video, from 0
+    # fx, fy, cx, cy in pixels: x right, y down, z forward, and the first pixel's centre at (0.5, 0.5).
+    intrinsics: tuple[float, float, float, float] | None = None
+    flow: FlowFile | None = None
+
+
+class Instance(Struct, gc=False):
+    """One object in one frame. It stores no boxes: files get them wrong, so they come from the masks."""
+
+    frame: int  # position in Dataset.frames
+    category_id: Id
+    amodal: Rle | None  # None where this object-frame has no amodal label
+    visible: Rle | None  # None only if the file has no visible masks; fully hidden is an empty mask
+    id: Id | None = None  # the annotation id, in image formats that have one
+    region: int | None = None  # COCOA's position within the image, from 1
+    track_id: Id | None = None  # video only; unique within its video
+    crowd: bool = False
+    depth_order: int | None = None  # smaller is nearer the camera
+    # The share that the file itself says is visible. Only the `aisformer` protocol trusts it.
+    stated_visible_fraction: float | None = None
+    # Other objects' visible pixels, where the file stores them; otherwise they are the frame's instances.
+    others_visible: Rle | None = None
+
+
+@dataclass
+class Dataset:
+    """One split."""
+
+    name: str  # a known name or the path that the user gave, for messages
+    format: str
+    root: Path  # the folder that Frame.path starts from
+    categories: dict[Id, str]  # id to name
+    frames: list[Frame]
+    instances: list[Instance]
+
+    @cached_property
+    def category_ids(self) -> list[Id]:
+        """Sorted, so that a class's position (its label) doesn't depend on the file's order."""
+        return sorted(self.categories, key=lambda id_: (isinstance(id_, str), id_))
+
+    @cached_property
+    def by_frame(self) -> list[list[Instance]]:
+        groups: list[list[Instance]] = [[] for _ in self.frames]
+        for instance in self.instances:
+            groups[instance.frame].append(instance)
+        return groups
+
+    @cached_property
+    def tracks(self) -> list[list[Instance]]:
+        """Each object's instances in time order, crowds aside. An object in a still is a track of one."""
+        groups: dict[Any, list[Instance]] = {}
+        for position, instance in enumerate(self.instances):
+            if not instance.crowd:
+                video_id = self.frames[instance.frame].video_id
+                key = position if instance.track_id is None else (video_id, instance.track_id)
+                groups.setdefault(key, []).append(instance)
+        return [sorted(track, key=lambda each: self.frames[each.frame].index) for track in groups.values()]
+
+    def address(self, instance: Instance) -> dict[str, Any]:
+        """The fields by which a completions file names this instance."""
+        frame = self.frames[instance.frame]
+        if instance.track_id is not None:
+            return {"video_id": frame.video_id, "track_id": instance.track_id, "frame": frame.index}
+        if instance.region is not None:
+            return {"image_id": frame.id, "region": instance.region}
+        return {"annotation_id": instance.id}

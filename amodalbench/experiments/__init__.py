@@ -1,0 +1,1 @@
+"""Runs, records, tables and the regression check."""

@@ -1,0 +1,54 @@
+"""Where things live on disk, and how they get there whole."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+
+def work_dir() -> Path:
+    """Checkpoints, predictions, records and caches."""
+    return Path(os.environ.get("AMODALBENCH_WORK", "work")).absolute()
+
+
+def data_dir() -> Path:
+    """Downloaded and generated datasets."""
+    return Path(os.environ.get("AMODALBENCH_DATA", "datasets")).absolute()
+
+
+def configs_dir() -> Path:
+    return Path(str(resources.files("amodalbench.configs")))
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that replaces `path` on success, so no reader sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_atomic(path: Path, content: bytes) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(content)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def key_of(*parts: Any) -> str:
+    """A short stable hash of JSON-like values. Key order does not matter, and 1 equals 1.0."""
+    plain = json.loads(json.dumps(parts), parse_int=float)
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Run-length masks, boxes, crop and paste."""

@@ -1,0 +1,57 @@
+"""Mask heads: methods that turn a region's features into masks.
+
+N is regions (it can be 0), C channels, S the side of a region's features, and M = 2S the side of its masks.
+Features and masks cover the same box: the amodal box in detection, the doubled visible box in completion.
+"""
+
+from typing import ClassVar
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from amodalbench.plugins.info import Method
+
+
+class ShapePrior(nn.Module):
+    """A model of amodal shapes. It is trained, cached and frozen before the head that owns it."""
+
+    def loss(self, masks: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """Named scalars for 0-or-1 float masks (N, M, M) and their labels (N,)."""
+        raise NotImplementedError
+
+    def finish(self, masks: Tensor, labels: Tensor) -> None:
+        """Called once after training, in eval mode, with the training set's masks. Fill buffers here."""
+
+
+class MaskHead(Method):
+    """Only `forward` is required. In completion a head is class-agnostic: one class, every label 0."""
+
+    task = "detection"
+    # Which of `amodal`, `visible`, `invisible` and `occluder` the loss reads.
+    targets: ClassVar[tuple[str, ...]] = ("amodal",)
+    # Set `self.prior` to a ShapePrior to have it trained first.
+    prior: ShapePrior | None
+    # Set `self.box_tower` to replace the detector's two fully connected layers. It maps (N, C, S/2, S/2)
+    # to (N, box_tower.out_features), from which the detector predicts class and box.
+    box_tower: nn.Module | None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.prior = None
+        self.box_tower = None
+
+    def forward(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """Map features (N, C, S, S) and labels (N,) to logits (N, M, M): `amodal`, optionally `visible`."""
+        raise NotImplementedError
+
+    def loss(self, features: Tensor, labels: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Named scalars, already weighted, from 0-or-1 float targets (N, M, M). Never called with N = 0.
+
+        The default is cross-entropy on each of `self.targets`.
+        """
+        logits = self(features, labels)
+        return {name: F.binary_cross_entropy_with_logits(logits[name], targets[name]) for name in self.targets}
+
+    def rescore(self, features: Tensor, labels: Tensor, scores: Tensor) -> Tensor:
+        """New scores (N,) for candidate detections, before NMS. Called only if a head overrides it."""
+        return scores

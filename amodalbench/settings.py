@@ -1,0 +1,52 @@
+"""Typed settings that plugins and both tasks share. Every field can be changed with `--set`."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(gt=0)]
+Amount = Annotated[float, Meta(ge=0)]
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Schedule(Section, frozen=True, kw_only=True):
+    steps: Count = 1
+    epochs: Count | None = None  # if set, passes over the training set; it replaces `steps`
+    batch_size: Count = 1  # over all processes: clips for completion, images for detection
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    lr: Amount = 1e-3
+    momentum: Amount = 0.9  # SGD only
+    weight_decay: Amount = 0.0
+    decay_norm_layers: bool = True
+    warmup_steps: Annotated[int, Meta(ge=0)] = 0
+    warmup_factor: Amount = 0.001
+    # `milestones` multiplies the rate by `gamma` at each of those steps; `epochs` every `gamma_epochs`.
+    lr_decay: Literal["none", "cosine", "milestones", "epochs"] = "none"
+    milestones: tuple[int, ...] = ()
+    gamma: Amount = 0.1
+    gamma_epochs: Count = 1
+    clip_norm: Amount | None = None
+    mixed_precision: bool = False  # takes effect on CUDA only
+
+
+class Crop(Section, frozen=True, kw_only=True):
+    """How a track becomes a clip."""
+
+    size: Count = 128  # S: the side of the input crops
+    mask_size: Count = 128  # M: the side of the targets
+    aspect: Count = 1  # crops and targets are this many times wider than high
+    frames: Count = 1  # T in training; prediction takes the whole track
+    augment: bool = False  # mirror clips and shuffle their colour channels at random
+
+
+class Backbone(Section, frozen=True, kw_only=True):
+    """The ResNet and pyramid that encode crops. The defaults are EoRaS's FPN50."""
+
+    blocks: tuple[Count, ...] = (3, 4, 6, 3)
+    width: Count = 64
+    channels: Count = 256  # of the output
+    groups: Count = 16  # of GroupNorm
+    pretrained: str | None = None  # a Hugging Face model name or a file

@@ -1,0 +1,1 @@
+"""Tiers, dataset cards and tables."""

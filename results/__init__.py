@@ -1,0 +1,1 @@
+"""Measured records and the tables rendered from them."""
