@@ -1,0 +1,51 @@
+"""The `detector` settings. The defaults are those of AISFormer's authors."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from amodalbench.settings import Count, Section
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Positive = Annotated[float, Meta(gt=0)]
+BackboneName = Literal["resnet50", "resnet101", "regnet", "resnet-small", "resnet-small-deep", "regnet-small"]
+
+IMAGENET_WEIGHTS = {
+    "resnet50": "timm/resnet50.tv_in1k",
+    "resnet101": "timm/resnet101.tv_in1k",
+    "regnet": "timm/regnetx_040.pycls_in1k",
+}
+
+
+class Detector(Section, frozen=True, kw_only=True):
+    backbone: BackboneName = "resnet50"
+    # A Hugging Face name or a file. `default` is the backbone's ImageNet weights (the small backbones have
+    # none), and null asks for a random start.
+    pretrained: str | None = "default"
+    # `detector` insists that `pretrained` names a whole COCO detector. `backbone` accepts either kind.
+    start_from: Literal["backbone", "detector"] = "backbone"
+    caffe: bool = False  # for MSRA's ResNet weights: unscaled BGR pixels, and strides in the 1×1 convolutions
+    # `visible` makes a modal detector: boxes and masks train on visible masks, and no amodal label is read.
+    labels: Literal["amodal", "visible"] = "amodal"
+    occluder_boxes: Literal["visible", "amodal"] = "visible"  # see `amodalbench.data.occluders`
+
+    channels: Count = 256  # C: of the pyramid, and so of a region's features
+    roi_size: Count = 14  # S: the side of a mask head's features; the box head's is S/2
+    box_width: Count = 1024  # of the box head's two fully connected layers
+
+    # Training draws one of these short sides for each image. With none, images keep their size.
+    short_sides: tuple[Count, ...] = (800,)
+    test_short_side: Count | None = 800
+    max_long_side: Count = 1333
+    flip: Share = 0.5
+
+    def __post_init__(self) -> None:
+        if self.roi_size % 2:
+            raise ValueError("roi_size must be even")
+        if self.caffe and (self.pretrained == "default" or self.backbone.startswith("regnet")):
+            raise ValueError("caffe needs a ResNet backbone, with Caffe-style weights named in `pretrained`")
+
+    @property
+    def weights(self) -> str | None:
+        """The hub name or file that training starts from, if any."""
+        return IMAGENET_WEIGHTS.get(self.backbone) if self.pretrained == "default" else self.pretrained
