@@ -1,0 +1,65 @@
+"""What we know of each official dataset: one YAML card in `configs/datasets/`."""
+
+from functools import cache
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from amodalbench.errors import BadInput
+from amodalbench.files import configs_dir, data_dir
+
+
+class Split(Struct, frozen=True, forbid_unknown_fields=True):
+    """Paths start from the data folder."""
+
+    annotations: tuple[str, ...]  # files that are read as one set, or a video set's folder
+    images: str | None = None  # video sets find their own
+    also: tuple[str, ...] = ()  # what else the reader opens
+    counts: dict[str, int] = {}  # of `images` and `instances`, where a source gives them
+
+    @property
+    def needs(self) -> list[Path]:
+        """What scoring takes. Training takes the images too."""
+        return [data_dir() / name for name in (*self.annotations, *self.also)]
+
+
+class Download(Struct, frozen=True, forbid_unknown_fields=True):
+    what: str
+    url: str
+
+
+class Card(Struct, frozen=True, forbid_unknown_fields=True):
+    description: str
+    licence: str
+    downloads: tuple[Download, ...]
+    splits: dict[str, Split]
+    counts_source: str = ""
+
+    def instructions(self) -> str:
+        """What to download and where to put it."""
+        names = [
+            name for split in self.splits.values() for name in (*split.annotations, *split.also, split.images)
+        ]
+        return "\n".join(
+            [
+                "Download:",
+                *(f"  {download.what}: {download.url}" for download in self.downloads),
+                f"Unpack so that these are in {data_dir()} (AMODALBENCH_DATA names another folder):",
+                *(f"  {name}" for name in dict.fromkeys(names) if name),
+                f"Licence: {self.licence}",
+            ]
+        )
+
+
+@cache
+def cards() -> dict[str, Card]:
+    paths = sorted((configs_dir() / "datasets").glob("*.yaml"), key=lambda path: path.stem)
+    return {path.stem: msgspec.yaml.decode(path.read_bytes(), type=Card) for path in paths}
+
+
+def card_split(name: str, split: str) -> Split:
+    splits = cards()[name].splits
+    if split not in splits:
+        raise BadInput(f"{name} has no split {split!r}; it has {', '.join(splits)}")
+    return splits[split]

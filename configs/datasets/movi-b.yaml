@@ -1,0 +1,10 @@
+description: rendered videos of regular shapes, orbiting camera
+licence: that of Kubric's MOVi, which its README does not name; the KuBasic shapes are CC BY-SA 4.0
+downloads:
+  - what: the EoRaS authors' release (link from their README, not checked)
+    url: https://data.dgl.ai/dataset/EoRas/MOVi-B.tar.gz
+splits:
+  train:
+    annotations: [movib_bev/train]
+  test:
+    annotations: [movib_bev/test]

@@ -1,0 +1,12 @@
+description: rendered videos of scanned objects, from C2F-Seg
+licence: none found
+downloads:
+  - what: the C2F-Seg authors' release (link from their README, not checked)
+    url: https://data.dgl.ai/dataset/C2F-Seg/MOViD_A.tar
+splits:
+  train:
+    annotations: [MOViD_A/train]
+    also: [MOViD_A/train_instance.txt]
+  test:
+    annotations: [MOViD_A/test]
+    also: [MOViD_A/test_instance.txt]
