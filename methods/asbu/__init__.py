@@ -1,0 +1,74 @@
+"""ASBU: PCNet that sees only the occlusion boundary, and says how unsure it is of each pixel."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from amodalbench.errors import BadInput
+from amodalbench.plugins import Crop, MethodInfo
+
+from ..pcnet import PCNet
+
+# The loss drives σ to zero wherever the mean is right, and then divides by it.
+MIN_SIGMA = 1e-2
+
+
+class ASBU(PCNet):
+    """The U-Net's two outputs are the logit of the mean μ, and the uncertainty σ before its softplus."""
+
+    info = MethodInfo(
+        name="asbu",
+        title="ASBU",
+        version=1,
+        citation="Nguyen and Todorovic, A Weakly Supervised Amodal Segmenter with Boundary Uncertainty "
+        "Estimation, ICCV 2021",
+        inputs=PCNet.info.inputs,
+        config=Path(__file__).with_name("config.yaml"),
+    )
+
+    def __init__(
+        self,
+        crop: Crop,
+        widths: Sequence[int] = (32, 64, 128, 256, 256),
+        use_category: bool = True,
+        eraser_in_front: float = 0.8,
+        eraser_weight: float = 5.0,
+        order_threshold: float = 0.4,
+        amodal_threshold: float = 0.3,
+        confine: bool = False,
+        boundary: bool = True,
+        boundary_kernel: int = 5,
+    ) -> None:
+        super().__init__(
+            crop,
+            widths,
+            use_category,
+            eraser_in_front,
+            eraser_weight,
+            order_threshold,
+            amodal_threshold,
+            confine,
+        )
+        if boundary_kernel < 3 or boundary_kernel % 2 == 0:
+            raise BadInput(f"model.boundary_kernel: must be odd and at least 3, not {boundary_kernel}")
+        self.boundary, self.boundary_kernel = boundary, boundary_kernel
+
+    def outputs(self, visible: Tensor, eraser: Tensor) -> Tensor:
+        if self.boundary:
+            eraser = occlusion_boundary(visible, eraser, self.boundary_kernel)
+        return super().outputs(visible, eraser)
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        return outputs[:, 0]
+
+    def pixel_loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
+        mean, sigma = outputs[:, 0].sigmoid(), F.softplus(outputs[:, 1]) + MIN_SIGMA
+        return (((truth - mean) / sigma) ** 2 + sigma**2) / 2
+
+
+def occlusion_boundary(visible: Tensor, eraser: Tensor, kernel: int) -> Tensor:
+    """0 or 1: where the dilations of two (N, 1, S, S) masks meet."""
+    near_visible, near_eraser = (F.max_pool2d(mask, kernel, 1, kernel // 2) > 0 for mask in (visible, eraser))
+    return (near_visible & near_eraser).to(eraser.dtype)

@@ -1,0 +1,208 @@
+import numpy as np
+import pytest
+import torch
+
+from amodalbench.errors import BadInput
+from amodalbench.masks.crop import crop_mask
+from amodalbench.plugins import Crop, Example, Neighbour, Track
+from amodalbench_methods import pcnet
+from amodalbench_methods.asbu import ASBU, MIN_SIGMA, occlusion_boundary
+from amodalbench_methods.pcnet import PCNet
+from amodalbench_methods.pcnet.erasing import erase, square
+from amodalbench_methods.pcnet.ordering import ancestors, recover_order, touching
+
+CROP = Crop(size=32, mask_size=32)
+both = pytest.mark.parametrize("method", [PCNet, ASBU])
+
+
+def rectangle(x0, y0, x1, y1):
+    mask = np.zeros((64, 80), bool)
+    mask[y0:y1, x0:x1] = True
+    return mask
+
+
+def stacked(*boxes):
+    """The amodal and visible masks of rectangles, given nearest first."""
+    amodal = [rectangle(*box) for box in boxes]
+    return amodal, [mask & ~np.any([rectangle(0, 0, 0, 0), *amodal[:i]], 0) for i, mask in enumerate(amodal)]
+
+
+def track_of(masks, index):
+    others = [Neighbour(mask, 0) for i, mask in enumerate(masks) if i != index]
+    return Track(1, 64, 80, visible_mask=[masks[index]], neighbours=[others], category=0)
+
+
+def completed(model, masks, index, crop=CROP):
+    (frame,) = model.predict(track_of(masks, index), crop, ["amodal"])
+    return frame["amodal"]
+
+
+def small(method, **options):
+    torch.manual_seed(0)
+    return method(CROP, widths=(4, 8), **options).eval()
+
+
+class BoxFiller(PCNet):
+    """Stands in for a trained network in a world of rectangles: it fills the visible mask's box."""
+
+    def outputs(self, visible, eraser):
+        inside = torch.ones_like(visible, dtype=torch.bool)
+        for along, across in ((2, 3), (3, 2)):
+            seen = visible.sum(across, keepdim=True)
+            inside &= (seen.cumsum(along) > 0) & (seen.flip(along).cumsum(along).flip(along) > 0)
+        return torch.cat([~inside, inside], dim=1) * 10.0
+
+
+# 0 covers a corner of 1, 1 a corner of 2, and 3 stands alone.
+CHAIN = [(4, 4, 24, 24), (16, 16, 40, 40), (32, 32, 56, 56), (64, 4, 76, 16)]
+
+
+@both
+def test_training_never_reads_an_amodal_label(method):
+    _, visible = stacked(*CHAIN)
+    example = Example(track_of(visible, 1), [visible[1]], None, None, lambda: visible[0])
+    model = small(method).train()
+    clip, targets = model.training_pair(example, CROP, np.random.default_rng(0))
+    assert method.targets == tuple(targets) == ("visible",)
+    clip, targets = ({k: torch.from_numpy(v)[None] for k, v in each.items()} for each in (clip, targets))
+    sum(model.loss(clip, targets).values()).backward()
+    assert all(weights.grad.any() for weights in model.parameters())
+
+
+def test_the_eraser_is_in_front_or_behind_and_the_target_is_the_visible_mask():
+    _, visible = stacked(*CHAIN)
+    in_front = 0
+    for seed in range(200):
+        left, eraser, whole = erase(visible[1], visible[0], 32, 0.8, np.random.default_rng(seed))
+        assert (
+            whole == crop_mask(visible[1], square(visible[1], np.random.default_rng(seed)), (32, 32))
+        ).all()
+        assert (left == whole & ~eraser).all()
+        assert left.sum() > 0.1 * whole.sum()
+        in_front += (whole & eraser).any()
+    assert 140 < in_front < 180
+
+
+def test_the_class_scales_the_mask_unless_switched_off():
+    mask = rectangle(4, 4, 24, 24)
+    for options, given, value in (({}, {"category": 2}, 3), ({"use_category": False}, {}, 1)):
+        example = Example(Track(1, 64, 80, **given), [mask], [None], [None], lambda: mask)
+        clip, _ = small(PCNet, **options).training_pair(example, CROP, np.random.default_rng(0))
+        assert set(np.unique(clip["visible_mask"])) == {0, value}
+        assert ("category" in PCNet.inputs_for(options)) == bool(given)
+
+
+def test_masks_touch_by_an_edge_or_an_overlap_but_not_by_a_corner():
+    boxes = [(0, 0, 4, 4), (4, 0, 8, 2), (4, 4, 8, 8), (6, 6, 12, 12), (13, 6, 16, 12), (0, 0, 0, 0)]
+    assert touching([rectangle(*box) for box in boxes]) == [(0, 1), (2, 3)]
+
+
+def test_the_mask_that_grows_more_is_behind_and_a_tie_gives_no_edge():
+    masks = [rectangle(4 * i, 0, 4 * i + 4, 4) for i in range(3)]
+    gains = {(0, 1): 2, (1, 0): 5, (1, 2): 3, (2, 1): 3}
+    order = recover_order(masks, lambda pairs: [gains[pair] for pair in pairs])
+    assert np.argwhere(order).tolist() == [[1, 0]]
+
+
+def test_ancestors_are_transitive_and_survive_a_cycle():
+    order = np.zeros((5, 5), bool)
+    order[[0, 1, 2, 2, 4], [1, 2, 0, 3, 0]] = True
+    assert [ancestors(order, i) for i in (0, 3, 4)] == [[1, 2, 3], [], [0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize("pixels_per_batch", [1, 2**20])
+def test_the_order_of_stacked_rectangles_is_recovered(pixels_per_batch, monkeypatch):
+    monkeypatch.setattr(pcnet, "PIXELS_PER_BATCH", pixels_per_batch)
+    _, visible = stacked(*CHAIN)
+    order = small(BoxFiller).order([Neighbour(mask, 0) for mask in visible], 32)
+    assert np.argwhere(order).tolist() == [[1, 0], [2, 1]]
+
+
+def test_growth_is_compared_in_pixels_of_the_frame():
+    class Greedy(PCNet):
+        def outputs(self, visible, eraser):
+            return torch.cat([1 - eraser, eraser], dim=1) * 10.0
+
+    # The small one's crop shows 28 pixels of the bar, and the bar's crop all 64 of the small one.
+    # Counted in pixels of the crops, the small one would gain more.
+    objects = [Neighbour(rectangle(36, 20, 44, 28), 0), Neighbour(rectangle(10, 28, 70, 30), 0)]
+    assert np.argwhere(small(Greedy).order(objects, 128)).tolist() == [[1, 0]]
+
+
+def test_an_object_is_completed_under_an_ancestor_that_it_does_not_touch():
+    amodal, visible = stacked((4, 4, 22, 22), (8, 8, 28, 28), (16, 16, 48, 48))
+    assert (0, 2) not in touching(visible)
+    model = small(BoxFiller, confine=True, amodal_threshold=0.5)
+    result = completed(model, visible, 2, Crop(size=128))
+    assert (result == amodal[2]).all()
+    assert (result & amodal[0]).any()
+
+
+def test_a_frame_is_ordered_once_until_the_weights_change(monkeypatch):
+    _, visible = stacked(*CHAIN)
+    model, calls = small(PCNet), []
+    monkeypatch.setattr(model, "order", lambda *given: calls.append(1) or PCNet.order(model, *given))
+
+    def orderings():
+        calls.clear()
+        for index in range(len(visible)):
+            completed(model, visible, index)
+        return len(calls)
+
+    assert [orderings(), orderings()] == [1, 0]
+    model.load_state_dict(small(PCNet).state_dict())
+    assert orderings() == 1
+    with torch.no_grad():
+        model.unet.out.bias += 1
+    assert orderings() == 1
+    visible[3] = np.roll(visible[3], 1, axis=0)
+    assert orderings() == 1
+
+
+@both
+@pytest.mark.parametrize("confine", [False, True])
+def test_lone_empty_repeated_and_one_pixel_masks(method, confine):
+    model = small(method, confine=confine)
+    masks = [rectangle(0, 0, 0, 0), rectangle(79, 63, 80, 64), *[rectangle(70, 50, 79, 64)] * 2]
+    results = [completed(model, masks, index) for index in range(4)]
+    assert all(result.shape == (64, 80) and result.dtype == bool for result in results)
+    assert not results[0].any()
+    assert (results[2] == results[3]).all()
+    alone = completed(model, masks[2:3], 0)
+    assert not confine or (alone == masks[2]).all()
+
+
+def test_pixels_under_the_eraser_weigh_five_times():
+    model = small(PCNet)
+    torch.nn.init.zeros_(model.unet.out.weight)
+    torch.nn.init.zeros_(model.unet.out.bias)
+    eraser = torch.zeros(1, 1, 1, 32, 32)
+    eraser[..., :8] = 1
+    loss = model.loss({"visible_mask": 1 - eraser, "eraser": eraser}, {"visible": torch.ones(1, 1, 32, 32)})
+    assert loss["completion"].item() == pytest.approx((5 * 0.25 + 0.75) * np.log(2))
+
+
+def test_asbu_sees_only_the_boundary_of_the_eraser():
+    visible, eraser, wider = (
+        torch.from_numpy(rectangle(*box))[None, None].float()
+        for box in ((10, 10, 20, 20), (20, 10, 30, 20), (20, 10, 50, 20))
+    )
+    assert (occlusion_boundary(3 * visible, eraser, 5)[0, 0].numpy() == rectangle(18, 8, 22, 22)).all()
+    for boundary in (True, False):
+        model = small(ASBU, boundary=boundary)
+        assert torch.equal(model.outputs(visible, eraser), model.outputs(visible, wider)) == boundary
+
+
+def test_asbu_loss_is_least_where_the_variance_equals_the_error():
+    sigma = torch.linspace(0.1, 2, 1000)
+    outputs = torch.stack([torch.zeros(1000), (sigma - MIN_SIGMA).expm1().log()], dim=1)
+    loss = small(ASBU).pixel_loss(outputs, torch.ones(1000))
+    assert sigma[loss.argmin()].item() ** 2 == pytest.approx(0.5, abs=0.01)
+    assert loss.min().item() == pytest.approx(0.5, abs=1e-4)
+
+
+def test_sizes_that_cannot_work_are_refused():
+    with pytest.raises(BadInput, match=r"model\.widths"):
+        PCNet(Crop(size=8))
+    with pytest.raises(BadInput, match=r"model\.boundary_kernel"):
+        small(ASBU, boundary_kernel=4)
