@@ -20,7 +20,7 @@ class Memory(NamedTuple):
 
 
 class Attention(nn.Module):
-    """`nn.MultiheadAttention` in two steps, so that a recurrent caller projects each memory only once."""
+    """`nn.MultiheadAttention` in two steps, so that its weights can be had without leaving the fused path."""
 
     def __init__(self, dim: int, heads: int, dropout: float = 0.0, fused: bool = True) -> None:
         super().__init__()
@@ -93,11 +93,8 @@ class DecoderLayer(_Layer):
     def forward(self, tokens: Tensor, positions: Tensor, memory: Tensor, memory_positions: Tensor) -> Tensor:
         """Tokens (N, Q, D) read a memory (N, K, D); returns (N, Q, D)."""
         remembered = self.multihead_attn.remember(memory, memory_positions)
-        return self.read(self.attend_to_self(tokens, positions), positions, remembered)
-
-    def read(self, tokens: Tensor, positions: Tensor, memory: Memory) -> Tensor:
-        """The rest of the layer after `attend_to_self`."""
-        tokens = self.norm2(tokens + self.dropout(self.multihead_attn(tokens + positions, memory)))
+        tokens = self.attend_to_self(tokens, positions)
+        tokens = self.norm2(tokens + self.dropout(self.multihead_attn(tokens + positions, remembered)))
         return self.norm3(self._feed_forward(tokens))
 
     def cross_attention(

@@ -1,0 +1,38 @@
+all:
+  completion:
+    # Read only with `geometry: released`. A generated set takes those of the set that it stands in for.
+    datasets:
+      movi-d: &tilted {model: {released_tilt: 7.543766}}
+      orbit-complex: *tilted
+      kitti: &pixels {model: {released_camera: kitti}}
+      street: *pixels
+
+smoke:
+  model: {dim: 8, heads: 2, layers: 1, hidden: 16, bev_cells: 8, bev_heights: 2, bev_width: 4}
+  completion:
+    crop: {frames: 3}
+
+mini:
+  model:
+    dim: 48
+    heads: 2
+    layers: 1
+    hidden: 96
+    dropout: 0.0
+    bev_cells: 16
+    bev_width: 8
+    decoder_width: 24
+    norm_per_step: false
+  completion:
+    crop: {mask_size: 41, frames: 4}
+    train: {steps: 2200, batch_size: 8}
+
+paper:
+  completion:
+    crop: {size: 128, mask_size: 121, frames: 12, augment: false}
+    backbone: {pretrained: timm/resnet50.tv_in1k}
+    train: {epochs: 50, batch_size: 4, optimizer: adamw, lr: 1.0e-5, weight_decay: 5.0e-4, lr_decay: epochs, gamma: 0.95}
+    datasets:
+      movi-b: {model: &released {geometry: released, released_paste: true}}
+      movi-d: {model: *released}
+      kitti: {model: *released, train: {lr: 1.0e-4}}
