@@ -31,6 +31,7 @@ class Detector(Section, frozen=True, kw_only=True):
 
     channels: Count = 256  # C: of the pyramid, and so of a region's features
     roi_size: Count = 14  # S: the side of a mask head's features; the box head's is S/2
+    roi_samples: Count | None = None  # RoIAlign's points along each side of a cell; null adapts to the region
     box_width: Count = 1024  # of the box head's two fully connected layers
 
     # Training draws one of these short sides for each image. With none, images keep their size.
@@ -38,6 +39,18 @@ class Detector(Section, frozen=True, kw_only=True):
     test_short_side: Count | None = 800
     max_long_side: Count = 1333
     flip: Share = 0.5
+
+    anchor_scale: Positive = 8  # an anchor's side, in strides of its level
+    # Proposals for each image: how many of each level enter NMS, and how many leave it.
+    train_proposals: tuple[Count, Count] = (2000, 1000)
+    test_proposals: tuple[Count, Count] = (1000, 1000)
+    rois: Count = 512  # sampled from each training image for the box head
+    positive_share: Share = 0.25  # of those, at most
+    mask_rois: Count | None = None  # at most this many of an image's positives train the mask head
+
+    min_score: Share = 0.05
+    nms_iou: Share = 0.5
+    max_detections: Count = 100
 
     def __post_init__(self) -> None:
         if self.roi_size % 2:
