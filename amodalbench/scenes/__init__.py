@@ -1,1 +1,6 @@
-"""The scene generator."""
+"""Ray-cast datasets with exact labels, generated on first use. The ray caster loads only then."""
+
+from amodalbench.scenes.config import DESCRIPTIONS, NAMES, SPLITS, identity
+from amodalbench.scenes.store import annotation_path, generate
+
+__all__ = ["DESCRIPTIONS", "NAMES", "SPLITS", "annotation_path", "generate", "identity"]
