@@ -1,0 +1,8 @@
+smoke: {model: {width: 8, convs: 1, tower_width: 8, tower_convs: 2, tower_features: 16}}
+mini: {model: {width: 24, convs: 2, tower_width: 32, tower_convs: 2, tower_features: 128}}
+paper:
+  detection:
+    datasets:
+      # The authors' schedule. The other datasets' rows were retrained by AISFormer's authors.
+      kins: &kins {train: {batch_size: 8, lr: 2.0e-2, steps: 24000, milestones: [20000, 22000]}}
+      kins-2020: *kins

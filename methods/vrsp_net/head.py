@@ -1,0 +1,165 @@
+"""VRSP-Net's coarse and refined passes, which share one amodal and one visible head.
+
+N is regions, C channels, S the side of a region's features, and M = 2S the side of its masks.
+"""
+
+import math
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import torch
+from msgspec import Meta
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from amodalbench.nn.heads import StandardHead, region_losses
+from amodalbench.plugins import MaskHead, MethodInfo
+from amodalbench.settings import Amount, Count
+
+from .prior import ShapeMemory
+
+CONV_MATCHING, DECONV_MATCHING = 0.01, 0.05
+TRUE_MASK_CLASS_WEIGHT = 0.1
+RESCORE_BATCH = 256  # there can be thousands of candidates before NMS
+
+
+class Pass(NamedTuple):
+    """One run of a standard head."""
+
+    conv: Tensor  # (N, width, S, S)
+    deconv: Tensor  # (N, width, M, M)
+    logits: Tensor  # (N, M, M)
+
+
+class Passes(NamedTuple):
+    coarse_amodal: Pass
+    coarse_visible: Pass
+    visible: Pass
+    amodal: Pass
+    shapes: Tensor  # probabilities (N, neighbours, S, S)
+
+
+def run(head: StandardHead, features: Tensor, labels: Tensor) -> Pass:
+    conv = head.convs(features)
+    deconv = head.deconv(conv)
+    return Pass(conv, deconv, head.predictor(deconv, labels))
+
+
+def pooled(masks: Tensor) -> Tensor:
+    """(N, M, M) to (N, 1, S, S)."""
+    return F.avg_pool2d(masks[:, None], 2)
+
+
+def overlap(logits: Tensor, truth: Tensor) -> Tensor:
+    """Each region's IoU (N,) between logits and 0-or-1 floats (N, M, M); 0 where both are empty."""
+    predicted, true = logits > 0, truth.bool()
+    return (predicted & true).sum((1, 2)) / (predicted | true).sum((1, 2)).clamp(min=1)
+
+
+def mismatch(features: Tensor, teacher: Tensor) -> Tensor:
+    return 1 - F.cosine_similarity(features.flatten(1), teacher.detach().flatten(1)).mean()
+
+
+class VRSPNet(MaskHead):
+    info = MethodInfo(
+        name="vrsp-net",
+        title="VRSP-Net",
+        version=1,
+        citation="Xiao, Xu, Zhong, Luo, Li and Gao. Amodal Segmentation Based on Visible Region Segmentation "
+        "and Shape Prior. AAAI 2021.",
+        inputs={"rgb"},
+        config=Path(__file__).with_name("config.yaml"),
+    )
+    targets = ("amodal", "visible")
+    prior: ShapeMemory
+
+    def __init__(
+        self,
+        in_channels: int,
+        roi_size: int,
+        num_classes: int,
+        width: Count = 256,
+        convs: Count = 4,
+        prior_width: Count = 8,
+        prior_depth: Count = 3,
+        codes: Count = 1024,
+        neighbours: Count = 16,
+        classifier_width: Count = 1024,
+        classifier_weight: Amount = 0.25,
+        rescore_by_class: bool = True,
+        shape_tolerance: Annotated[float, Meta(ge=2)] = 2.0,  # α; below 2, a score could turn negative
+    ) -> None:
+        super().__init__()
+        self.neighbours, self.classifier_weight = neighbours, classifier_weight
+        self.rescore_by_class, self.shape_tolerance = rescore_by_class, shape_tolerance
+        self.prior = ShapeMemory(2 * roi_size, num_classes, prior_width, prior_depth, codes)
+        self.amodal = StandardHead(in_channels, width, convs, num_classes)
+        self.visible = StandardHead(in_channels, width, convs, num_classes)
+        self.fuse = nn.Conv2d(in_channels + neighbours, in_channels, 3, padding=1)
+        self.classifier: nn.Module | None = None
+        if num_classes > 1:
+            self.classifier = nn.Sequential(
+                nn.Flatten(),
+                nn.Linear(in_channels * roi_size**2, classifier_width),
+                nn.ReLU(inplace=True),
+                nn.Linear(classifier_width, classifier_width),
+                nn.ReLU(inplace=True),
+                nn.Linear(classifier_width, num_classes),
+            )
+
+    def forward(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        passes = self._passes(features, labels)
+        return {"amodal": passes.amodal.logits, "visible": passes.visible.logits}
+
+    def loss(self, features: Tensor, labels: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
+        amodal, visible = targets["amodal"], targets["visible"]
+        passes = self._passes(features, labels)
+        truly_visible = features * pooled(visible)
+        guided_amodal = self._complete(truly_visible, passes.shapes, labels)
+        guided_visible = run(self.visible, features * pooled(amodal), labels)
+        # A refined mask is only asked to be as good as the other coarse mask, which guides it.
+        amodal_trust = overlap(passes.coarse_visible.logits, visible)
+        visible_trust = overlap(passes.coarse_amodal.logits, amodal)
+
+        losses = {}
+        for name, coarse, refined, guided, trust in (
+            ("amodal", passes.coarse_amodal, passes.amodal, guided_amodal, amodal_trust),
+            ("visible", passes.coarse_visible, passes.visible, guided_visible, visible_trust),
+        ):
+            losses[name] = (trust * region_losses(refined.logits, targets[name])).mean()
+            losses[f"coarse_{name}"] = region_losses(coarse.logits, targets[name]).mean()
+            losses[f"guided_{name}"] = region_losses(guided.logits, targets[name]).mean()
+            losses[f"{name}_matching"] = CONV_MATCHING * mismatch(coarse.conv, guided.conv)
+            losses[f"{name}_matching"] += DECONV_MATCHING * mismatch(coarse.deconv, guided.deconv)
+        if self.classifier is not None:
+            seen = passes.visible.logits.detach()
+            predicted = F.cross_entropy(self.classifier(features * pooled(seen)), labels, reduction="none")
+            true = F.cross_entropy(self.classifier(truly_visible), labels, reduction="none")
+            both = torch.cat([overlap(seen, visible) * predicted, TRUE_MASK_CLASS_WEIGHT * true])
+            losses["reclassification"] = self.classifier_weight * both.mean()
+        return losses
+
+    def rescore(self, features: Tensor, labels: Tensor, scores: Tensor) -> Tensor:
+        """The geometric mean of the score, the mask's likeness to a known shape, and the class's backing."""
+        batches = zip(*(values.split(RESCORE_BATCH) for values in (features, labels, scores)), strict=True)
+        return torch.cat([self._rescore(*batch) for batch in batches])
+
+    def _rescore(self, features: Tensor, labels: Tensor, scores: Tensor) -> Tensor:
+        passes = self._passes(features, labels)
+        mask = (passes.amodal.logits > 0).float()
+        distance = (mask - self.prior.nearest(mask, labels, 1)[:, 0]).abs().mean((1, 2))
+        factors = [scores.float(), (self.shape_tolerance - distance).log() / math.log(self.shape_tolerance)]
+        if self.rescore_by_class and self.classifier is not None:
+            classes = self.classifier(features * pooled(passes.visible.logits)).float().softmax(1)
+            factors.append(0.6 + 0.4 * classes.gather(1, labels[:, None])[:, 0])
+        return torch.stack(factors).prod(0) ** (1 / len(factors))
+
+    def _passes(self, features: Tensor, labels: Tensor) -> Passes:
+        coarse_amodal, coarse_visible = run(self.amodal, features, labels), run(self.visible, features, labels)
+        visible = run(self.visible, features * pooled(coarse_amodal.logits).sigmoid(), labels)
+        shapes = F.avg_pool2d(self.prior.nearest(coarse_amodal.logits.sigmoid(), labels, self.neighbours), 2)
+        amodal = self._complete(features * pooled(visible.logits).sigmoid(), shapes, labels)
+        return Passes(coarse_amodal, coarse_visible, visible, amodal, shapes)
+
+    def _complete(self, visible_features: Tensor, shapes: Tensor, labels: Tensor) -> Pass:
+        return run(self.amodal, self.fuse(torch.cat([visible_features, shapes], 1)), labels)

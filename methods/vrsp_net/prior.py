@@ -1,0 +1,88 @@
+"""VRSP-Net's shape prior: an autoencoder of amodal masks, and each class's typical codes.
+
+N is masks, M their side, K the codes of a class and D the length of a code.
+"""
+
+import warnings
+
+import torch
+from scipy.cluster.vq import kmeans2
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from amodalbench.nn.heads import conv_relu
+from amodalbench.plugins import ShapePrior
+
+# k-means compares every code with every centre, so a large class is sampled. Each mask gives eight codes.
+MASKS_PER_CENTRE = 8
+
+
+class ShapeMemory(ShapePrior):
+    codebook: Tensor  # (classes, K, D)
+    sizes: Tensor  # (classes,): how many of a class's K rows are filled
+
+    def __init__(self, mask_size: int, num_classes: int, width: int, depth: int, codes: int) -> None:
+        super().__init__()
+        self.sides = [-(-mask_size // 2**level) for level in range(depth + 1)]
+        self.encoder = nn.Sequential(*(conv_relu(width if level else 1, width, 2) for level in range(depth)))
+        self.decoder = nn.Sequential()
+        for level in reversed(range(depth)):
+            self.decoder.append(nn.Upsample(self.sides[level], mode="bilinear"))
+            self.decoder.append(conv_relu(width, width) if level else nn.Conv2d(width, 1, 3, padding=1))
+        self.register_buffer("codebook", torch.zeros(num_classes, codes, width * self.sides[-1] ** 2))
+        self.register_buffer("sizes", torch.ones(num_classes, dtype=torch.long))
+
+    def encode(self, masks: Tensor) -> Tensor:
+        """Probabilities (N, M, M) to codes (N, D)."""
+        return self.encoder(masks[:, None]).flatten(1)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        """Codes (N, D) to probabilities (N, M, M)."""
+        grid = codes.unflatten(1, (-1, self.sides[-1], self.sides[-1]))
+        return self.decoder(grid.contiguous(memory_format=torch.channels_last))[:, 0].sigmoid()
+
+    def loss(self, masks: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        return {"reconstruction": F.mse_loss(self.decode(self.encode(masks)), masks)}
+
+    @torch.no_grad()
+    def finish(self, masks: Tensor, labels: Tensor) -> None:
+        everything = None
+        for label in range(len(self.codebook)):
+            members = (labels == label).nonzero()[:, 0]
+            if len(members):
+                centres = self._cluster(masks, members)
+            else:  # a class that training never saw borrows the shapes of all the others
+                if everything is None:
+                    everything = self._cluster(masks, torch.arange(len(masks)))
+                centres = everything
+            self.codebook[label, : len(centres)] = centres
+            self.sizes[label] = len(centres)
+
+    @torch.no_grad()
+    def nearest(self, masks: Tensor, labels: Tensor, count: int) -> Tensor:
+        """The remembered shapes of each label that are most like probabilities (N, M, M), nearest first.
+
+        Returns probabilities (N, count, M, M). A class with fewer than `count` shapes repeats them.
+        """
+        codes = self.encode(masks).float()
+        found = codes.new_zeros(len(codes), count, codes.shape[1])
+        for label in labels.unique().tolist():
+            members, centres = labels == label, self.codebook[label, : int(self.sizes[label])]
+            order = torch.cdist(codes[members], centres).topk(min(count, len(centres)), largest=False).indices
+            found[members] = centres[order[:, torch.arange(count) % order.shape[1]]]
+        return self.decode(found.flatten(0, 1)).unflatten(0, (len(codes), count))
+
+    def _cluster(self, masks: Tensor, members: Tensor) -> Tensor:
+        """At most K centres (K, D) for the codes of `masks[members]`, mirrored and turned every way."""
+        limit = self.codebook.shape[1]
+        sample = masks[members[torch.randperm(len(members))[: MASKS_PER_CENTRE * limit]]].to(self.codebook)
+        views = (view.rot90(turns, (1, 2)) for view in (sample, sample.flip(2)) for turns in range(4))
+        codes = torch.cat([self.encode(view) for view in views]).unique(dim=0)
+        if len(codes) <= limit:
+            return codes
+        points = codes[torch.randperm(len(codes))].cpu().numpy()
+        with warnings.catch_warnings():
+            # An empty cluster keeps its last centre, which is still a plausible shape.
+            warnings.filterwarnings("ignore", "One of the clusters is empty")
+            centres, _ = kmeans2(points, points[:limit].copy(), iter=20, minit="matrix")
+        return torch.from_numpy(centres)
