@@ -25,6 +25,7 @@ NAMES = tuple(DESCRIPTIONS)
 SPLITS = ("train", "val", "test")
 
 Share = Annotated[float, Meta(ge=0, le=1)]
+Side = Annotated[int, Meta(ge=16, le=2048)]
 
 
 class Recipe(Section, frozen=True, kw_only=True):
@@ -33,8 +34,8 @@ class Recipe(Section, frozen=True, kw_only=True):
     name: str
     split: str
     scenes: Count  # in the file, one count for each split
-    height: Count
-    width: Count
+    height: Side
+    width: Side
     frames: Count  # 1 makes stills, without tracks or flow
     objects: tuple[Count, Count]  # the fewest and the most in a scene
     spread: Amount  # the radius of the group, or the length of the road in use, in scene units
