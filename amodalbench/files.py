@@ -5,9 +5,15 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
+
+import msgspec
+import yaml
+
+from amodalbench.errors import BadInput
 
 
 def work_dir() -> Path:
@@ -22,6 +28,19 @@ def data_dir() -> Path:
 
 def configs_dir() -> Path:
     return Path(str(resources.files("amodalbench.configs")))
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Callers share the result, so they must not change it."""
+    try:
+        return _parse_yaml(path.read_bytes())
+    except (yaml.YAMLError, msgspec.ValidationError) as error:
+        raise BadInput(f"{path}: {error}") from error
+
+
+@lru_cache(maxsize=128)
+def _parse_yaml(content: bytes) -> dict[str, Any]:
+    return msgspec.convert(yaml.safe_load(content) or {}, dict[str, Any])
 
 
 @contextmanager

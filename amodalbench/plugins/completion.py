@@ -5,7 +5,7 @@ cover the same window of the frame.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,7 +39,7 @@ class CompletionNetwork(Method):
     task = "completion"
     # Which of `amodal`, `visible` and `occluder` the loss reads.
     # Without `amodal`, the method is self-supervised and is never shown an amodal label.
-    targets: ClassVar[tuple[str, ...]] = ("amodal",)
+    targets: tuple[str, ...] = ("amodal",)
 
     def forward(self, clip: Tensors) -> Tensors:
         """Map a batch of `prepare`'s clips to logits (B, T, M, M): `amodal`, and optionally `visible`."""
@@ -116,7 +116,9 @@ class CompletionNetwork(Method):
         """For each frame, the full-frame masks of those `wanted` outputs that the network has."""
         windows = self.windows(track)
         device = next(self.parameters()).device
-        clip = {k: torch.from_numpy(v)[None].to(device) for k, v in self.prepare(track, windows, crop).items()}
+        clip = {
+            k: torch.from_numpy(v)[None].to(device) for k, v in self.prepare(track, windows, crop).items()
+        }
         logits = self.infer(clip, wanted)
         maps = {name: logits[name][0].float().sigmoid().cpu().numpy() for name in wanted if name in logits}
         for time, window in enumerate(windows):

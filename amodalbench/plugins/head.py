@@ -4,7 +4,7 @@ N is regions (it can be 0), C channels, S the side of a region's features, and M
 Features and masks cover the same box: the amodal box in detection, the doubled visible box in completion.
 """
 
-from typing import ClassVar
+from typing import Self
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -15,6 +15,8 @@ from amodalbench.plugins.info import Method
 class ShapePrior(nn.Module):
     """A model of amodal shapes. It is trained, cached and frozen before the head that owns it."""
 
+    frozen = False
+
     def loss(self, masks: Tensor, labels: Tensor) -> dict[str, Tensor]:
         """Named scalars for 0-or-1 float masks (N, M, M) and their labels (N,)."""
         raise NotImplementedError
@@ -22,13 +24,20 @@ class ShapePrior(nn.Module):
     def finish(self, masks: Tensor, labels: Tensor) -> None:
         """Called once after training, in eval mode, with the training set's masks. Fill buffers here."""
 
+    def freeze(self) -> None:
+        self.frozen = True
+        self.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and not self.frozen)
+
 
 class MaskHead(Method):
     """Only `forward` is required. In completion a head is class-agnostic: one class, every label 0."""
 
     task = "detection"
     # Which of `amodal`, `visible`, `invisible` and `occluder` the loss reads.
-    targets: ClassVar[tuple[str, ...]] = ("amodal",)
+    targets: tuple[str, ...] = ("amodal",)
     # Set `self.prior` to a ShapePrior to have it trained first.
     prior: ShapePrior | None
     # Set `self.box_tower` to replace the detector's two fully connected layers. It maps (N, C, S/2, S/2)
@@ -50,7 +59,9 @@ class MaskHead(Method):
         The default is cross-entropy on each of `self.targets`.
         """
         logits = self(features, labels)
-        return {name: F.binary_cross_entropy_with_logits(logits[name], targets[name]) for name in self.targets}
+        return {
+            name: F.binary_cross_entropy_with_logits(logits[name], targets[name]) for name in self.targets
+        }
 
     def rescore(self, features: Tensor, labels: Tensor, scores: Tensor) -> Tensor:
         """New scores (N,) for candidate detections, before NMS. Called only if a head overrides it."""

@@ -1,0 +1,34 @@
+"""The state of an unfinished training: tensors and plain values only."""
+
+import io
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from amodalbench.errors import RunFailed
+from amodalbench.files import write_atomic
+
+FORMAT_VERSION = 1
+
+
+def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    # Through memory, because torch's own writer reports a full disk as an iostream error.
+    buffer = io.BytesIO()
+    torch.save({"format_version": FORMAT_VERSION, **state}, buffer)
+    write_atomic(path, buffer.getvalue())
+
+
+def load_checkpoint(path: Path) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    advice = "Delete it to restart this training; finished runs are not affected."
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except (RuntimeError, EOFError, OSError, pickle.UnpicklingError, zipfile.BadZipFile) as error:
+        raise RunFailed(f"{path} is truncated, damaged or holds more than tensors. {advice}") from error
+    if state.get("format_version") != FORMAT_VERSION:
+        raise RunFailed(f"{path} was not written by this release or an earlier one. {advice}")
+    return state

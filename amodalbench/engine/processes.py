@@ -1,0 +1,80 @@
+"""One process or several under torchrun: who decides, who waits, and how many threads each uses."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import cv2
+import torch
+from filelock import FileLock, Timeout
+from mmengine import dist
+
+from amodalbench.errors import BadInput, RunFailed
+
+Result = TypeVar("Result")
+
+# The other ranks sit in a collective while the first one generates data or waits for a lock.
+PATIENCE = timedelta(days=2)
+
+
+def start() -> None:
+    """Prepare this process for training, and join torchrun's group if it was launched in one."""
+    if "OMP_NUM_THREADS" not in os.environ:
+        # Threads gain little on small networks, lose badly on busy cores, and change the rounding.
+        torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    if "TORCHELASTIC_RUN_ID" in os.environ and not dist.is_distributed():
+        if torch.cuda.is_available():
+            dist.init_dist("pytorch", timeout=int(PATIENCE.total_seconds()))
+        else:  # MMEngine's launcher always selects a CUDA device
+            torch.distributed.init_process_group("gloo", timeout=PATIENCE)
+
+
+def loader_workers() -> int:
+    """Processes that read data. On a CPU they would only take cores from the training."""
+    return min(8, (os.cpu_count() or 1) // torch.cuda.device_count()) if torch.cuda.is_available() else 0
+
+
+def on_first_rank(action: Callable[[], Result]) -> Result:
+    """Do something once, and give every rank its result or its failure."""
+    if not dist.is_distributed():
+        return action()
+    outcome: list[Any] = [None, None]
+    if dist.is_main_process():
+        try:
+            outcome[0] = action()
+        except (BadInput, RunFailed, OSError) as error:
+            outcome[1] = error
+    dist.broadcast_object_list(outcome)
+    if outcome[1] is not None:
+        raise outcome[1]
+    return outcome[0]
+
+
+def say(message: str) -> None:
+    if dist.is_main_process():
+        print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def claim(product: Path, title: str) -> Iterator[bool]:
+    """Yield whether `product` has yet to be made, while keeping other commands from making it too."""
+    with ExitStack() as held:
+
+        def acquire() -> bool:
+            if product.exists():
+                return False
+            product.parent.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(product.with_name(f".{product.name}.lock"))
+            try:
+                held.enter_context(lock.acquire(timeout=0))
+            except Timeout:
+                say(f"waiting for another process: {title}")
+                held.enter_context(lock.acquire())
+            return not product.exists()
+
+        yield on_first_rank(acquire)

@@ -1,0 +1,126 @@
+"""MMEngine's Runner, without its stored configs, pickles and chatter on standard output."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import dist
+from mmengine.device import get_device
+from mmengine.logging import MMLogger
+from mmengine.model import BaseModel, MMDistributedDataParallel
+from mmengine.runner import Runner
+from mmengine.visualization import Visualizer
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+from tqdm import tqdm
+
+from amodalbench.engine.processes import loader_workers
+
+# Checkpoints, progress and the learning rate have hooks of our own.
+DEFAULT_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
+
+
+class Adapter(BaseModel):
+    """Presents a module with `forward(batch) -> losses` and `predict(item)` to MMEngine."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.inner: Any = module
+
+    def init_weights(self) -> None:
+        """Modules arrive initialised; MMEngine's pass over them would undo pretrained weights."""
+
+    def forward(self, batch: Any, mode: str) -> dict[str, Tensor]:
+        # MMEngine sums only the entries with "loss" in their name.
+        return {f"loss/{name}": value for name, value in self.inner(batch).items()}
+
+    def test_step(self, data: Any) -> list[Any]:
+        return [self.inner.predict(data["batch"])]
+
+
+class QuietRunner(Runner):
+    def __init__(self, module: nn.Module, folder: Path, seed: int = 0, **loops: Any) -> None:
+        self._trains = "train_cfg" in loops
+        super().__init__(
+            Adapter(module),
+            str(folder),
+            launcher="pytorch" if dist.is_distributed() else "none",
+            env_cfg={},
+            default_scope=None,
+            default_hooks=dict.fromkeys(DEFAULT_HOOKS),
+            randomness={"seed": seed},
+            **loops,
+        )
+
+    def wrap_model(self, model_wrapper_cfg: None, model: nn.Module) -> nn.Module:
+        model = model.to(get_device())
+        if not (self.distributed and self._trains):
+            return model
+        on_gpu = torch.cuda.is_available()
+        return MMDistributedDataParallel(
+            # Torch synchronises BatchNorm on CUDA only.
+            nn.SyncBatchNorm.convert_sync_batchnorm(model) if on_gpu else model,
+            device_ids=[int(os.environ["LOCAL_RANK"])] if on_gpu else None,
+            broadcast_buffers=False,
+            find_unused_parameters=True,
+        )
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        if MMLogger.check_instance_created("amodalbench"):
+            return MMLogger.get_instance("amodalbench")
+        logger = MMLogger.get_instance("amodalbench")
+        logger.handlers = [logging.StreamHandler(sys.__stderr__)]
+        logger.setLevel(logging.ERROR)
+        return logger
+
+    def build_visualizer(self, visualizer: None = None) -> Visualizer:
+        return Visualizer.get_instance("amodalbench")
+
+    def _log_env(self, env_cfg: dict[str, Any]) -> None:
+        """Records hold the versions; collecting them here would start a compiler on every run."""
+
+    def dump_config(self) -> None:
+        """Settings are stored as JSON, with the weights and in the record."""
+
+
+def _as_batch(item: Any) -> dict[str, Any]:
+    return {"batch": item}
+
+
+def loader(items: Any, indices: range) -> DataLoader[Any]:
+    """Read `items[i]` for each index, as it is."""
+    return DataLoader(
+        items, batch_size=None, sampler=indices, collate_fn=_as_batch, num_workers=loader_workers()
+    )
+
+
+def progress(title: str, total: int, done: int = 0, unit: str = "step") -> tqdm:
+    """A bar with the time remaining. In a log, or beside other jobs, it is a line now and then."""
+    live = sys.stderr.isatty() and "AMODALBENCH_JOB" not in os.environ
+    interval = 0.2 if live else 30.0
+    return tqdm(
+        desc=title,
+        total=total,
+        initial=done,
+        unit=unit,
+        disable=not dist.is_main_process(),
+        file=sys.stderr if live else _Lines(),
+        mininterval=interval,
+        maxinterval=interval * 4,
+        ncols=None if live else 0,
+        smoothing=0.1,
+    )
+
+
+class _Lines:
+    """Turns tqdm's redrawn line into whole lines."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            sys.stderr.write(f"{text.strip()}\n")
+
+    def flush(self) -> None:
+        sys.stderr.flush()
