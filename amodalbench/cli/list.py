@@ -1,0 +1,58 @@
+"""`amodalbench list`."""
+
+import argparse
+import sys
+
+from tabulate import tabulate
+
+from amodalbench import catalog
+from amodalbench.experiments.tables import load_table, table_names
+from amodalbench.plugins.registry import all_methods
+from amodalbench.scoring.protocols import PROTOCOLS
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("kind", nargs="?", choices=SECTIONS, help="default: all of them")
+    parser.add_argument("--cite", action="store_true", help="print each method's citation instead")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.cite:
+        print("\n".join(f"{name}: {method.info.citation}" for name, method in all_methods()[0].items()))
+        return 0
+    for kind in [args.kind] if args.kind else SECTIONS:
+        header, *rows = SECTIONS[kind]()
+        print(tabulate(rows, header, disable_numparse=True), end="\n\n")
+    return 0
+
+
+def _methods() -> list[list[str]]:
+    working, broken = all_methods()
+    rows = [["Method", "Version", "Made for", "Inputs", ""]]
+    for name, method in working.items():
+        info = method.info
+        remark = "reconstruction" if info.reconstruction else ""
+        rows.append([name, str(info.version), method.task, ", ".join(sorted(info.inputs)), remark])
+    for name, problem in broken.items():
+        rows.append([name, "", "", "", "BROKEN"])
+        print(problem, file=sys.stderr)
+    return rows
+
+
+def _datasets() -> list[list[str]]:
+    rows = [
+        [it.name, it.kind, "" if it.present else "not downloaded", it.description] for it in catalog.known()
+    ]
+    return [["Dataset", "Kind", "", ""], *rows]
+
+
+def _tables() -> list[list[str]]:
+    return [["Table", ""], *([name, load_table(name).title] for name in table_names())]
+
+
+def _protocols() -> list[list[str]]:
+    rows = [[name, str(it.version), ", ".join(it.tasks), it.summary] for name, it in PROTOCOLS.items()]
+    return [["Protocol", "Version", "Scores", ""], *rows]
+
+
+SECTIONS = {"methods": _methods, "datasets": _datasets, "tables": _tables, "protocols": _protocols}

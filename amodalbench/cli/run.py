@@ -1,0 +1,72 @@
+"""`amodalbench run`."""
+
+import argparse
+import sys
+from contextlib import redirect_stdout
+
+from mmengine import dist
+
+from amodalbench.cli import options
+from amodalbench.cli.evaluate import print_scores
+from amodalbench.data.folders import SPLITS
+from amodalbench.engine import processes
+from amodalbench.experiments.measure import forget, measure
+from amodalbench.experiments.plan import make_plan
+from amodalbench.experiments.records import Store
+from amodalbench.experiments.request import Request
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("method", metavar="METHOD")
+    parser.add_argument("dataset", metavar="DATASET", help="what to test on: a known name or a path")
+    parser.add_argument("--task", choices=["completion", "detection"], help="default: the method's own")
+    options.add_tier(parser)
+    parser.add_argument("--split", choices=SPLITS, help="default: test; tune on val")
+    parser.add_argument("--images", metavar="DIR", help="where DATASET's images are")
+    origin = parser.add_mutually_exclusive_group()
+    origin.add_argument("--train", metavar="DATASET", help="what to train on; default: DATASET's train split")
+    origin.add_argument("--weights", metavar="FILE", help="use these weights instead of training")
+    parser.add_argument("--train-images", metavar="DIR", help="default: as --images")
+    parser.add_argument("--detections", metavar="FILE", help="complete these modal detections")
+    parser.add_argument("--seed", type=options.seed, default=0)
+    options.add_settings(parser)
+    parser.add_argument("--protocol", default="standard", metavar="NAME")
+    parser.add_argument("--fresh", action="store_true", help="discard this run's cached work first")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> int:
+    request = Request(
+        method=args.method,
+        test=f"{args.dataset}:{args.split}" if args.split else args.dataset,
+        tier=args.tier,
+        task=args.task,
+        train=args.train,
+        seed=args.seed,
+        overrides=dict(args.set),
+        protocol=args.protocol,
+        images=args.images,
+        train_images=args.train_images,
+        weights=args.weights,
+        detections=args.detections,
+    )
+    with redirect_stdout(sys.stderr):  # whatever a plugin prints must not land in the JSON
+        processes.start()
+        plan = make_plan(request)
+        if args.fresh:
+            processes.on_first_rank(lambda: forget(plan))
+        # A shipped record has no weights or predictions behind it, and `run` is how users get those.
+        record = measure(plan, Store(shipped=False))
+    for stage in record.stages:
+        processes.say(
+            f"{stage.name}: {stage.steps} steps, {stage.cpu_seconds:.0f} CPU-seconds, "
+            f"{stage.data_seconds / stage.seconds:.0%} of the time waiting for data"
+        )
+    for training in plan.trainings:
+        processes.say(f"weights: {training.path}")
+    processes.say(f"predictions: {plan.prediction.path}")
+    if record.trained_on_test:
+        processes.say("These scores are on the training data.")
+    if dist.is_main_process():
+        print_scores(record.scores, args.json)
+    return 0

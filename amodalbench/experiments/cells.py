@@ -1,0 +1,123 @@
+"""Fill a table's cells from the records that are current."""
+
+import statistics
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from amodalbench.errors import BadInput
+from amodalbench.experiments.plan import Plan, make_plan
+from amodalbench.experiments.records import Record, Store
+from amodalbench.experiments.request import Request, Tier
+from amodalbench.experiments.tables import Column, Row, TableSpec, published
+from amodalbench.report.table import Cell, Table
+
+
+class Found(NamedTuple):
+    records: list[Record]  # by seed, up to the first seed without one
+    plan: Plan | None = None  # of seed 0
+    stale: bool = False
+    problem: str = ""
+
+
+def plan_anywhere(request: Request, store: Store) -> Plan:
+    """Plan even without the official data, by trusting the fingerprints in earlier records."""
+    earlier = store.of_method(request.method) if request.tier == "paper" and not request.predictions else ()
+    return make_plan(request, {name: key for record in earlier for name, key in record.fingerprints.items()})
+
+
+def find_records(request: Request, store: Store) -> Found:
+    try:
+        first = plan_anywhere(request, store)
+    except BadInput as error:
+        return Found([], problem=str(error).splitlines()[0])
+    records: list[Record] = []
+    for seed in count():
+        plan = plan_anywhere(msgspec.structs.replace(request, seed=seed), store) if seed else first
+        if (seed and plan.key == first.key) or not (record := store.find(request, plan.key)):
+            break
+        records.append(record)
+    outdated = () if records or request.predictions else store.of_method(request.method)
+    return Found(records, first, any(record.request == request for record in outdated))
+
+
+def fill(spec: TableSpec, tier: Tier, store: Store) -> Table:
+    return Table(
+        name=spec.name,
+        title=spec.title,
+        tier=tier,
+        protocol=spec.protocol(tier),
+        metrics=spec.metrics,
+        cells=[
+            cell
+            for column in spec.columns
+            for row in spec.rows
+            for cell in _cells(spec, row, column, tier, store)
+        ],
+        notes=spec.notes,
+        ranked=spec.every_method,
+    )
+
+
+def _cells(spec: TableSpec, row: Row, column: Column, tier: Tier, store: Store) -> Iterator[Cell]:
+    protocol = spec.protocol(tier)
+    request = spec.request(row, column, tier, 0, protocol)
+    found = standard = find_records(request, store) if request else Found([])
+    if request and protocol != "standard":
+        standard = find_records(msgspec.structs.replace(request, protocol="standard"), store)
+    first = found.records[0] if found.records else None
+    method = found.plan.method if found.plan else None
+    label = row.variant(tier).name or (method.info.title if method and row.name == row.method else row.name)
+    for metric in spec.metrics:
+        quoted = published().get((spec.name, column.title(tier), row.name, metric))
+        values = _values(found, metric)
+        yield Cell(
+            table=spec.name,
+            dataset=column.title(tier),
+            row=row.name,
+            metric=metric,
+            published=quoted.value if quoted else None,
+            measured=statistics.fmean(values) if values else None,
+            status=first.status if first else "published" if quoted and not request else "not run",
+            tier=tier,
+            measured_on=column.dataset(tier),
+            label=label,
+            protocol=protocol,
+            published_protocol=quoted.protocol if quoted else None,
+            standard=statistics.fmean(usual) if (usual := _values(standard, metric)) else None,
+            interval=_interval(found.records, metric) if values else None,
+            seeds=len(found.records),
+            seed_spread=statistics.stdev(values) if len(values) > 1 else None,
+            inputs=describe_inputs(
+                first.inputs if first else found.plan.prediction.inputs() if found.plan else {}
+            ),
+            route=found.plan.route if found.plan else "",
+            reconstruction=bool(method and method.info.reconstruction),
+            stale=found.stale,
+            target=bool(quoted and quoted.target == "yes"),
+            note=quoted.note if quoted else "",
+            problem=found.problem,
+        )
+
+
+def describe_inputs(inputs: dict[str, str]) -> str:
+    """For example "RGB, true visible box, estimated flow"."""
+    words = [f"{origin} {name.replace('_', ' ')}".strip() for name, origin in inputs.items() if name != "rgb"]
+    return ", ".join(["RGB"] * ("rgb" in inputs) + words)
+
+
+def _values(found: Found, metric: str) -> list[float]:
+    values = (record.scores.metrics.get(metric) for record in found.records)
+    return [value for value in values if value is not None]
+
+
+def _interval(records: list[Record], metric: str) -> tuple[float, float] | None:
+    """Of the mean over seeds: every record resamples the test set alike, so replicates average."""
+    if len(records) == 1 or not all(record.scores.replicates.get(metric) for record in records):
+        return records[0].scores.intervals.get(metric) if len(records) == 1 else None
+    means = np.array([record.scores.replicates[metric] for record in records], float).mean(axis=0)
+    low, high = np.nanpercentile(means, [2.5, 97.5])
+    return float(low), float(high)

@@ -1,0 +1,74 @@
+"""Carry out a plan: train, predict, score and record, skipping whatever is already done."""
+
+import shutil
+from datetime import UTC, datetime
+
+import msgspec
+
+from amodalbench import scoring
+from amodalbench.engine import processes
+from amodalbench.errors import BadInput
+from amodalbench.experiments import machine
+from amodalbench.experiments.plan import Plan, settings_of
+from amodalbench.experiments.prediction import Prediction
+from amodalbench.experiments.records import Keys, Record, Stage, Store, file_name, read_record, write_record
+from amodalbench.experiments.weights import read_header
+from amodalbench.files import file_digest, work_dir
+
+
+def measure(plan: Plan, store: Store) -> Record:
+    processes.start()
+    if record := processes.on_first_rank(lambda: store.find(plan.request, plan.key)):
+        return record
+    truth = plan.truth.load()
+    if all(instance.amodal is None for instance in truth.instances):
+        raise BadInput(f"{truth.name} has no amodal masks to score against")
+    plan.prediction.ensure()
+    return processes.on_first_rank(lambda: read_record(write_record(_record(plan), work_dir() / "records")))
+
+
+def forget(plan: Plan) -> None:
+    """Delete this work folder's weights, predictions and record of the plan."""
+    (work_dir() / "records" / file_name(plan.request, plan.key)).unlink(missing_ok=True)
+    if isinstance(plan.prediction, Prediction):
+        plan.prediction.path.unlink(missing_ok=True)
+    for training in plan.trainings:
+        for folder in (training.path.parent, training.prior_path.parent):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _record(plan: Plan) -> Record:
+    request, path = plan.request, plan.prediction.path
+    scores = scoring.evaluate(plan.truth.load(), path, request.protocol, breakdown=True, intervals=True)
+    if request.task and scores.task != request.task:
+        raise BadInput(f"{path} holds predictions for {scores.task}, and {request.task} was asked for")
+    facts = plan.prediction.facts()
+    stages = [
+        Stage(name=name, hardware=header.hardware, **msgspec.structs.asdict(header.stats))
+        for training in plan.trainings
+        for name, weights in (
+            (f"{training}: shape prior", training.prior_path),
+            (str(training), training.path),
+        )
+        if weights.exists() and (header := read_header(weights))
+    ]
+    return Record(
+        request=request,
+        status="rescored" if request.weights or request.predictions else "retrained",
+        route=plan.route,
+        method_version=plan.method.info.version if plan.method else None,
+        reconstruction=bool(plan.method and plan.method.info.reconstruction),
+        inputs=facts.inputs,
+        trained_on_test=any(training.data.key == plan.truth.key for training in plan.trainings),
+        keys=Keys([training.key for training in plan.trainings], plan.prediction.key, plan.key),
+        fingerprints=plan.fingerprints,
+        settings=settings_of(plan),
+        predictions_sha256=file_digest(path),
+        parameters=facts.parameters,
+        stages=stages,
+        predict_seconds=facts.seconds,
+        hardware=machine.hardware(),
+        versions=machine.versions(),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        scores=scores,
+    )

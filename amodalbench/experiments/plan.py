@@ -1,0 +1,175 @@
+"""From a request to its chain of keyed steps. Planning reads no images and trains nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+
+from amodalbench import catalog
+from amodalbench.catalog import Source
+from amodalbench.data.folders import splits_of
+from amodalbench.data.schema import Dataset
+from amodalbench.errors import BadInput
+from amodalbench.experiments.prediction import GivenPredictions, Prediction
+from amodalbench.experiments.recipe import Recipe
+from amodalbench.experiments.request import Request
+from amodalbench.experiments.routes import CompletedDetections, DetectedObjects, PseudoLabelled
+from amodalbench.experiments.settings import Route, convert, merge, nested, resolve, tier_config
+from amodalbench.experiments.training import Data, GivenWeights, Training
+from amodalbench.experiments.weights import read_header
+from amodalbench.files import key_of
+from amodalbench.plugins import MaskHead, Method
+from amodalbench.plugins.info import Task
+from amodalbench.plugins.registry import get_method
+from amodalbench.scoring.protocols import PROTOCOLS
+
+
+@dataclass(frozen=True)
+class Split:
+    source: Source
+    key: str
+
+    @property
+    def name(self) -> str:
+        return str(self.source)
+
+    @property
+    def upstream(self) -> list[Training]:
+        return []
+
+    def load(self) -> Dataset:
+        return catalog.load(self.source)
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    truth: Split
+    prediction: Prediction | GivenPredictions
+    route: str  # direct, crops (a head doing completion), modal-detector, pseudo-labels or file
+    method: type[Method] | None
+    fingerprints: dict[str, str]  # by split name
+
+    @property
+    def key(self) -> str:
+        protocol = self.request.protocol
+        return key_of(self.prediction.key, self.truth.key, protocol, PROTOCOLS[protocol].version)
+
+    @property
+    def trainings(self) -> list[Training]:
+        return list(self.prediction.upstream)
+
+
+def make_plan(request: Request, fingerprints: Mapping[str, str] | None = None) -> Plan:
+    """`fingerprints` stand in for datasets that are not on this machine, to check a record's keys."""
+    if request.protocol not in PROTOCOLS:
+        raise BadInput(f"unknown protocol {request.protocol!r}; choose from {', '.join(PROTOCOLS)}")
+    return _Planner(request, fingerprints or {}).plan()
+
+
+class _Planner:
+    def __init__(self, request: Request, known: Mapping[str, str]) -> None:
+        self.request, self.known = request, known
+        self.fingerprints: dict[str, str] = {}
+        self.test = self._split(Source.parse(request.test, "test", request.tier, _path(request.images)))
+
+    def plan(self) -> Plan:
+        request = self.request
+        if request.predictions:
+            given = GivenPredictions(Path(request.predictions))
+            return Plan(request, self.test, given, "file", None, self.fingerprints)
+        method = get_method(request.method)
+        header = read_header(Path(request.weights)) if request.weights else None
+        task = request.task or ("detection" if request.detections else header.task if header else method.task)
+        if task not in PROTOCOLS[request.protocol].tasks:
+            raise BadInput(f"the protocol {request.protocol!r} does not score {task}")
+        if request.detections and task == "completion":
+            raise BadInput("--detections is for the detection task")
+        if task == "detection" and (request.detections or not issubclass(method, MaskHead)):
+            prediction, route = self._detection_by_completion(method)
+        else:
+            prediction = Prediction(*self._model(method, task, request.overrides), self.test)
+            route = "direct" if task == method.task else "crops"
+        return Plan(request, self.test, prediction, route, method, self.fingerprints)
+
+    def _detection_by_completion(self, method: type[Method]) -> tuple[Prediction, str]:
+        """`route` picks the way, and `base.*` configures the detector that it leans on."""
+        own = dict(self.request.overrides)
+        route = own.pop("route", "modal-detector")
+        if route not in get_args(Route):
+            raise BadInput(f"route={route!r}; choose from {', '.join(get_args(Route))}")
+        base = {key.removeprefix("base."): own.pop(key) for key in list(own) if key.startswith("base.")}
+        recipe, weights = self._model(method, "completion", own)
+        if self.request.detections:
+            if route != "modal-detector" or base:
+                raise BadInput("--detections replaces the detector, so `route` and `base.*` don't apply")
+            found = DetectedObjects(self.test, GivenPredictions(Path(self.request.detections)))
+            return CompletedDetections(recipe, weights, found), route
+        head = get_method(base.pop("method", tier_config(self.request.tier)["base"]["method"]))
+        if not issubclass(head, MaskHead):
+            raise BadInput(f"base.method must be a mask head, and {head.info.name} is not one")
+        train = self._training_split()
+        if route == "pseudo-labels":
+            return self._detector(head, base, PseudoLabelled(Prediction(recipe, weights, train))), route
+        modal = self._detector(head, {**base, "detector.labels": "visible"}, train)
+        return CompletedDetections(recipe, weights, DetectedObjects(self.test, modal)), route
+
+    def _detector(self, head: type[Method], overrides: Mapping[str, Any], data: Data) -> Prediction:
+        recipe = self._recipe(head, "detection", overrides)
+        return Prediction(recipe, Training(recipe, data, self.request.seed), self.test)
+
+    def _model(
+        self, method: type[Method], task: Task, overrides: Mapping[str, Any]
+    ) -> tuple[Recipe, Training | GivenWeights | None]:
+        path = _path(self.request.weights)
+        if path and (header := read_header(path)):
+            if (header.method, header.task) != (method.info.name, task):
+                raise BadInput(
+                    f"{path} holds {header.method} for {header.task}, not {method.info.name} for {task}"
+                )
+            values = merge(header.settings, *(nested(key, value) for key, value in overrides.items()))
+            return Recipe(method, convert(method, task, values)), GivenWeights(path)
+        recipe = self._recipe(method, task, overrides)
+        if not recipe.has_weights:
+            if path:
+                raise BadInput(f"{recipe.name} has no weights, so it can't use {path}")
+            return recipe, None
+        return recipe, GivenWeights(path) if path else Training(
+            recipe, self._training_split(), self.request.seed
+        )
+
+    def _recipe(self, method: type[Method], task: Task, overrides: Mapping[str, Any]) -> Recipe:
+        dataset = Source.parse(self.request.train or self.request.test).name
+        return Recipe(method, resolve(method, task, self.request.tier, dataset, overrides))
+
+    def _training_split(self) -> Split:
+        request, test = self.request, self.test.source
+        if request.train:
+            source = Source.parse(request.train, "train", request.tier, _path(request.train_images))
+            if source.kind == "path" and source.images is None and test.kind == "path":
+                source = Source(source.name, source.split, source.tier, test.images)
+            return self._split(source)
+        if test.kind == "path" and "train" not in splits_of(Path(test.name)):
+            raise BadInput(
+                f"{request.method} needs training data, and {test.name} is a single split. "
+                "Add --train DATASET (a name such as orbit-simple, or a file) or --weights FILE."
+            )
+        return self._split(Source(test.name, "train", test.tier, _path(request.train_images) or test.images))
+
+    def _split(self, source: Source) -> Split:
+        absent = str(source) in self.known and not catalog.available(source)
+        self.fingerprints[str(source)] = key = (
+            self.known[str(source)] if absent else catalog.fingerprint(source)
+        )
+        return Split(source, key)
+
+
+def _path(text: str | None) -> Path | None:
+    return Path(text) if text else None
+
+
+def settings_of(plan: Plan) -> dict[str, Any]:
+    prediction = plan.prediction
+    return msgspec.to_builtins(prediction.recipe.settings) if isinstance(prediction, Prediction) else {}

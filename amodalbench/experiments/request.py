@@ -1,0 +1,32 @@
+"""What a user or a table asks to have measured."""
+
+from typing import Any, Literal, get_args
+
+import msgspec
+
+Tier = Literal["smoke", "mini", "paper"]
+TIERS: tuple[Tier, ...] = get_args(Tier)
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Datasets are written `NAME`, `NAME:SPLIT` or as a path."""
+
+    method: str  # or, with `predictions`, just a label
+    test: str
+    tier: Tier
+    task: Literal["completion", "detection"] | None = None  # None: the method's own
+    train: str | None = None  # None: the training split of `test`
+    seed: int = 0
+    overrides: dict[str, Any] = {}
+    protocol: str = "standard"
+    images: str | None = None
+    train_images: str | None = None
+    weights: str | None = None  # skip training and use this file
+    detections: str | None = None  # complete these instead of the shared modal detector's
+    predictions: str | None = None  # only score this file
+
+    def __str__(self) -> str:
+        changes = [f"{key}={value}" for key, value in self.overrides.items()]
+        changes += [f"trained on {self.train}"] if self.train else []
+        changes += [f"seed {self.seed}"] if self.seed else []
+        return f"{self.method} on {self.test}" + (f" ({', '.join(changes)})" if changes else "")

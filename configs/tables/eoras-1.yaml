@@ -1,0 +1,15 @@
+title: Video amodal completion
+task: completion
+metrics: [mIoU_full, mIoU_occ]
+columns:
+  - {name: MOVi-B, official: movi-b, generated: orbit-simple}
+  - {name: MOVi-D, official: movi-d, generated: orbit-complex}
+  - {name: KITTI, official: kitti, generated: street}
+rows:
+  - {name: VM, method: vm}
+  - {name: Convex, method: convex}
+  - {name: PCNet, method: pcnet}
+  - {name: AISFormer, method: aisformer}
+  - {name: SaVos-sup., method: savos-sup}
+  - {name: BiLSTM, method: bilstm}
+  - {name: EoRaS, method: eoras}

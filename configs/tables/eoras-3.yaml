@@ -1,0 +1,13 @@
+title: EoRaS by number of slots
+task: completion
+metrics: [mIoU_full, mIoU_occ]
+columns:
+  - {name: MOVi-B, official: movi-b, generated: orbit-simple}
+  - {name: MOVi-D, official: movi-d, generated: orbit-complex}
+rows:
+  - {name: slots=8, method: eoras, set: {model.slots: 8}}
+  - {name: slots=16, method: eoras, set: {model.slots: 16}}
+  - {name: slots=32, method: eoras, set: {model.slots: 32}}
+  - {name: slots=64, method: eoras, set: {model.slots: 64}}
+  - {name: slots=128, method: eoras, set: {model.slots: 128}}
+  - {name: slots=256, method: eoras, set: {model.slots: 256}}

@@ -1,0 +1,12 @@
+title: EoRaS by weight of the visible mask's loss
+task: completion
+metrics: [mIoU_full, mIoU_occ]
+columns:
+  - {name: MOVi-B, official: movi-b, generated: orbit-simple}
+  - {name: MOVi-D, official: movi-d, generated: orbit-complex}
+rows:
+  - {name: lambda=0, method: eoras, set: {model.visible_weight: 0}}
+  - {name: lambda=0.25, method: eoras, set: {model.visible_weight: 0.25}}
+  - {name: lambda=0.5, method: eoras, set: {model.visible_weight: 0.5}}
+  - {name: lambda=0.75, method: eoras, set: {model.visible_weight: 0.75}}
+  - {name: lambda=1, method: eoras, set: {model.visible_weight: 1}}

@@ -1,0 +1,19 @@
+title: Transfer to other data without fine-tuning
+task: completion
+metrics: [mIoU_full, mIoU_occ]
+columns:
+  - {name: MOVi-D, official: movi-d, generated: orbit-complex}
+  - {name: KITTI, official: kitti, generated: street}
+rows:
+  - name: AISFormer trained on MOVi-B
+    method: aisformer
+    train: {official: movi-b, generated: orbit-simple}
+    generated: {name: AISFormer trained on orbit-simple}
+  - name: SaVos-sup. trained on MOVi-B
+    method: savos-sup
+    train: {official: movi-b, generated: orbit-simple}
+    generated: {name: SaVos-sup. trained on orbit-simple}
+  - name: EoRaS trained on MOVi-B
+    method: eoras
+    train: {official: movi-b, generated: orbit-simple}
+    generated: {name: EoRaS trained on orbit-simple}

@@ -1,0 +1,15 @@
+title: EoRaS helped by the visible mask
+task: completion
+metrics: [mIoU_full, mIoU_occ]
+columns:
+  - {name: MOVi-B, official: movi-b, generated: orbit-simple}
+  - {name: MOVi-D, official: movi-d, generated: orbit-complex}
+rows:
+  - {name: EoRaS, method: eoras}
+  - {name: "+PP*", method: eoras, set: {post: predicted-visible}}
+  - {name: "+PP", method: eoras, set: {post: true-visible}}
+  - {name: "+SG", method: eoras, set: {model.shape_guidance: true}}
+notes:
+  - >-
+    PP* and PP unite the output with the predicted and the true visible mask. The paper says intersection,
+    which its own numbers rule out. SG trains with the visible mask as a fourth channel.

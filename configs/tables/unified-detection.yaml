@@ -1,0 +1,8 @@
+title: Every method at detection
+task: detection
+metrics: [AP, AP50, AP75, AR1, AP_occ]
+columns:
+  - {official: d2sa, generated: tabletop}
+every_method: true
+notes:
+  - Rows with predicted inputs complete the output of one shared modal Mask R-CNN, which is the VM row.
