@@ -1,0 +1,132 @@
+"""`amodalbench evaluate`: score a predictions file."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from tabulate import tabulate
+
+from amodalbench.api import load_truth
+from amodalbench.scoring.evaluator import read_for, score
+from amodalbench.scoring.predictions import read_predictions
+from amodalbench.scoring.protocols import PROTOCOLS
+from amodalbench.scoring.scores import Scores
+
+
+def add_truth(parser: argparse.ArgumentParser) -> None:
+    """The arguments that `compare` shares."""
+    parser.add_argument("truth", metavar="TRUTH", help="a dataset's name, NAME:SPLIT, or a path")
+    parser.add_argument(
+        "--tier",
+        choices=["smoke", "mini", "paper"],
+        default="mini",
+        help="of a generated set (default: mini)",
+    )
+    parser.add_argument("--task", choices=["detection", "completion"], help="default: told from the file")
+    parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_truth(parser)
+    parser.add_argument("predictions", metavar="PREDICTIONS", type=Path, help="detections or completions")
+    parser.add_argument(
+        "--protocol",
+        choices=[*PROTOCOLS, "all"],
+        default="standard",
+        help="the scoring rule (default: standard); `all` shows every rule that applies",
+    )
+    parser.add_argument(
+        "--intervals",
+        action=argparse.BooleanOptionalAction,
+        help="95%% bootstrap intervals (default: for completion only, since they slow AP)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    truth = load_truth(args.truth, args.tier)
+    if args.protocol == "all":
+        predictions = read_predictions(args.predictions, truth, args.task)
+        protocols = [each for each in PROTOCOLS.values() if predictions.task in each.tasks]
+    else:
+        protocols = [PROTOCOLS[args.protocol]]
+        predictions = read_for(protocols[0], truth, args.predictions, args.task)
+    intervals = predictions.task == "completion" if args.intervals is None else args.intervals
+    results = [score(truth, predictions, each, breakdown=True, intervals=intervals) for each in protocols]
+    if args.protocol == "all":
+        _print_all(results, args.json)
+    else:
+        print_scores(results[0], args.json)
+    return 0
+
+
+def print_scores(scores: Scores, as_json: bool) -> None:
+    if as_json:
+        print_json(_public(scores))
+        return
+    print(f"{scores.task.capitalize()}, protocol {scores.protocol} (version {scores.protocol_version})")
+    print(
+        ", ".join(f"{name} {count:,}" for name, count in scores.counts.items() if name not in scores.metrics)
+    )
+    columns = {
+        "metric": list(scores.metrics),
+        "percent": [number(value) for value in scores.metrics.values()],
+    }
+    if scores.intervals:
+        columns["95% interval"] = [span(scores.intervals.get(name)) for name in scores.metrics]
+    if scores.metrics.keys() <= scores.counts.keys():
+        columns["objects"] = [f"{scores.counts[name]:,}" for name in scores.metrics]
+    print_table(list(columns), list(zip(*columns.values(), strict=True)))
+    for kind, groups in scores.breakdown.items():
+        rows = [
+            [each.name, f"{each.count:,}", *map(number, each.metrics.values())]
+            for each in groups
+            if each.count
+        ]
+        if rows:
+            print_table([kind, "objects", *groups[0].metrics], rows)
+    print_notes(scores.notes)
+
+
+def _print_all(results: list[Scores], as_json: bool) -> None:
+    if as_json:
+        print_json({"protocol": "all", "protocols": {each.protocol: _public(each) for each in results}})
+        return
+    rows = []
+    for scores in results:
+        cells = [
+            number(value) + (f" ({span(scores.intervals[name])})" if name in scores.intervals else "")
+            for name, value in scores.metrics.items()
+        ]
+        rows.append([scores.protocol, f"{scores.counts['objects']:,}", *cells])
+    print(f"{results[0].task.capitalize()}, in percent, under every protocol that applies")
+    print_table(["protocol", "objects", *results[0].metrics], rows)
+    common = [note for note in results[0].notes if all(note in each.notes for each in results)]
+    print_notes(common + [f"{each.protocol}: {n}" for each in results for n in each.notes if n not in common])
+
+
+def _public(scores: Scores) -> dict[str, Any]:
+    return {name: value for name, value in msgspec.structs.asdict(scores).items() if name != "replicates"}
+
+
+def print_json(value: Any) -> None:
+    print(msgspec.json.encode(value).decode())
+
+
+def print_table(header: list[str], rows: Sequence[Sequence[str]]) -> None:
+    aligned = ["left", *["right"] * (len(header) - 1)]
+    print("\n" + tabulate(rows, header, colalign=aligned, disable_numparse=True))
+
+
+def print_notes(notes: list[str]) -> None:
+    if notes:
+        print("", *notes, sep="\n")
+
+
+def number(value: float | None, sign: str = "") -> str:
+    return "–" if value is None else f"{value:{sign}.2f}"
+
+
+def span(bounds: tuple[float, float] | None, sign: str = "") -> str:
+    return "–" if bounds is None else " to ".join(number(bound, sign) for bound in bounds)

@@ -1,0 +1,92 @@
+"""Typed JSON from users' files, with errors that name file, record and field."""
+
+import codecs
+import gc
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from amodalbench.data.schema import Id
+from amodalbench.errors import BadInput
+
+MAX_FILE_BYTES = 2 << 30
+
+WrittenId = int | str | float  # tools that pass ids through arrays write 7.0
+
+
+def read_json(path: Path, shape: Any) -> Any:
+    """The file's content as `shape`, a msgspec type."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise BadInput(f"{path}: the file is larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
+        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+    try:
+        return _decode(content, shape)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{path}: {explain(error)}") from None
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise BadInput(f"{path}: not valid JSON, or cut short: {error}") from None
+
+
+def _decode(content: bytes, shape: Any) -> Any:
+    try:
+        return msgspec.json.decode(content, type=shape, strict=False)
+    except msgspec.ValidationError:
+        raise
+    except msgspec.DecodeError as error:
+        if "truncated" in str(error):
+            raise
+    # Python writes NaN and Infinity, which JSON lacks. As null, they matter only in a field that we read.
+    return msgspec.json.decode(msgspec.json.encode(json.loads(content)), type=shape, strict=False)
+
+
+def explain(error: msgspec.ValidationError, start: str = "") -> str:
+    """msgspec's complaint with its place first; `start` is the place of the value that was decoded."""
+    reason, _, place = str(error).partition(" - at `$")
+    place = (start + place.rstrip("`")).lstrip(".")
+    reason = reason.replace("got `null`", "got null, NaN or Infinity")
+    place = re.sub(r"^\[(\d+)\]\.?", r"record [\1], ", place).rstrip(", ")
+    return f"{place or 'top level'}: {reason[0].lower()}{reason[1:]}"
+
+
+@contextmanager
+def paused_collector() -> Iterator[None]:
+    """Parsing makes millions of containers and no cycles; collecting meanwhile only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def plain_id(written: WrittenId) -> Id:
+    if isinstance(written, float):
+        return int(written) if written.is_integer() else str(written)
+    return written
+
+
+def id_order(id_: Id) -> tuple[bool, Id]:
+    return isinstance(id_, str), id_
+
+
+def positions(ids: Sequence[Id]) -> dict[Any, int]:
+    """Each id's position. The number 7 and the text "7" or "007" find each other, unless that is unclear."""
+    twins: list[tuple[Id, int]] = []
+    for position, id_ in enumerate(ids):
+        if isinstance(id_, int):
+            twins.append((str(id_), position))
+        elif id_.isdecimal() and len(id_) < 20:
+            twins.append((int(id_), position))
+    uses = Counter(twin for twin, _ in twins)
+    found = {twin: position for twin, position in twins if uses[twin] == 1}
+    return found | {id_: position for position, id_ in enumerate(ids)}

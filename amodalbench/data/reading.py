@@ -1,0 +1,75 @@
+"""Open any supported dataset, recognising its format from the content."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from amodalbench.data.coco import read_coco
+from amodalbench.data.jsonfile import paused_collector, read_json
+from amodalbench.data.schema import Dataset, Frame, Id, Instance
+from amodalbench.errors import BadInput
+
+_ABSENT = Raw()
+
+
+class _Outline(Struct):
+    format: Raw = _ABSENT
+    images: Raw = _ABSENT
+    annotations: Raw = _ABSENT
+    categories: Raw = _ABSENT
+
+
+def read_dataset(path: Path, images: Path | None = None) -> Dataset:
+    """A JSON annotation file or a video folder. Pixels are looked for in `images`, else beside the file."""
+    if path.is_dir() or path.suffix == ".pkl":
+        from amodalbench.data.folders import read_folder
+
+        dataset = read_folder(path)
+    else:
+        with paused_collector():
+            dataset = _read_file(path)
+    if images is not None:
+        dataset.root = images
+    return dataset
+
+
+def _read_file(path: Path) -> Dataset:
+    outline = read_json(path, _Outline | list[Raw])
+    if isinstance(outline, list):
+        raise BadInput(
+            f"{path}: a list, as predictions are; an annotation file has `images` and `annotations`"
+        )
+    if outline.format == Raw(b'"amodalbench"'):
+        from amodalbench.data.native import read_native
+
+        return read_native(path)
+    return read_coco(path, outline.images, outline.annotations, outline.categories, path.parent)
+
+
+def join(parts: Sequence[Dataset], name: str) -> Dataset:
+    """Several sets of stills as one, such as D2SA's two training files.
+
+    Ids are kept if they are distinct. If image ids collide, all images are numbered afresh from 1, in
+    order; likewise annotations.
+    """
+    root, categories = parts[0].root, dict[Id, str]()
+    frames: list[Frame] = []
+    instances: list[Instance] = []
+    for part in parts:
+        for id_, class_name in part.categories.items():
+            if categories.setdefault(id_, class_name) != class_name:
+                raise BadInput(
+                    f"{part.name}: categories, id {id_!r}: {class_name!r} here, "
+                    f"but {categories[id_]!r} in a file that it is joined with"
+                )
+        folder = Path(os.path.relpath(part.root, root))
+        instances += [replace(each, frame=each.frame + len(frames)) for each in part.instances]
+        frames += [replace(frame, path=(folder / frame.path).as_posix()) for frame in part.frames]
+    if len({frame.id for frame in frames}) < len(frames):
+        frames = [replace(frame, id=number) for number, frame in enumerate(frames, 1)]
+    if len({each.id for each in instances}) < len(instances):
+        instances = [replace(each, id=number, region=None) for number, each in enumerate(instances, 1)]
+    return Dataset(name, parts[0].format, root, categories, frames, instances)

@@ -1,0 +1,85 @@
+"""Every way that COCO-style files write a mask, turned into one `Rle`."""
+
+from functools import lru_cache
+from typing import Annotated, Any, TypedDict, cast
+
+import numpy as np
+from hotcoco import mask as hot
+from msgspec import Meta
+
+from amodalbench.masks.rle import Rle, decode, encode, union
+from amodalbench.masks.runs import BadMask, checked_areas, from_lengths
+
+MAX_SIDE = 16_384
+MAX_PIXELS = 1 << 26
+MAX_COORDINATE = 20_000
+MAX_OUTLINE = 4_000_000  # pixels; the rasteriser's memory grows with a polygon's outline
+
+Coordinate = Annotated[float, Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
+
+
+class WrittenRle(TypedDict):
+    size: Annotated[list[int], Meta(min_length=2, max_length=2)]
+    counts: str | list[Annotated[int, Meta(ge=0, le=MAX_PIXELS)]]
+
+
+WrittenMask = WrittenRle | list[Coordinate | list[Coordinate] | WrittenRle]
+"""RLE, compressed or not; one flat polygon; or a list of polygons or RLEs, which are united."""
+
+
+def check_size(height: int, width: int) -> None:
+    if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE and height * width <= MAX_PIXELS):
+        raise BadMask(
+            f"{height}×{width} is outside the limits: 1 to {MAX_SIDE} a side, and {MAX_PIXELS} pixels"
+        )
+
+
+@lru_cache(maxsize=64)
+def empty(height: int, width: int) -> Rle:
+    return from_lengths([height * width], height, width)
+
+
+def without(mask: Rle, removed: Rle) -> Rle:
+    return encode(decode(mask) & ~decode(removed))
+
+
+def to_rle(written: WrittenMask, height: int, width: int) -> Rle:
+    """Raises `BadMask`. Compressed RLE is passed through: check it, in bulk, with `checked_areas`."""
+    if isinstance(written, dict):
+        return _rle(written, height, width)
+    parts: list[Any] = [written] if written and isinstance(written[0], float) else written
+    if len(parts) > 2 and all(isinstance(part, list) and len(part) == 2 for part in parts):
+        raise BadMask("a polygon is one list x1, y1, x2, y2…, not a list of points")
+    rles = []
+    for part in parts:
+        if isinstance(part, dict):
+            rles.append(_rle(cast(WrittenRle, part), height, width))
+            checked_areas(rles[-1:])
+        elif isinstance(part, float) or (part is written and not all(isinstance(x, float) for x in part)):
+            raise BadMask("the list mixes numbers with polygons")
+        elif len(part) >= 6:  # fewer than three points enclose nothing
+            rles.append(_polygon(part, height, width))
+    if len(rles) == 1:
+        return rles[0]
+    return union(rles) if rles else empty(height, width)
+
+
+def _rle(written: WrittenRle, height: int, width: int) -> Rle:
+    size, counts = written["size"], written["counts"]
+    if size[0] != height or size[1] != width:
+        raise BadMask(f"the mask is {size[0]}×{size[1]}, but the image is {height}×{width} (height×width)")
+    if isinstance(counts, str):
+        return cast(Rle, written)
+    if sum(counts) != height * width:
+        raise BadMask(f"corrupt RLE: `counts` covers {sum(counts)} pixels, but `size` has {height * width}")
+    return from_lengths(counts, height, width)
+
+
+def _polygon(coordinates: list[float], height: int, width: int) -> Rle:
+    if len(coordinates) % 2:  # COCO's own tools ignore the stray number too
+        coordinates = coordinates[:-1]
+    if len(coordinates) * MAX_COORDINATE > MAX_OUTLINE:
+        points = np.reshape(coordinates, (-1, 2))
+        if np.abs(np.diff(points, axis=0)).max(axis=1).sum() > MAX_OUTLINE:
+            raise BadMask(f"the polygon's outline is longer than the limit of {MAX_OUTLINE} pixels")
+    return {"size": [height, width], "counts": hot.fr_poly(coordinates, height, width)["counts"].decode()}

@@ -1,0 +1,206 @@
+"""Read a predictions file of either task, and check it against the truth."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from msgspec import Struct
+
+from amodalbench.data.jsonfile import WrittenId, paused_collector, positions, read_json
+from amodalbench.data.schema import Dataset, Id
+from amodalbench.errors import BadInput
+from amodalbench.masks.encodings import WrittenMask, empty, to_rle
+from amodalbench.masks.rle import Rle
+from amodalbench.masks.runs import BadMask, Ints, checked_areas
+from amodalbench.scoring.groups import describe
+from amodalbench.scoring.scores import Floats, Task
+
+
+@dataclass
+class Detections:
+    """Columns, in the file's order."""
+
+    task: ClassVar[Task] = "detection"
+    frame: Ints  # position in Dataset.frames
+    label: Ints  # position in Dataset.category_ids
+    score: Floats
+    amodal: list[Rle]
+    area: Ints  # of `amodal`
+    visible: list[Rle] | None  # None if no detection has one
+    without_visible: int = 0  # those that have none where others do; they get an empty mask
+
+
+@dataclass
+class Completions:
+    task: ClassVar[Task] = "completion"
+    amodal: dict[int, Rle]  # by position in Dataset.instances
+
+
+class _Record(Struct, gc=False):
+    segmentation: WrittenMask
+    visible_segmentation: WrittenMask | None = None
+    image_id: WrittenId | None = None
+    category_id: WrittenId | None = None
+    score: float | None = None
+    annotation_id: WrittenId | None = None
+    region: int | None = None
+    video_id: WrittenId | None = None
+    track_id: WrittenId | None = None
+    frame: int | None = None
+
+    def task(self) -> Task:
+        in_video = self.track_id is not None and (self.frame is not None or self.score is None)
+        named = self.annotation_id is not None or self.region is not None or in_video
+        return "completion" if named else "detection"
+
+
+def read_predictions(path: Path, truth: Dataset, task: Task | None = None) -> Detections | Completions:
+    """The task is the first record's unless given. An empty list is detections."""
+    with paused_collector():
+        records = read_json(path, list[_Record])
+        file = _File(path, truth, records)
+        task = task or (records[0].task() if records else "detection")
+        return file.detections() if task == "detection" else file.completions()
+
+
+@dataclass
+class _File:
+    path: Path
+    truth: Dataset
+    records: list[_Record]
+
+    def detections(self) -> Detections:
+        frames = self._look_up("image_id", positions([frame.id for frame in self.truth.frames]))
+        labels = self._look_up("category_id", positions(self.truth.category_ids))
+        for number, record in enumerate(self.records):
+            if record.score is None or not math.isfinite(record.score):
+                raise self._bad(number, "score", "missing, NaN or infinite; a detection needs a finite score")
+        amodal, area = self._masks("segmentation", frames)
+        lacking = sum(record.visible_segmentation is None for record in self.records)
+        none = 0 < lacking == len(frames)
+        return Detections(
+            np.array(frames, np.int64),
+            np.array(labels, np.int64),
+            np.array([record.score for record in self.records], np.float64),
+            amodal,
+            area,
+            None if none else self._masks("visible_segmentation", frames)[0],
+            0 if none else lacking,
+        )
+
+    def completions(self) -> Completions:
+        instances, addresses = self.truth.instances, _Addresses(self.truth)
+        claimed: dict[int, int] = {}
+        for number, record in enumerate(self.records):
+            try:
+                position = addresses.find(record)
+            except LookupError as error:
+                raise self._bad(number, *error.args) from None
+            if claimed.setdefault(position, number) != number:
+                address = describe(self.truth, instances[position])
+                raise self._bad(
+                    number, address, f"a duplicate; record [{claimed[position]}] completes it too"
+                )
+        masks, _ = self._masks("segmentation", [instances[position].frame for position in claimed])
+        return Completions(dict(zip(claimed, masks, strict=True)))
+
+    def _look_up(self, field: str, known: dict[Any, int]) -> list[int]:
+        ids = [getattr(record, field) for record in self.records]
+        try:
+            return [known[id_] for id_ in ids]
+        except KeyError as error:
+            id_ = error.args[0]
+        reason = f"{id_!r} is not in the truth, {self.truth.name}"
+        if id_ is None:
+            reason = (
+                "missing; a detection has image_id, category_id and score, and a completion has "
+                "annotation_id, or image_id and region, or video_id, track_id and frame"
+            )
+        elif field == "category_id":
+            shown = self.truth.category_ids
+            reason += f", whose ids are {', '.join(map(str, shown[:12]))}{'…' * (len(shown) > 12)}"
+        raise self._bad(ids.index(id_), field, reason)
+
+    def _masks(self, field: str, frames: list[int]) -> tuple[list[Rle], Ints]:
+        sizes = [(frame.height, frame.width) for frame in self.truth.frames]
+        masks: list[Rle] = []
+        try:
+            for record, frame in zip(self.records, frames, strict=True):
+                written = getattr(record, field)
+                masks.append(empty(*sizes[frame]) if written is None else to_rle(written, *sizes[frame]))
+            return masks, checked_areas(masks)
+        except BadMask as error:
+            number = len(masks) if len(masks) < len(frames) else error.position
+            image = self.truth.frames[frames[number]]
+            where = f"image {image.id!r}" + (f" ({image.path})" if image.path else "")
+            raise self._bad(number, f"{field}, on {where}", str(error)) from None
+
+    def _bad(self, number: int, field: str, reason: str) -> BadInput:
+        return BadInput(f"{self.path}: record [{number}], {field}: {reason}")
+
+
+class _Addresses:
+    """Finds the instance that a completion names. A failure is `LookupError(field, reason)`."""
+
+    def __init__(self, truth: Dataset) -> None:
+        self.truth = truth
+        self.images = positions([frame.id for frame in truth.frames])
+        self.regions: dict[tuple[int, int | None], int] = {}
+        numbered: dict[Id, int] = {}
+        videos: dict[Any, dict[Id, dict[int, int]]] = defaultdict(lambda: defaultdict(dict))
+        for position, instance in enumerate(truth.instances):
+            frame = truth.frames[instance.frame]
+            if instance.track_id is not None:
+                videos[frame.video_id][instance.track_id][frame.index] = position
+            elif instance.region is not None:
+                self.regions[instance.frame, instance.region] = position
+            elif instance.id is not None:
+                numbered[instance.id] = position
+        self.annotations = _by_id(numbered)
+        self.videos = _by_id({video: _by_id(tracks) for video, tracks in videos.items()})
+
+    def find(self, record: _Record) -> int:
+        if self.videos:
+            tracks = self._get(self.videos, record, "video_id")
+            frames = self._get(tracks, record, "track_id", f" for video {record.video_id!r}")
+            return self._get(
+                frames, record, "frame", f" for track {record.track_id!r} of {record.video_id!r}"
+            )
+        if self.regions and (record.region is not None or not self.annotations):
+            if record.region is None:
+                raise LookupError("region", f"missing; {self._hint}")
+            position = self.regions.get((self._get(self.images, record, "image_id"), record.region))
+            if position is None:
+                raise LookupError("region", f"image {record.image_id!r} has no region {record.region}")
+            return position
+        position = self._get(self.annotations, record, "annotation_id")
+        frame = self.truth.instances[position].frame
+        if record.image_id is not None and self.images.get(record.image_id) != frame:
+            actual = self.truth.frames[frame].id
+            raise LookupError("image_id", f"annotation {record.annotation_id!r} is on image {actual!r}")
+        return position
+
+    @property
+    def _hint(self) -> str:
+        if self.videos:
+            return "this truth's objects are named by video_id, track_id and frame"
+        if self.regions:
+            return "objects whose annotation id is absent or repeated are named by image_id and region"
+        return "this truth's objects are named by annotation_id"
+
+    def _get(self, known: dict[Any, Any], record: _Record, field: str, within: str = "") -> Any:
+        value = getattr(record, field)
+        if value is None:
+            raise LookupError(field, f"missing; {self._hint}")
+        if value not in known:
+            hint = f"; {self._hint}" if self.regions and field == "annotation_id" else ""
+            raise LookupError(field, f"{value!r} is not in the truth{within}, {self.truth.name}{hint}")
+        return known[value]
+
+
+def _by_id(exact: dict[Id, Any]) -> dict[Any, Any]:
+    values = list(exact.values())
+    return {id_: values[position] for id_, position in positions(list(exact)).items()}

@@ -1,0 +1,68 @@
+"""What the evaluator returns. Every metric is in percent, and None where it is undefined."""
+
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+Task = Literal["detection", "completion"]
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+
+
+class Group(Struct):
+    """One row of a breakdown."""
+
+    name: str
+    count: int  # true objects
+    metrics: dict[str, float | None]
+
+
+class Scores(Struct):
+    protocol: str
+    protocol_version: int
+    task: Task
+    metrics: dict[str, float | None]
+    counts: dict[str, int]
+    notes: list[str] = []
+    breakdown: dict[str, list[Group]] = {}  # by "occlusion", "size" and "class"
+    intervals: dict[str, tuple[float, float]] = {}  # 95%
+    # The metric on each bootstrap sample. The samples depend on the truth alone, so files pair up.
+    replicates: dict[str, list[float | None]] = {}
+
+
+class Difference(Struct):
+    """One metric of two predictions files, on the same truth."""
+
+    first: float | None
+    second: float | None
+    difference: float | None  # first minus second
+    interval: tuple[float, float] | None  # 95%, paired
+
+
+class Comparison(Struct):
+    protocol: str
+    protocol_version: int
+    task: Task
+    metrics: dict[str, Difference]
+    notes: list[str] = []
+
+
+class Measured(Struct):
+    """A task's result before it is labelled with its protocol."""
+
+    values: dict[str, Floats]  # shares from 0 to 1, one for each row of weights; NaN where undefined
+    counts: dict[str, int]
+    notes: list[str]
+    breakdown: dict[str, list[Group]]
+
+
+def percent(share: Any) -> float | None:
+    return None if np.isnan(share) else 100 * float(share)
+
+
+def ratio(above: Any, below: Any) -> Floats:
+    """NaN where both are zero."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.true_divide(above, below)
