@@ -2,7 +2,7 @@ all:
   completion:
     # Read only with `geometry: released`. A generated set takes those of the set that it stands in for.
     datasets:
-      movi-d: &tilted {model: {released_tilt: 7.543766}}
+      movi-d: &tilted {model: {released_tilt: 7.543807}}
       orbit-complex: *tilted
       kitti: &pixels {model: {released_camera: kitti}}
       street: *pixels

@@ -28,7 +28,7 @@ def cell_centres(cells: int, heights: int, tilt: float = 0.0) -> Tensor:
 
 
 def project(points: Tensor, intrinsics: Tensor) -> Tensor:
-    """`grid_sample` coordinates (N, ..., 2) of points (..., 3), for cameras (N, 3, 3) onto the unit square."""
+    """`grid_sample` coordinates (N, ..., 2) of points (..., 3), if cameras (N, 3, 3) map to 0..1."""
     with torch.autocast(intrinsics.device.type, enabled=False):
         projected = torch.einsum("nij,...j->n...i", intrinsics.float(), points)
     return 2 * (projected[..., :2] / projected[..., 2:] - 0.5)

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor, nn
 
+from amodalbench.errors import BadInput
 from amodalbench.masks.rle import Box
 from amodalbench.nn.transformer import DecoderLayer, Stack
 from amodalbench.plugins import Backbone, Crop, Input, MethodInfo, Track
@@ -110,6 +111,11 @@ class EoRaS(TrackNetwork):
             self.grid = (bev_cells, bev_heights, released_tilt if self.released_geometry else 0.0)
 
     def convert_checkpoint(self, state: Mapping[str, Any]) -> Mapping[str, Any]:
+        if any("bev_generator." in key for key in state) and not self.released_geometry:
+            raise BadInput(
+                "these are the EoRaS authors' weights, which were trained with their BEV geometry. "
+                "Name movi-b, movi-d or kitti at --tier paper, or add --set model.geometry=released."
+            )
         return from_released(state)
 
     def prepare(self, track: Track, windows: Sequence[Box], crop: Crop) -> Arrays:
@@ -160,7 +166,7 @@ class EoRaS(TrackNetwork):
         readers.append((self.read_front, fronts))
         token_positions = [sine_positions(view[0].flatten(1, 2)) for _, view in readers]
         # Both directions share their weights, so they run as one batch, from opposite ends of the clip.
-        slots = initial = self.slots.expand(self.directions * clips, -1, -1)
+        slots = initial = self.slots.repeat(self.directions * clips, 1, 1)
         history = []
         for step in range(len(fronts)):
             slots = slots if self.temporal else initial
