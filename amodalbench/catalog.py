@@ -8,7 +8,7 @@ from typing import NamedTuple
 from amodalbench import scenes
 from amodalbench.data import folders
 from amodalbench.data.cards import card_split, cards
-from amodalbench.data.reading import read_dataset
+from amodalbench.data.reading import join, read_dataset
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.files import data_dir, file_digest, key_of
@@ -50,7 +50,7 @@ class Known(NamedTuple):
 
 
 def known() -> list[Known]:
-    generated = [Known(name, "generated", "ray-cast on first use", True) for name in scenes.NAMES]
+    generated = [Known(name, "generated", scenes.DESCRIPTIONS[name], True) for name in scenes.NAMES]
     return generated + [
         Known(name, "official", card.description, available(Source(name))) for name, card in cards().items()
     ]
@@ -82,13 +82,21 @@ def fingerprint(source: Source) -> str:
     """Changes with the content, and stays when the files move."""
     if source.kind == "generated":
         return scenes.identity(source.name, source.tier, source.split)
-    digests = [_digest(path, _stamp((path,))) for path in _annotations(source)]
+    digests = _digests(paths := _annotations(source), _stamp(paths))
     if source.kind == "official":
         return key_of(digests)
     # Users retouch and swap their own images. The files' sizes notice that without reading gigabytes.
     dataset = load(source)
     images = (dataset.root / frame.path for frame in dataset.frames)
     return key_of(digests, [image.stat().st_size if image.is_file() else None for image in images])
+
+
+def require_known(source: Source) -> None:
+    """Refuse a name or a split that no download would supply."""
+    if source.kind == "official":
+        card_split(source.name, source.split)
+    elif source.kind == "path":
+        _annotations(source)
 
 
 def _annotations(source: Source) -> tuple[Path, ...]:
@@ -112,9 +120,10 @@ def _stamp(paths: tuple[Path, ...]) -> tuple[object, ...]:
 
 @lru_cache(maxsize=4)
 def _read(name: str, paths: tuple[Path, ...], images: Path | None, stamp: object) -> Dataset:
-    return replace(read_dataset(paths[0], images), name=name)
+    parts = [read_dataset(path, images) for path in paths]
+    return join(parts, name) if len(parts) > 1 else replace(parts[0], name=name)
 
 
 @lru_cache(maxsize=64)
-def _digest(path: Path, stamp: object) -> str:
-    return file_digest(path)
+def _digests(paths: tuple[Path, ...], stamp: object) -> list[str]:
+    return [file_digest(file) for path in paths for file in folders.content_files(path)]

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from amodalbench.data.native import read_native
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 
@@ -11,7 +10,19 @@ SPLITS = ("train", "val", "test")
 
 def splits_of(folder: Path) -> dict[str, Path]:
     """Where each split's annotations are; empty for anything but a folder of splits."""
-    return {split: path for split in SPLITS if (path := folder / f"{split}.json").is_file()}
+    if not folder.is_dir():
+        return {}
+    found = {}
+    for split in SPLITS:
+        signs = {
+            f"{split}.json": f"{split}.json",
+            f"{split}/instance_list.npy": split,
+            f"{split}_instance.txt": split,
+            f"car_data/{split}_data.pkl": f"car_data/{split}_data.pkl",
+        }
+        if places := [place for sign, place in signs.items() if (folder / sign).is_file()]:
+            found[split] = folder / places[0]
+    return found
 
 
 def locate(path: Path, split: str) -> Path:
@@ -23,4 +34,23 @@ def locate(path: Path, split: str) -> Path:
 
 
 def read_folder(path: Path) -> Dataset:
-    return read_native(locate(path, "test"))
+    """A folder's test split, one split of MOVi, or one of KITTI's track files."""
+    # Imported here so that scoring a JSON file doesn't wait for the image libraries.
+    from amodalbench.data import kitti, movi_split, reading
+
+    path = locate(path, "test")
+    if path.suffix == ".pkl":
+        return kitti.read_kitti(path)
+    return movi_split.read_split(path) if path.is_dir() else reading.read_dataset(path)
+
+
+def content_files(path: Path) -> list[Path]:
+    """Files that together hold all of one split's annotations."""
+    if path.is_file() and path.suffix != ".pkl":
+        return [path]
+    from amodalbench.data import kitti, movi_split
+
+    if path.is_dir():
+        return [movi_split.parsed(path)]
+    calibration = sorted(path.absolute().parents[1].glob("Kitti/calib/*.txt"))
+    return [file for file in (path, kitti.label_file(path), *calibration) if file.is_file()]

@@ -1,0 +1,92 @@
+"""What `data check` finds out about one split."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from tqdm import tqdm
+
+from amodalbench.data.pixels import read_flow, read_rgb
+from amodalbench.data.schema import Dataset, Frame
+from amodalbench.errors import BadInput
+from amodalbench.masks import rle
+from amodalbench.masks.runs import venn
+
+EXAMPLES = 3  # of unreadable files
+
+
+def count_problems(dataset: Dataset, expected: dict[str, int], expected_by: str) -> list[str]:
+    found = {"images": len(dataset.frames), "instances": len(dataset.instances)}
+    return [
+        f"it has {found[what]:,} {what}, where {count:,} are expected (source: {expected_by})"
+        for what, count in expected.items()
+        if found[what] != count
+    ]
+
+
+def pixel_problems(dataset: Dataset) -> list[str]:
+    """Every image and flow file is decoded, since an interrupted download leaves good headers."""
+    with ThreadPoolExecutor(8) as threads:
+        outcomes = threads.map(partial(_pixel_problem, dataset), dataset.frames)
+        progress = tqdm(outcomes, "reading images", len(dataset.frames), leave=False, delay=2, mininterval=1)
+        problems = [problem for problem in progress if problem]
+    rest = len(problems) - EXAMPLES
+    return problems[:EXAMPLES] + ([f"{rest:,} more images have such problems"] if rest > 0 else [])
+
+
+def _pixel_problem(dataset: Dataset, frame: Frame) -> str | None:
+    try:
+        read_rgb(dataset, frame)
+        if frame.flow is not None:
+            read_flow(dataset, frame)
+    except BadInput as error:
+        return str(error).removeprefix(f"{dataset.name}: ")
+    return None
+
+
+def describe(dataset: Dataset) -> list[tuple[str, str]]:
+    """Counts and occlusion statistics, as labelled lines."""
+    videos = {frame.video_id for frame in dataset.frames} - {None}
+    objects = [each for each in dataset.instances if not each.crowd]
+    lines = [("format", dataset.format), ("images", f"{len(dataset.frames):,}")]
+    if videos:
+        lines += [
+            ("videos", f"{len(videos):,}, with {len(dataset.tracks):,} tracks"),
+            ("with flow", f"{sum(frame.flow is not None for frame in dataset.frames):,} images"),
+        ]
+    labelled = sum(each.amodal is not None for each in objects)
+    crowds = len(dataset.instances) - len(objects)
+    lines += [
+        (
+            "objects",
+            f"{len(objects):,}, of which {labelled:,} have an amodal mask; {crowds:,} crowds besides",
+        ),
+        (
+            "classes",
+            f"{len(dataset.categories):,}, of which {len({each.category_id for each in objects}):,} occur",
+        ),
+    ]
+    pairs = [
+        (each.amodal, each.visible)
+        for each in objects
+        if each.amodal and each.visible and rle.area(each.amodal)
+    ]
+    if not pairs:
+        return [*lines, ("occlusion", "unknown: no object has both an amodal and a visible mask")]
+    return lines + _occlusion(pairs)
+
+
+def _occlusion(pairs: list[tuple[rle.Rle, rle.Rle]]) -> list[tuple[str, str]]:
+    _, occluded, beyond, shown = venn(*zip(*pairs, strict=True)).T
+    hidden = occluded / (occluded + shown)
+    levels = {
+        "unoccluded": hidden == 0,
+        "under 15% hidden": (hidden > 0) & (hidden < 0.15),
+        "15 to 50% hidden": (hidden >= 0.15) & (hidden < 0.5),
+        "50% or more hidden": (hidden >= 0.5) & (hidden < 1),
+        "fully hidden": hidden == 1,
+        "visible beyond amodal": beyond > 0,
+    }
+    return [
+        ("mean share hidden", f"{hidden.mean():.1%}"),
+        *((name, f"{chosen.sum():,} ({chosen.mean():.1%})") for name, chosen in levels.items()),
+    ]
