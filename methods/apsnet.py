@@ -9,7 +9,7 @@ from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amodalbench.nn.heads import MaskPredictor, deconv_relu
+from amodalbench.nn.heads import MaskPredictor, channels_last, deconv_relu
 from amodalbench.plugins import MaskHead, MethodInfo
 from amodalbench.settings import Count
 
@@ -66,7 +66,7 @@ class APSNet(MaskHead):
         self.visible = SeparableHead(2 * width, *sizes)
 
     def forward(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        logits = {}
+        features, logits = channels_last(features), {}
         occluder, logits["occluder"] = self.occluder([features], labels)
         visible, logits["first_visible"] = self.first_visible([features], labels)
         invisible, logits["invisible"] = self.invisible([occluder, visible, features], labels)

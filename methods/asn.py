@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amodalbench.nn.heads import StandardHead, conv_relu, conv_stack, deconv_relu
+from amodalbench.nn.heads import StandardHead, channels_last, conv_relu, conv_stack, deconv_relu
 from amodalbench.plugins import MaskHead, MethodInfo
 from amodalbench.settings import Amount, Count
 
@@ -26,7 +26,7 @@ class Tower(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.rest(self.first(features))
+        return self.rest(self.first(channels_last(features)))
 
 
 class CodedHead(nn.Module):
@@ -91,6 +91,7 @@ class ASN(MaskHead):
 
     def _masks(self, features: Tensor, labels: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         """Mask logits, and the occlusion tower's first features (N, tower_width, S/2, S/2)."""
+        features = channels_last(features)
         # RoIAlign averages over bins, so averaging 2×2 of them stands in for a second, coarser RoIAlign.
         coarse = F.avg_pool2d(features, 2)
         occlusion = self.occlusion_tower.first(coarse)

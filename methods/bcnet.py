@@ -5,7 +5,14 @@ from pathlib import Path
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amodalbench.nn.heads import MaskPredictor, conv_stack, deconv_relu, occluder_weights, region_losses
+from amodalbench.nn.heads import (
+    MaskPredictor,
+    channels_last,
+    conv_stack,
+    deconv_relu,
+    occluder_weights,
+    region_losses,
+)
 from amodalbench.plugins import MaskHead, MethodInfo
 from amodalbench.settings import Amount, Count
 
@@ -78,6 +85,7 @@ class BCNet(MaskHead):
         self.amodal = Layer(in_channels, width, convs)
 
     def forward(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        features = channels_last(features)
         front, occluder, occluder_boundary = self.occluder(features, labels)
         _, amodal, amodal_boundary = self.amodal(features + self.widen(front), labels)
         return {

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amodalbench.nn.heads import StandardHead, conv_relu, conv_stack, deconv_relu
+from amodalbench.nn.heads import StandardHead, channels_last, conv_relu, conv_stack, deconv_relu
 from amodalbench.plugins import MaskHead, MethodInfo, ShapePrior
 from amodalbench.settings import Count
 
@@ -104,8 +104,8 @@ class VQVAE(MaskHead):
 
     def _predict(self, features: Tensor, labels: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         """Mask logits, and the logits of the codes (N, codes, G, G)."""
-        occlusion = self.occlusion(features)[:, 0]
-        trunk = self.trunk(torch.cat([features, as_channels(occlusion.sigmoid())], 1))
+        occlusion = self.occlusion(channels_last(features))[:, 0]
+        trunk = self.trunk(channels_last(torch.cat([features, as_channels(occlusion.sigmoid())], 1)))
         code_logits = self.classifier(trunk)
         with torch.no_grad():
             shape = self.prior.decode(self.prior.look_up(code_logits.argmax(1))).sigmoid()

@@ -10,6 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
+def channels_last(features: Tensor) -> Tensor:
+    """The same values in the memory layout that narrow convolutions run fastest in, and then keep."""
+    return features.contiguous(memory_format=torch.channels_last)
+
+
 def conv_relu(in_channels: int, out_channels: int, stride: int = 1) -> nn.Sequential:
     conv = nn.Conv2d(in_channels, out_channels, 3, stride, padding=1)
     return nn.Sequential(_for_relu(conv), nn.ReLU(inplace=True))
@@ -35,7 +40,7 @@ def _for_relu(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:
 
 
 class MaskPredictor(nn.Module):
-    """A 1×1 convolution for each class, of which a region runs only its own. One class: class-agnostic."""
+    """A 1×1 convolution for each class, of which a region keeps its own. With one class it ignores labels."""
 
     def __init__(self, channels: int, num_classes: int = 1) -> None:
         super().__init__()
@@ -44,8 +49,10 @@ class MaskPredictor(nn.Module):
 
     def forward(self, pixels: Tensor, labels: Tensor) -> Tensor:
         """Map (N, C, M, M) and labels (N,) to logits (N, M, M)."""
-        rows = labels if len(self.weight) > 1 else torch.zeros_like(labels)
-        return torch.einsum("nchw,nc->nhw", pixels, self.weight[rows]) + self.bias[rows, None, None]
+        logits = F.linear(pixels.movedim(1, -1), self.weight, self.bias)  # (N, M, M, classes)
+        if len(self.weight) == 1:
+            return logits[..., 0]
+        return logits.take_along_dim(labels[:, None, None, None], -1)[..., 0]
 
 
 class StandardHead(nn.Module):
@@ -59,7 +66,7 @@ class StandardHead(nn.Module):
 
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
         """Map (N, C, S, S) and labels (N,) to logits (N, M, M)."""
-        return self.predictor(self.deconv(self.convs(features)), labels)
+        return self.predictor(self.deconv(self.convs(channels_last(features))), labels)
 
 
 def region_losses(logits: Tensor, truth: Tensor) -> Tensor:

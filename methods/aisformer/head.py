@@ -13,7 +13,7 @@ import torch
 from msgspec import Meta
 from torch import Tensor, nn
 
-from amodalbench.nn.heads import conv_stack, deconv_relu, occluder_weights, region_losses
+from amodalbench.nn.heads import channels_last, conv_stack, deconv_relu, occluder_weights, region_losses
 from amodalbench.nn.transformer import DecoderLayer, EncoderLayer
 from amodalbench.plugins import MaskHead, MethodInfo
 from amodalbench.settings import Count
@@ -140,7 +140,7 @@ class AISFormer(MaskHead):
 
     def _encode(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The tokens before and after the encoder, (N, M·M, D) each, and their positions (M·M, D)."""
-        tokens = self.stem(features.contiguous(memory_format=torch.channels_last)).flatten(2).mT
+        tokens = self.stem(channels_last(features)).flatten(2).mT
         positions = torch.cat(torch.broadcast_tensors(self.columns[None], self.rows[:, None]), -1).flatten(
             0, 1
         )

@@ -1,5 +1,5 @@
 smoke: {model: {width: 8, convs: 1, prior_depth: 2, codes: 4, neighbours: 2, classifier_width: 8}}
-mini: {model: {width: 24, prior_depth: 2, codes: 64, neighbours: 4, classifier_width: 64}}
+mini: {model: {width: 24, convs: 2, prior_depth: 2, codes: 64, neighbours: 4, classifier_width: 64}}
 paper:
   detection:
     datasets:

@@ -12,7 +12,7 @@ from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amodalbench.nn.heads import StandardHead, region_losses
+from amodalbench.nn.heads import StandardHead, channels_last, region_losses
 from amodalbench.plugins import MaskHead, MethodInfo
 from amodalbench.settings import Amount, Count
 
@@ -20,7 +20,6 @@ from .prior import ShapeMemory
 
 CONV_MATCHING, DECONV_MATCHING = 0.01, 0.05
 TRUE_MASK_CLASS_WEIGHT = 0.1
-RESCORE_BATCH = 256  # there can be thousands of candidates before NMS
 
 
 class Pass(NamedTuple):
@@ -40,7 +39,7 @@ class Passes(NamedTuple):
 
 
 def run(head: StandardHead, features: Tensor, labels: Tensor) -> Pass:
-    conv = head.convs(features)
+    conv = head.convs(channels_last(features))
     deconv = head.deconv(conv)
     return Pass(conv, deconv, head.predictor(deconv, labels))
 
@@ -57,7 +56,11 @@ def overlap(logits: Tensor, truth: Tensor) -> Tensor:
 
 
 def mismatch(features: Tensor, teacher: Tensor) -> Tensor:
-    return 1 - F.cosine_similarity(features.flatten(1), teacher.detach().flatten(1)).mean()
+    """One minus the mean cosine between two sets of regions' features (N, C, H, W)."""
+    ours, theirs = (maps.movedim(1, -1).flatten(1).float() for maps in (features, teacher.detach()))
+    # `cosine_similarity` would first normalise both, which costs several passes over large maps.
+    lengths = ours.norm(dim=1) * theirs.norm(dim=1)
+    return 1 - ((ours * theirs).sum(1) / lengths.clamp(min=1e-8)).mean()
 
 
 class VRSPNet(MaskHead):
@@ -141,10 +144,6 @@ class VRSPNet(MaskHead):
 
     def rescore(self, features: Tensor, labels: Tensor, scores: Tensor) -> Tensor:
         """The geometric mean of the score, the mask's likeness to a known shape, and the class's backing."""
-        batches = zip(*(values.split(RESCORE_BATCH) for values in (features, labels, scores)), strict=True)
-        return torch.cat([self._rescore(*batch) for batch in batches])
-
-    def _rescore(self, features: Tensor, labels: Tensor, scores: Tensor) -> Tensor:
         passes = self._passes(features, labels)
         mask = (passes.amodal.logits > 0).float()
         distance = (mask - self.prior.nearest(mask, labels, 1)[:, 0]).abs().mean((1, 2))
@@ -155,11 +154,14 @@ class VRSPNet(MaskHead):
         return torch.stack(factors).prod(0) ** (1 / len(factors))
 
     def _passes(self, features: Tensor, labels: Tensor) -> Passes:
-        coarse_amodal, coarse_visible = run(self.amodal, features, labels), run(self.visible, features, labels)
+        coarse_amodal, coarse_visible = (
+            run(self.amodal, features, labels),
+            run(self.visible, features, labels),
+        )
         visible = run(self.visible, features * pooled(coarse_amodal.logits).sigmoid(), labels)
         shapes = F.avg_pool2d(self.prior.nearest(coarse_amodal.logits.sigmoid(), labels, self.neighbours), 2)
         amodal = self._complete(features * pooled(visible.logits).sigmoid(), shapes, labels)
         return Passes(coarse_amodal, coarse_visible, visible, amodal, shapes)
 
     def _complete(self, visible_features: Tensor, shapes: Tensor, labels: Tensor) -> Pass:
-        return run(self.amodal, self.fuse(torch.cat([visible_features, shapes], 1)), labels)
+        return run(self.amodal, self.fuse(channels_last(torch.cat([visible_features, shapes], 1))), labels)

@@ -10,7 +10,7 @@ from scipy.cluster.vq import kmeans2
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amodalbench.nn.heads import conv_relu
+from amodalbench.nn.heads import channels_last, conv_relu
 from amodalbench.plugins import ShapePrior
 
 # k-means compares every code with every centre, so a large class is sampled. Each mask gives eight codes.
@@ -39,7 +39,7 @@ class ShapeMemory(ShapePrior):
     def decode(self, codes: Tensor) -> Tensor:
         """Codes (N, D) to probabilities (N, M, M)."""
         grid = codes.unflatten(1, (-1, self.sides[-1], self.sides[-1]))
-        return self.decoder(grid.contiguous(memory_format=torch.channels_last))[:, 0].sigmoid()
+        return self.decoder(channels_last(grid))[:, 0].sigmoid()
 
     def loss(self, masks: Tensor, labels: Tensor) -> dict[str, Tensor]:
         return {"reconstruction": F.mse_loss(self.decode(self.encode(masks)), masks)}
