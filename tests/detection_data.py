@@ -14,7 +14,7 @@ CATEGORIES = {3: "red", 7: "green", 8: "blue"}
 
 
 def ellipses(root, counts=(3, 3), height=64, width=96, seed=0):
-    """One frame for each count of objects. Object i is drawn in colour channel i % 3, over the earlier ones."""
+    """A frame for each count of objects. Object i is drawn in colour channel i % 3, over earlier ones."""
     rng = np.random.default_rng(seed)
     root.mkdir(parents=True, exist_ok=True)
     frames, instances = [], []

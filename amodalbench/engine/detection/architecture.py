@@ -104,7 +104,7 @@ def _rpn(settings: Detector, strides: list[int]) -> Config:
 
 
 def _box_head(head: MaskHead, settings: Detector, num_classes: int) -> Config:
-    common = {"num_classes": num_classes, "loss_bbox": {"type": "L1Loss"}}
+    common = {"num_classes": num_classes, "loss_bbox": {"type": "L1Loss", "loss_weight": settings.box_weight}}
     if head.box_tower is not None:
         return common | {"type": "BBoxHead", "in_channels": head.box_tower.out_features, "roi_feat_size": 1}
     return common | {

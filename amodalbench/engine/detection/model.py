@@ -67,7 +67,9 @@ class DetectionModel(nn.Module):
         return {
             "rpn_class": sum(rpn["loss_rpn_cls"]),
             "rpn_box": sum(rpn["loss_rpn_bbox"]),
-            "class": regions["loss_cls"],
+            "class": regions.get(
+                "loss_cls", regions["loss_bbox"]
+            ),  # with no RoIs it is absent, and both are 0
             "box": regions["loss_bbox"],
         } | {name: loss for name, loss in regions.items() if name.startswith("mask_")}
 
@@ -98,7 +100,7 @@ class DetectionModel(nn.Module):
 
     @torch.no_grad()
     def attention(self, item: TestImage) -> Attention:
-        """Where each of the head's queries looks, for the detections that `predict` gives. Call in eval mode."""
+        """Where the head's queries look, for the detections that `predict` gives. Call in eval mode."""
         attention_maps = getattr(self.head, "attention_maps", None)
         if attention_maps is None:
             raise BadInput(f"{self.head.info.name} has no attention maps")

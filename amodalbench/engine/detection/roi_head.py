@@ -35,9 +35,9 @@ class AmodalRoIHead(StandardRoIHead):
         logits, deltas = self.bbox_head(features if tower is None else tower(features))
         return {"cls_score": logits.float(), "bbox_pred": deltas.float(), "bbox_feats": features}
 
-    def mask_features(self, x: Pyramid, boxes: list[Tensor]) -> Tensor:
-        """(N, C, S, S) for each image's boxes."""
-        return self.mask_roi_extractor(x[: self.mask_roi_extractor.num_inputs], bbox2roi(boxes))
+    def mask_features(self, x: Pyramid, rois: Tensor) -> Tensor:
+        """(N, C, S, S) for RoIs (N, 5): an image's position in the batch, and a box."""
+        return self.mask_roi_extractor(x[: self.mask_roi_extractor.num_inputs], rois)
 
     def mask_loss(
         self, x: Pyramid, sampling_results: list[Any], bbox_feats: Tensor, batch_gt_instances: list[Any]
@@ -51,16 +51,18 @@ class AmodalRoIHead(StandardRoIHead):
             boxes.append(sampled.pos_priors[kept])
             labels.append(image.labels[objects])
             targets.append(cut_targets(image, boxes[-1], objects, head.targets, size))
-        if not any(len(each) for each in labels):
-            # Every process must give every parameter a gradient, or the others would wait for it.
-            touched = [each.sum() for each in head.parameters() if each.requires_grad]
-            return {"loss_mask": {"mask_no_regions": 0 * sum(touched, bbox_feats.new_zeros(()))}}
         joined = {name: torch.cat([each[name] for each in targets]) for name in head.targets}
-        losses = head.loss(self.mask_features(x, boxes), torch.cat(labels), joined)
-        return {"loss_mask": {f"mask_{name}": loss for name, loss in losses.items()}}
+        regions, classes, weight = bbox2roi(boxes), torch.cat(labels), 1.0
+        if not len(regions):
+            # Other processes wait for this one in the head's gradients and synchronised BatchNorm, so the
+            # head still runs, on two made-up regions that count for nothing.
+            regions, classes, weight = regions.new_tensor([[0, 0, 0, 32, 32]] * 2), classes.new_zeros(2), 0.0
+            joined = {name: regions.new_ones((2, size, size)) for name in head.targets}
+        losses = head.loss(self.mask_features(x, regions), classes, joined)
+        return {"loss_mask": {f"mask_{name}": weight * loss for name, loss in losses.items()}}
 
     def detect(self, x: Pyramid, proposals: Tensor, shape: tuple[int, int]) -> Detections:
-        """Classify and refine one image's proposals (P, 4), within an input frame of this height and width."""
+        """Classify and refine one image's proposals (P, 4). `shape` is the input frame's height and width."""
         if not len(proposals):
             return Detections(proposals, proposals.new_zeros(0, dtype=torch.long), proposals.new_zeros(0))
         outputs = self._bbox_forward(x, bbox2roi([proposals]))
@@ -82,4 +84,4 @@ class AmodalRoIHead(StandardRoIHead):
         """A few of one image's detections at a time, with their mask features."""
         for start in range(0, len(found.boxes), REGIONS_AT_ONCE):
             chunk = Detections(*(field[start : start + REGIONS_AT_ONCE] for field in found))
-            yield self.mask_features(x, [chunk.boxes]), chunk
+            yield self.mask_features(x, bbox2roi([chunk.boxes])), chunk

@@ -46,6 +46,7 @@ class Detector(Section, frozen=True, kw_only=True):
     test_proposals: tuple[Count, Count] = (1000, 1000)
     rois: Count = 512  # sampled from each training image for the box head
     positive_share: Share = 0.25  # of those, at most
+    box_weight: Positive = 1  # of the box head's regression loss, which grows with the share of positives
     mask_rois: Count | None = None  # at most this many of an image's positives train the mask head
 
     min_score: Share = 0.05
