@@ -1,0 +1,96 @@
+"""A tiny dataset of the cases that break methods, and copies of it with one thing changed."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import cv2
+import msgspec
+import numpy as np
+from PIL import Image
+
+from amodalbench.data.native import write_native
+from amodalbench.data.schema import Dataset, Frame, Instance
+from amodalbench.files import write_atomic
+from amodalbench.masks import rle
+from amodalbench.masks.rle import Mask
+
+HEIGHT, WIDTH = 45, 70  # no multiple of any stride
+
+
+def write_awkward(folder: Path, *, video: bool, changed: Collection[str] = ()) -> Path:
+    """Write images and an annotation file: our own format for video, COCO's with its boxes for stills.
+
+    `changed` may hold `amodal` (the amodal masks, and every box and area in the file), `rgb`, `category`,
+    `intrinsics` and `visible_mask` (each is filled out to its box). All else stays as it is.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    dataset = Dataset("awkward", "amodalbench", folder, {3: "round", 7: "square"}, [], [])
+    rng = np.random.default_rng(int("rgb" in changed))
+    for position in range(4):
+        # The last frame is a video of its own, without objects.
+        video_id, time = ("crowded", position) if position < 3 else ("empty", 0)
+        focal = 200.0 if "intrinsics" in changed else 70.0
+        camera = focal, focal, WIDTH / 2, HEIGHT / 2
+        dataset.frames.append(Frame(position, f"{position}.png", HEIGHT, WIDTH, video_id, time, camera))
+        rgb = rng.integers(0, 80, (HEIGHT, WIDTH, 3), np.uint8)
+        covered = np.zeros((HEIGHT, WIDTH), np.bool_)
+        for track, amodal in _nearest_first(time).items() if position < 3 else ():
+            visible, covered = amodal & ~covered, covered | amodal
+            rgb[visible] = rng.integers(100, 255, 3)
+            if "visible_mask" in changed:
+                visible = _box(*rle.box(rle.encode(visible)))
+            if "amodal" in changed:
+                amodal = visible | np.roll(amodal, (7, -9), (0, 1))
+            category = dataset.category_ids[(track + ("category" in changed)) % 2]
+            masks = rle.encode(amodal), rle.encode(visible)
+            dataset.instances.append(Instance(position, category, *masks, track_id=track))
+        Image.fromarray(rgb).save(folder / dataset.frames[-1].path)
+    path = folder / "annotations.json"
+    if video:
+        write_native(dataset, path)
+    else:
+        _write_coco(dataset, path)
+    return path
+
+
+def _nearest_first(time: int) -> dict[int, Mask]:
+    """Amodal masks by track."""
+    disc = cv2.circle(np.zeros((HEIGHT, WIDTH), np.uint8), (22 + 12 * time, 22), 13, 1, cv2.FILLED) > 0
+    masks = {
+        0: disc,
+        1: _box(0, 26, 40, HEIGHT),  # partly hidden, and on the frame's edge
+        2: _box(30, 18, 38, 25),  # fully hidden in the middle of its track
+        3: _box(20 + 12 * time, 12, 24 + 12 * time, 16),  # never seen
+    }
+    if time == 0:
+        masks[4] = _box(WIDTH - 1, 0, WIDTH, 1)  # one pixel in a corner, for one frame
+    return masks
+
+
+def _box(x0: int, y0: int, x1: int, y1: int) -> Mask:
+    mask = np.zeros((HEIGHT, WIDTH), np.bool_)
+    mask[y0:y1, x0:x1] = True
+    return mask
+
+
+def _write_coco(dataset: Dataset, path: Path) -> None:
+    annotations = []
+    for number, instance in enumerate(dataset.instances):
+        assert instance.amodal is not None
+        x0, y0, x1, y1 = rle.box(instance.amodal)
+        annotations.append(
+            {
+                "id": number,
+                "image_id": instance.frame,
+                "category_id": instance.category_id,
+                "segmentation": instance.amodal,
+                "visible_mask": instance.visible,
+                "area": rle.area(instance.amodal),
+                # Some official files store the amodal box as the visible one.
+                **dict.fromkeys(("bbox", "visible_bbox", "inmodal_bbox"), (x0, y0, x1 - x0, y1 - y0)),
+            }
+        )
+    images = [{"id": it.id, "file_name": it.path, "height": HEIGHT, "width": WIDTH} for it in dataset.frames]
+    categories = [{"id": id_, "name": name} for id_, name in dataset.categories.items()]
+    content = {"images": images, "categories": categories, "annotations": annotations}
+    write_atomic(path, msgspec.json.encode(content))

@@ -1,0 +1,238 @@
+"""The conformance checks that every built-in method passes, for any plugin.
+
+    @pytest.mark.parametrize("task", TASKS)
+    @pytest.mark.parametrize("check", CHECKS)
+    def test_conformance(check, task, tmp_path):
+        conform("my-method", check, task, tmp_path)
+
+A check raises `AssertionError`, or whatever the method itself raised.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+from unittest import mock
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from amodalbench import catalog
+from amodalbench.data.awkward import write_awkward
+from amodalbench.experiments.measure import forget, measure
+from amodalbench.experiments.plan import Plan, make_plan
+from amodalbench.experiments.prediction import Prediction
+from amodalbench.experiments.recipe import Recipe
+from amodalbench.experiments.records import Store
+from amodalbench.experiments.request import TIERS, Request
+from amodalbench.experiments.settings import resolve
+from amodalbench.experiments.training import Training, trained_model
+from amodalbench.plugins import CompletionNetwork, Input, MaskHead, Method
+from amodalbench.plugins.info import Task
+from amodalbench.plugins.registry import get_method
+
+__all__ = ["CHECKS", "TASKS", "conform"]
+
+TASKS: tuple[Task, ...] = get_args(Task)
+HEAD_TARGETS = ("amodal", "visible", "invisible", "occluder")
+NETWORK_TARGETS = ("amodal", "visible", "occluder")
+
+
+def conform(name: str, check: str, task: Task, folder: Path) -> None:
+    """Run one of `CHECKS` on the installed method `name`.
+
+    `folder` is scratch space. Checks that share it share their trainings, which are cached by settings and
+    not by code: start each test session with an empty one.
+    """
+    folders = {"AMODALBENCH_DATA": str(folder / "datasets"), **os.environ, "AMODALBENCH_WORK": str(folder)}
+    with mock.patch.dict(os.environ, folders):
+        CHECKS[check](_Trial(get_method(name), task, folder))
+
+
+class _Output(NamedTuple):
+    predictions: list[dict[str, Any]]
+    # A barely trained network often predicts the same mask whatever it sees, but its layers' values differ.
+    activations: str
+
+
+@dataclass(frozen=True)
+class _Trial:
+    method: type[Method]
+    task: Task
+    folder: Path
+
+    @property
+    def own_task(self) -> Task:
+        """What the method's weights are trained for: a completion method detects by completing."""
+        return self.task if issubclass(self.method, MaskHead) else "completion"
+
+    def request(self, test: str, **fields: Any) -> Request:
+        return Request(method=self.method.info.name, test=test, tier="smoke", task=self.task, **fields)
+
+    def plan(self, changed: Collection[str] = (), *, stills: bool = False, **fields: Any) -> Plan:
+        """Train on the awkward set, and test on a copy with these changes."""
+        train, test = self._data(video=True), self._data(not stills, changed)
+        return make_plan(self.request(test, train=train, **fields))
+
+    def _data(self, video: bool, changed: Collection[str] = ()) -> str:
+        folder = self.folder / "-".join(["videos" if video else "stills", *sorted(changed)])
+        written = next(folder.glob("*.json"), None)
+        return str(written or write_awkward(folder, video=video, changed=changed))
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise AssertionError(problem)
+
+
+def _prediction(plan: Plan) -> Prediction:
+    assert isinstance(plan.prediction, Prediction)
+    return plan.prediction
+
+
+def _predict(plan: Plan) -> _Output:
+    prediction, digest = _prediction(plan), hashlib.sha256()
+    for training in plan.trainings:
+        training.ensure()
+    prediction.data.load()  # runs the modal detector, if there is one, before anything is recorded
+    prediction.path.unlink(missing_ok=True)
+
+    def record(module: nn.Module, inputs: Any, output: Any) -> None:
+        for value in output.values() if isinstance(output, dict) else [output]:
+            if isinstance(value, Tensor):
+                _require(not value.isnan().any(), f"{type(module).__name__} returned NaN")
+                digest.update(value.detach().float().cpu().numpy().tobytes())
+
+    with nn.modules.module.register_module_forward_hook(record):
+        return _Output(json.loads(prediction.ensure().read_bytes()), digest.hexdigest())
+
+
+def declaration(trial: _Trial) -> None:
+    info = trial.method.info
+    _require(info.title.strip() and info.citation.strip(), "info needs a title and a citation")
+    _require(isinstance(info.version, int) and info.version > 0, "info.version must be a positive integer")
+    recipe = Recipe(trial.method, resolve(trial.method, trial.own_task, "smoke", "", {}))
+    method, inputs = recipe.build_method(2), trial.method.inputs_for(recipe.settings.model)
+    _require(inputs and inputs <= set(get_args(Input)), f"inputs must be some of {get_args(Input)}")
+    if isinstance(method, MaskHead):
+        _require(inputs == {"rgb"}, "a mask head sees features of the image, so its inputs are {'rgb'}")
+    if isinstance(method, MaskHead | CompletionNetwork):
+        known = HEAD_TARGETS if isinstance(method, MaskHead) else NETWORK_TARGETS
+        _require(method.targets and set(method.targets) <= set(known), f"targets must be some of {known}")
+    else:
+        _require(not list(method.parameters()), "a Rule is never trained, so it can have no parameters")
+
+
+def builds(trial: _Trial) -> None:
+    """At every tier, with valid settings for every known dataset."""
+    for tier in TIERS:
+        for dataset in catalog.known():
+            resolve(trial.method, trial.own_task, tier, dataset.name, {})
+        Recipe(trial.method, resolve(trial.method, trial.own_task, tier, "", {})).build_method(2)
+
+
+def runs(trial: _Trial) -> None:
+    """Train, predict and score on generated scenes."""
+    dataset, metric = ("orbit-simple", "mIoU_full") if trial.task == "completion" else ("tabletop", "AP")
+    scores = measure(make_plan(trial.request(dataset)), Store(shipped=False)).scores
+    _require(scores.metrics[metric] is not None, f"{metric} is undefined: {scores.notes}")
+    _require(not scores.counts.get("missing"), "some objects have no completion")
+
+
+def gradients(trial: _Trial) -> None:
+    """The loss is finite on every awkward sample, and reaches every parameter that is not frozen."""
+    prediction = _prediction(replace(trial, task=trial.own_task).plan())
+    if not isinstance(prediction.weights, Training):
+        return
+    recipe, dataset = prediction.recipe, prediction.weights.data.load()
+    model, _ = trained_model(recipe, prediction.weights.ensure(), dataset)
+    method = next(each for each in model.modules() if isinstance(each, trial.method))
+    if isinstance(method, MaskHead) and method.prior is not None:
+        method.prior.freeze()
+    samples, _ = recipe.samples(model.train(), method, dataset)
+    rng, draws = np.random.default_rng(0), len(samples)
+    torch.manual_seed(0)
+    for index in range(0, draws, 2):
+        losses = model(samples.collate([samples.draw(each % draws, rng) for each in (index, index + 1)]))
+        _require(all(loss.isfinite() for loss in losses.values()), f"a loss is not finite: {losses}")
+        sum(losses.values()).backward()
+    grads = {
+        name: parameter.grad
+        for name, parameter in method.named_parameters()
+        # Completion has no box branch.
+        if parameter.requires_grad and not (recipe.task == "completion" and name.startswith("box_tower."))
+    }
+    unreached = [name for name, grad in grads.items() if grad is None or not grad.isfinite().all()]
+    _require(not unreached, f"no finite gradient reaches {', '.join(unreached)}")
+    _require(any(grad is not None and grad.any() for grad in grads.values()), "every gradient is zero")
+
+
+def undeclared_inputs(trial: _Trial) -> None:
+    """Changing all that the method did not declare changes no prediction."""
+    plan = trial.plan()
+    # Neighbours are visible masks too, and flow is estimated from the images.
+    sources = {"neighbours": "visible_mask", "flow": "rgb"}
+    declared = {sources.get(name, name) for name in _prediction(plan).inputs()}
+    if trial.task == "detection":  # masks and classes then come from the detector, never from the file
+        declared -= {"visible_mask", "category"}
+    changed = {"rgb", "visible_mask", "category", "intrinsics"} - declared
+    _require(
+        _predict(plan) == _predict(trial.plan(changed)),
+        f"the output depends on one of {sorted(changed)}, which are not among its inputs",
+    )
+
+
+def hidden_truth(trial: _Trial) -> None:
+    """Changing the test set's amodal masks, boxes and areas changes no prediction."""
+    for stills in (False, True):
+        _require(
+            _predict(trial.plan(stills=stills)) == _predict(trial.plan({"amodal"}, stills=stills)),
+            "the output depends on the test set's amodal masks or boxes",
+        )
+
+
+def awkward_inputs(trial: _Trial) -> None:
+    """One-frame tracks, one-pixel and fully hidden objects, images without objects, and zero regions."""
+    for stills in (False, True):
+        plan = trial.plan(stills=stills)
+        _predict(plan)
+        scores = measure(plan, Store(own=False, shipped=False)).scores
+        _require(not scores.counts.get("missing"), "some objects have no completion")
+    if issubclass(trial.method, MaskHead):
+        recipe = _prediction(plan).recipe
+        head, side = recipe.build_method(2).eval(), recipe.roi_size
+        for regions in (0, 1):
+            logits = head(torch.ones(regions, recipe.channels, side, side), torch.zeros(regions).long())
+            shape, expected = tuple(logits["amodal"].shape), (regions, 2 * side, 2 * side)
+            _require(shape == expected, f"{regions} region(s) gave logits of shape {shape}, not {expected}")
+    elif trial.task == "detection":
+        (nothing := trial.folder / "no-detections.json").write_text("[]")
+        _require(not _predict(trial.plan(detections=str(nothing))).predictions, "no detections gave some")
+
+
+def same_seed(trial: _Trial) -> None:
+    """A second training and prediction repeat the first exactly."""
+    plan = trial.plan()
+    first = _predict(plan)
+    if trial.task == trial.own_task and not torch.cuda.is_available():  # CUDA's gradients vary by rounding
+        forget(plan)
+    _require(first == _predict(plan), "the same seed gave another output; is a random generator unseeded?")
+
+
+CHECKS: dict[str, Callable[[_Trial], None]] = {
+    check.__name__: check
+    for check in (
+        declaration,
+        builds,
+        runs,
+        gradients,
+        undeclared_inputs,
+        hidden_truth,
+        awkward_inputs,
+        same_seed,
+    )
+}
