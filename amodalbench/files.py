@@ -26,6 +26,11 @@ def data_dir() -> Path:
     return Path(os.environ.get("AMODALBENCH_DATA", "datasets")).absolute()
 
 
+def results_dir() -> Path:
+    """Committed records and tables: those that ship with the package, unless a project keeps its own."""
+    return Path(os.environ.get("AMODALBENCH_RESULTS") or str(resources.files("amodalbench.results")))
+
+
 def configs_dir() -> Path:
     return Path(str(resources.files("amodalbench.configs")))
 
@@ -53,6 +58,10 @@ def atomic(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:  # a full disk names no file
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

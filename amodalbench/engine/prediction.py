@@ -30,7 +30,7 @@ class PredictionsWriter(BaseMetric):
     """
 
     def __init__(self, path: Path, folder: Path, items: int, title: str) -> None:
-        super().__init__(prefix="")
+        super().__init__(prefix="predictions")
         self.path = path
         self.parts = [folder / f"{rank}.lines" for rank in range(dist.get_world_size())]
         self.part = self.parts[dist.get_rank()].open("wb")
@@ -66,7 +66,7 @@ def write_predictions(model: nn.Module, items: Items, path: Path, title: str = "
     # No padding to equal lengths, unlike MMEngine's sampler: no item is predicted twice.
     mine = range(dist.get_rank(), len(items), dist.get_world_size())
     writer = PredictionsWriter(path, folder, len(mine), title)
-    with writer.part:
+    with writer.part, writer.bar:
         runner = QuietRunner(
             model, folder, test_dataloader=loader(items, mine), test_cfg={}, test_evaluator=Evaluator(writer)
         )

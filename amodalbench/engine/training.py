@@ -16,6 +16,7 @@ from mmengine import dist
 from mmengine.hooks import Hook
 from mmengine.runner import IterBasedTrainLoop
 from torch import Tensor, nn
+from tqdm import tqdm
 
 from amodalbench.engine.checkpoint import load_checkpoint, save_checkpoint
 from amodalbench.engine.optimizer import build_optimizer, learning_rate, total_steps
@@ -24,6 +25,7 @@ from amodalbench.errors import BadInput, RunFailed
 from amodalbench.settings import Schedule
 
 CHECKPOINT_SECONDS = 20.0
+CHECKPOINT_SHARE = 0.01  # large models save less often, so that saving takes no more of the time than this
 
 
 class Samples(Protocol):
@@ -114,18 +116,12 @@ class StepHook(Hook):
 
 
 class ProgressHook(Hook):
-    def __init__(self, stats: TrainStats, title: str) -> None:
-        self.stats, self.title = stats, title
-
-    def before_train(self, runner: Any) -> None:
-        self.bar = progress(self.title, runner.max_iters, runner.iter)
+    def __init__(self, bar: tqdm, stats: TrainStats) -> None:
+        self.bar, self.stats = bar, stats
 
     def after_train_iter(self, runner: Any, **step: Any) -> None:
         self.bar.set_postfix_str(f"loss {self.stats.loss:.4f}", refresh=False)
         self.bar.update()
-
-    def after_train(self, runner: Any) -> None:
-        self.bar.close()
 
 
 class CheckpointHook(Hook):
@@ -139,8 +135,7 @@ class CheckpointHook(Hook):
             return
         state = {"model": self.model.state_dict(), "optimizer": runner.optim_wrapper.state_dict()}
         save_checkpoint(self.path, {**state, "stats": msgspec.to_builtins(self.stats)})
-        # Large models save less often, so that saving stays near 1% of the time.
-        self.due = started + max(CHECKPOINT_SECONDS, 100 * (time.monotonic() - started))
+        self.due = started + max(CHECKPOINT_SECONDS, (time.monotonic() - started) / CHECKPOINT_SHARE)
 
 
 def fit(
@@ -170,7 +165,6 @@ def fit(
         optim_wrapper={},
         custom_hooks=[
             StepHook(schedule, len(samples), stats, title),
-            ProgressHook(stats, title),
             CheckpointHook(path, model, stats),
         ],
     )
@@ -181,7 +175,9 @@ def fit(
     runner._train_loop = ResumableLoop(runner, runner._train_dataloader, steps, stats)
     torch.set_flush_denormal(True)  # tiny gradients otherwise slow a CPU several times over
     try:
-        runner.train()
+        with progress(title, steps, stats.steps) as bar:
+            runner.register_hook(ProgressHook(bar, stats))
+            runner.train()
     finally:
         torch.set_flush_denormal(False)
     return stats

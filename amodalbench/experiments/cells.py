@@ -14,6 +14,7 @@ from amodalbench.experiments.records import Record, Store
 from amodalbench.experiments.request import Request, Tier
 from amodalbench.experiments.tables import Column, Row, TableSpec, published
 from amodalbench.report.table import Cell, Table
+from amodalbench.scoring.intervals import interval
 
 
 class Found(NamedTuple):
@@ -116,8 +117,5 @@ def _values(found: Found, metric: str) -> list[float]:
 
 def _interval(records: list[Record], metric: str) -> tuple[float, float] | None:
     """Of the mean over seeds: every record resamples the test set alike, so replicates average."""
-    if len(records) == 1 or not all(record.scores.replicates.get(metric) for record in records):
-        return records[0].scores.intervals.get(metric) if len(records) == 1 else None
-    means = np.array([record.scores.replicates[metric] for record in records], float).mean(axis=0)
-    low, high = np.nanpercentile(means, [2.5, 97.5])
-    return float(low), float(high)
+    replicates = [record.scores.replicates.get(metric) for record in records]
+    return interval(np.array(replicates, float).mean(axis=0)) if all(replicates) else None

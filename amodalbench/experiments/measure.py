@@ -39,9 +39,9 @@ def forget(plan: Plan) -> None:
 
 def _record(plan: Plan) -> Record:
     request, path = plan.request, plan.prediction.path
-    scores = scoring.evaluate(plan.truth.load(), path, request.protocol, breakdown=True, intervals=True)
-    if request.task and scores.task != request.task:
-        raise BadInput(f"{path} holds predictions for {scores.task}, and {request.task} was asked for")
+    scores = scoring.evaluate(
+        plan.truth.load(), path, request.protocol, breakdown=True, intervals=True, task=plan.task
+    )
     facts = plan.prediction.facts()
     stages = [
         Stage(name=name, hardware=header.hardware, **msgspec.structs.asdict(header.stats))

@@ -46,6 +46,7 @@ class Split:
 @dataclass(frozen=True)
 class Plan:
     request: Request
+    task: Task | None  # None only for a predictions file, whose content then tells
     truth: Split
     prediction: Prediction | GivenPredictions
     route: str  # direct, crops (a head doing completion), modal-detector, pseudo-labels or file
@@ -63,14 +64,14 @@ class Plan:
 
 
 def make_plan(request: Request, fingerprints: Mapping[str, str] | None = None) -> Plan:
-    """`fingerprints` stand in for datasets that are not on this machine, to check a record's keys."""
+    """With `fingerprints`, which stand in for absent datasets, the plan is only for looking records up."""
     if request.protocol not in PROTOCOLS:
         raise BadInput(f"unknown protocol {request.protocol!r}; choose from {', '.join(PROTOCOLS)}")
-    return _Planner(request, fingerprints or {}).plan()
+    return _Planner(request, fingerprints).plan()
 
 
 class _Planner:
-    def __init__(self, request: Request, known: Mapping[str, str]) -> None:
+    def __init__(self, request: Request, known: Mapping[str, str] | None) -> None:
         self.request, self.known = request, known
         self.fingerprints: dict[str, str] = {}
         self.test = self._split(Source.parse(request.test, "test", request.tier, _path(request.images)))
@@ -79,7 +80,7 @@ class _Planner:
         request = self.request
         if request.predictions:
             given = GivenPredictions(Path(request.predictions))
-            return Plan(request, self.test, given, "file", None, self.fingerprints)
+            return Plan(request, request.task, self.test, given, "file", None, self.fingerprints)
         method = get_method(request.method)
         header = read_header(Path(request.weights)) if request.weights else None
         task = request.task or ("detection" if request.detections else header.task if header else method.task)
@@ -92,7 +93,7 @@ class _Planner:
         else:
             prediction = Prediction(*self._model(method, task, request.overrides), self.test)
             route = "direct" if task == method.task else "crops"
-        return Plan(request, self.test, prediction, route, method, self.fingerprints)
+        return Plan(request, task, self.test, prediction, route, method, self.fingerprints)
 
     def _detection_by_completion(self, method: type[Method]) -> tuple[Prediction, str]:
         """`route` picks the way, and `base.*` configures the detector that it leans on."""
@@ -159,10 +160,16 @@ class _Planner:
         return self._split(Source(test.name, "train", test.tier, _path(request.train_images) or test.images))
 
     def _split(self, source: Source) -> Split:
-        absent = str(source) in self.known and not catalog.available(source)
-        self.fingerprints[str(source)] = key = (
-            self.known[str(source)] if absent else catalog.fingerprint(source)
-        )
+        name, known = str(source), self.known
+        if (
+            known is not None
+            and (name in known or source.kind == "official")
+            and not catalog.available(source)
+        ):
+            key = known.get(name, "absent")
+        else:
+            key = catalog.fingerprint(source)
+        self.fingerprints[name] = key
         return Split(source, key)
 
 

@@ -1,7 +1,6 @@
 """A record is one measured result, with everything needed to say whether it is still current."""
 
 from collections.abc import Iterator
-from importlib import resources
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,7 +8,7 @@ import msgspec
 
 from amodalbench.errors import BadInput
 from amodalbench.experiments.request import Request
-from amodalbench.files import key_of, work_dir, write_atomic
+from amodalbench.files import key_of, results_dir, work_dir, write_atomic
 from amodalbench.scoring import Scores
 
 FORMAT_VERSION = 1
@@ -56,11 +55,6 @@ class Record(msgspec.Struct, kw_only=True):
     seal: str = ""  # a hash of the rest, which shows an edit by hand; it is no signature
 
 
-def shipped_dir() -> Path:
-    """The records that come with the package: `results/records` in a checkout."""
-    return Path(str(resources.files("amodalbench.results"))) / "records"
-
-
 def file_name(request: Request, score_key: str) -> str:
     return f"{'file' if request.predictions else request.method}-{score_key}.json"
 
@@ -95,7 +89,7 @@ class Store:
     """Where records are looked up: this work folder's first, then the shipped ones."""
 
     def __init__(self, own: bool = True, shipped: bool = True) -> None:
-        self.folders = [work_dir() / "records"] * own + [shipped_dir()] * shipped
+        self.folders = [work_dir() / "records"] * own + [results_dir() / "records"] * shipped
 
     def find(self, request: Request, score_key: str) -> Record | None:
         paths = (folder / file_name(request, score_key) for folder in self.folders)

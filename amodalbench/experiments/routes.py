@@ -11,7 +11,7 @@ from amodalbench.engine.completion.tracks import TrackReader
 from amodalbench.experiments.prediction import GivenPredictions, Prediction
 from amodalbench.experiments.training import Data, Training
 from amodalbench.files import key_of
-from amodalbench.scoring.predictions import read_completions, read_detections
+from amodalbench.scoring.predictions import Completions, Detections, read_predictions
 
 NEIGHBOUR_SCORE = 0.5  # below it, a "neighbour" is mostly a duplicate of the object itself
 
@@ -48,14 +48,17 @@ class DetectedObjects:
 
     def load(self) -> Detected:
         truth = self.images.load()
-        found = read_detections(truth, self.detections.ensure())
+        found = read_predictions(self.detections.ensure(), truth, "detection")
+        assert isinstance(found, Detections)
+        # A modal detector's only mask is the visible one.
+        masks = found.amodal if found.visible is None else found.visible
         instances = [
-            Instance(each.frame, each.category_id, None, each.visible or each.amodal, id=position)
-            for position, each in enumerate(found)
+            Instance(int(frame), truth.category_ids[label], None, mask, id=position)
+            for position, (frame, label, mask) in enumerate(zip(found.frame, found.label, masks, strict=True))
         ]
         # Detection is given an image, so a video's other frames stay out of reach.
         stills = [msgspec.structs.replace(frame, video_id=None, flow=None) for frame in truth.frames]
-        scores = [each.score for each in found]
+        scores = found.score.tolist()
         return Detected(self.name, truth.format, truth.root, truth.categories, stills, instances, scores)
 
 
@@ -104,10 +107,10 @@ class PseudoLabelled:
 
     def load(self) -> Dataset:
         dataset = self.completions.data.load()
-        masks = read_completions(dataset, self.completions.ensure())
+        completed = read_predictions(self.completions.ensure(), dataset, "completion")
+        assert isinstance(completed, Completions)
         instances = [
-            msgspec.structs.replace(instance, amodal=mask, stated_visible_fraction=None)
-            for instance, mask in zip(dataset.instances, masks, strict=True)
-            if mask is not None
+            msgspec.structs.replace(dataset.instances[position], amodal=mask, stated_visible_fraction=None)
+            for position, mask in sorted(completed.amodal.items())
         ]
         return replace(dataset, name=self.name, instances=instances)

@@ -35,6 +35,8 @@ def make_agenda(requests: Iterable[Request], store: Store) -> Agenda:
     for request in requests:
         try:
             plan = plan_anywhere(request, store)
+            if not store.find(request, plan.key):
+                plan = make_plan(request)  # now the data has to be here
             plans.setdefault(plan.key, plan)
         except BadInput as error:
             refused.setdefault(str(error), []).append(request)

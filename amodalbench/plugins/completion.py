@@ -106,7 +106,7 @@ class CompletionNetwork(Method):
         return self.prepare(example.track, windows, crop), targets
 
     def infer(self, clip: Tensors, wanted: Sequence[str]) -> Tensors:
-        """`forward` for one whole track (B = 1), which may be long. Outputs not in `wanted` can be skipped."""
+        """`forward` for one whole track (B = 1), which may be long. Outputs not `wanted` can be skipped."""
         return self(clip)
 
     def paste(self, probabilities: NDArray[np.float32], window: Box, height: int, width: int) -> Mask:

@@ -63,3 +63,15 @@ class Table(msgspec.Struct, kw_only=True):
                 "and another protocol: they are quoted beside them, and are not reproduced."
             )
         return ""
+
+
+class Verdict(msgspec.Struct):
+    """One of the papers' claims, on one dataset."""
+
+    claim: str
+    dataset: str
+    metric: str
+    outcome: Literal["holds", "reversed", "inconclusive", "not run"]
+    seeds: int = 0
+    difference: float | None = None
+    margin: float | None = None  # half the width of the 95% interval

@@ -9,7 +9,7 @@ import msgspec
 from tabulate import tabulate
 
 from amodalbench.report.layout import TEXT_COLUMNS, Entry, lay_out
-from amodalbench.report.table import Cell, Table
+from amodalbench.report.table import Cell, Table, Verdict
 
 LATEX_ESCAPES = str.maketrans(
     {
@@ -56,6 +56,34 @@ def markdown(table: Table) -> str:
         "\n".join(f"{mark}. {escape_markdown(note)}" for mark, note in enumerate(layout.footnotes, 1))
     )
     return "\n\n".join(filter(None, [*parts, *map(escape_markdown, table.notes)])) + "\n"
+
+
+def claims_markdown(verdicts: list[Verdict], tier: str) -> str:
+    def difference(verdict: Verdict) -> str:
+        if verdict.difference is None:
+            return "–"
+        return f"{verdict.difference:+.2f}" + (
+            f" ± {verdict.margin:.2f}" if verdict.margin is not None else ""
+        )
+
+    rows = [
+        [
+            escape_markdown(each.claim),
+            each.dataset,
+            each.metric,
+            difference(each),
+            str(each.seeds),
+            each.outcome,
+        ]
+        for each in verdicts
+    ]
+    header = ["Claim", "Measured on", "Metric", "Difference", "Seeds", "Finding"]
+    intro = (
+        "Paired differences, with a 95% margin over seeds and test items. "
+        "One seed shows no spread between trainings, so it is always inconclusive."
+    )
+    grid = tabulate(rows, header, "pipe", disable_numparse=True)
+    return f"## The papers' claims at tier {tier}\n\n{intro}\n\n{grid}\n"
 
 
 def latex(table: Table) -> str:
