@@ -17,6 +17,8 @@ COMMANDS = {
     "reproduce": "run what a table lacks, then print it",
     "table": "print a table from its records",
     "check": "the regression gate",
+    "claims": "test the papers' claims against the records",
+    "publish": "copy current records into results/ and render their tables",
     "report": "write one HTML page of tables, charts and examples",
     "predict": "run trained weights on a photo or a folder of frames",
     "list": "show methods, datasets, tables and protocols",

@@ -1,0 +1,1 @@
+"""The regression gate: checks that committed and published numbers are still true."""

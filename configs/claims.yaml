@@ -1,0 +1,67 @@
+# What the papers conclude from their tables. Each says that its first row scores higher than its second.
+claims:
+  - text: EoRaS beats BiLSTM
+    table: eoras-1
+    rows: [EoRaS, BiLSTM]
+    metric: mIoU_occ
+  - text: EoRaS beats AISFormer
+    table: eoras-1
+    rows: [EoRaS, AISFormer]
+    metric: mIoU_occ
+  - text: EoRaS beats supervised SaVos
+    table: eoras-1
+    rows: [EoRaS, SaVos-sup.]
+    metric: mIoU_occ
+  - text: The temporal module helps
+    table: eoras-2
+    rows: [temporal+bidirectional, none]
+    metric: mIoU_occ
+  - text: BEV helps
+    table: eoras-2
+    rows: [temporal+bidirectional+BEV, temporal+bidirectional]
+    metric: mIoU_occ
+  - text: The second direction helps
+    table: eoras-2
+    rows: [temporal+bidirectional+BEV, temporal+BEV]
+    metric: mIoU_occ
+  - text: The number of slots does not matter (within 1 point)
+    table: eoras-3
+    rows: [slots=256, slots=8]
+    metric: mIoU_occ
+    equal_within: 1.0
+  - text: Supervising the visible mask helps
+    table: eoras-4
+    rows: [lambda=1, lambda=0]
+    metric: mIoU_occ
+  - text: EoRaS transfers better than AISFormer
+    table: eoras-5
+    rows: [EoRaS trained on MOVi-B, AISFormer trained on MOVi-B]
+    metric: mIoU_occ
+  - text: Shape guidance helps
+    table: eoras-6
+    rows: ["+SG", EoRaS]
+    metric: mIoU_occ
+  - text: AISFormer beats Mask R-CNN
+    table: aisformer-2
+    rows: [AISFormer, Mask R-CNN]
+    metric: AP
+  - text: AISFormer beats BCNet
+    table: aisformer-2
+    rows: [AISFormer, BCNet]
+    metric: AP
+  - text: AISFormer beats VRSP-Net in street scenes
+    table: aisformer-1
+    rows: [AISFormer R50, VRSP-Net R50]
+    metric: AP
+  - text: The occluder query helps
+    table: aisformer-3
+    rows: [amodal+occluder, amodal]
+    metric: AP
+  - text: The visible query helps
+    table: aisformer-3
+    rows: [amodal+visible, amodal]
+    metric: AP
+  - text: The invisible embedding helps
+    table: aisformer-3
+    rows: [amodal+occluder+visible+invisible, amodal+occluder+visible]
+    metric: AP

@@ -1,0 +1,148 @@
+"""The gate passes on honest records, and fails on each thing that it is there to catch."""
+
+import dataclasses
+
+import msgspec
+import pytest
+from official_layouts import write_official
+
+from amodalbench.experiments import measure
+from amodalbench.experiments.claims import Claim, claims, judge
+from amodalbench.experiments.plan import make_plan
+from amodalbench.experiments.records import Store, write_record
+from amodalbench.experiments.request import Request
+from amodalbench.experiments.tables import load_table
+from amodalbench.gate import reruns
+from amodalbench.plugins.registry import get_method
+from amodalbench.scoring import Scores
+
+
+@pytest.fixture
+def results(tmp_path, monkeypatch, work):
+    monkeypatch.setenv("AMODALBENCH_RESULTS", str(tmp_path / "results"))
+    return tmp_path / "results"
+
+
+@pytest.fixture
+def committed(cli, results, tmp_path, monkeypatch):
+    """Convex on a small set in MOVi-B's layout, published as a `paper` record."""
+    monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path / "data"))
+    monkeypatch.setattr("amodalbench.gate.committed.table_names", lambda: ["eoras-1"])
+    monkeypatch.setattr("amodalbench.gate.committed.judge_all", lambda tier, store: [])
+    write_official("movi-b", tmp_path / "data")
+    assert cli("reproduce", "eoras-1", "--tier", "paper", "--row", "convex", "--dataset", "movi-b")[0] == 0
+    assert cli("publish", "eoras-1")[0] == 0
+    assert cli("check", "--only", "records", "--only", "tables")[0] == 0
+    return results
+
+
+def test_records_stay_checkable_without_the_official_data(cli, committed, tmp_path, monkeypatch):
+    monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path / "nothing"))
+    status, out, _ = cli("check", "--only", "records", "--only", "tables")
+    assert (status, out.splitlines()[0]) == (0, "records: 2 pass, 0 fail, 0 not run")
+
+
+def test_a_record_edited_by_hand_fails(cli, committed):
+    path = next(committed.glob("records/*.json"))
+    path.write_text(path.read_text().replace('"mIoU_occ":', '"mIoU_occ":99,"was":', 1))
+    status, out, _ = cli("check", "--only", "records")
+    assert status == 1
+    assert "changed after it was measured" in out
+
+
+def test_a_table_edited_by_hand_fails(cli, committed):
+    path = committed / "tables/eoras-1.paper.md"
+    path.write_text(path.read_text("utf-8").replace("not run", "99.99", 1), "utf-8")
+    assert cli("check", "--only", "tables")[0] == 1
+
+
+def test_a_stale_record_fails(cli, committed, monkeypatch):
+    convex = get_method("convex")
+    monkeypatch.setattr(convex, "info", dataclasses.replace(convex.info, version=99))
+    status, out, _ = cli("check", "--only", "records")
+    assert status == 1
+    assert "stale" in out
+
+
+@pytest.mark.parametrize(("shift", "status"), [(0.4, 0), (-0.6, 1), (0.6, 1)])
+def test_a_paper_record_is_held_to_its_tolerance(cli, committed, work, shift, status):
+    record = next(
+        each for each in Store(shipped=False).of_method("convex") if each.request.protocol == "eoras"
+    )
+    record.scores.metrics = {"mIoU_full": 64.21 + shift, "mIoU_occ": 18.42}
+    write_record(record, work / "records")
+    assert cli("check", "--only", "paper", "--require", "eoras-1/MOVi-B/Convex")[0] == status
+
+
+def test_a_cell_without_a_record_never_passes(cli, results):
+    assert cli("check", "--only", "paper")[:2] == (0, "paper: 0 pass, 0 fail, 234 not run\n")
+    assert cli("check", "--only", "paper", "--require", "eoras-3")[0] == 1
+    assert cli("check", "--only", "paper", "--require", "eoras-1/KITTI/Convex")[0] == 2  # unfit as a target
+
+
+def outcomes(method):
+    return [finding.outcome for finding in reruns.check_smoke([method])]
+
+
+def test_a_changed_scoring_rule_fails(results, monkeypatch):
+    reruns.store_summaries(["convex"])
+    assert outcomes("convex") == ["pass"]
+    evaluate = measure.scoring.evaluate
+
+    def by_another_rule(truth, path, protocol, **options):
+        return evaluate(truth, path, "eoras", **options)
+
+    monkeypatch.setattr(measure.scoring, "evaluate", by_another_rule)
+    assert outcomes("convex") == ["FAIL"]
+
+
+def test_a_broken_loss_fails_and_cannot_be_stored_without_a_new_version(results, monkeypatch):
+    eoras = get_method("eoras")
+    reruns.store_summaries(["eoras"])
+    assert outcomes("eoras") == ["pass"]
+    loss = eoras.loss
+    monkeypatch.setattr(eoras, "loss", lambda *args: dict([next(iter(loss(*args).items()))]))
+    reruns.store_summaries(["eoras"])
+    assert outcomes("eoras") == ["FAIL"]
+
+
+def test_retraining_is_held_to_the_spread_of_the_seeds(results, work):
+    request = Request(method="eoras", test="orbit-simple", tier="smoke")
+    assert [finding.outcome for finding in reruns.check_retrained(request)] == ["FAIL"]
+    plans = (make_plan(msgspec.structs.replace(request, seed=seed)) for seed in range(3))
+    records = [measure.measure(plan, Store()) for plan in plans]
+    for shift, outcome in ((0, "pass"), (500, "FAIL")):
+        for record in records:
+            record.scores.metrics["mIoU_full"] += shift
+            write_record(record, results / "records")
+        assert next(reruns.check_retrained(request)).outcome == outcome
+
+
+def scored(*values):
+    class Scored:
+        def __init__(self, value):
+            replicates = [value + (-1) ** n for n in range(200)]
+            self.scores = Scores("standard", 1, "detection", {"AP": value}, {}, replicates={"AP": replicates})
+
+    return [Scored(value) for value in values]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "within", "outcome"),
+    [
+        ((52, 52.2, 51.9), (50, 50.1, 50), None, "holds"),
+        ((50, 50.1, 50), (52, 52.2, 51.9), None, "reversed"),
+        ((53, 49, 52), (50, 51, 50), None, "inconclusive"),
+        ((90,), (10,), None, "inconclusive"),
+        ((50, 50.1, 50), (50.1, 50.1, 50), 1, "holds"),
+        ((52, 52.2, 51.9), (50, 50.1, 50), 1, "reversed"),
+        ((), (50,), None, "not run"),
+    ],
+)
+def test_claims_are_judged_on_paired_differences(first, second, within, outcome):
+    claim = Claim(text="", table="", rows=("a", "b"), metric="AP", equal_within=within)
+    assert judge(claim, "", scored(*first), scored(*second)).outcome == outcome
+
+
+def test_every_claim_names_rows_of_its_table():
+    assert all(set(claim.rows) <= {row.name for row in load_table(claim.table).rows} for claim in claims())
