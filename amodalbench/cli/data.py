@@ -126,6 +126,8 @@ def _check_split(source: Source) -> bool:
     print(
         *(f"  PROBLEM {problem}" for problem in problems) if problems else ["  no problems found"], sep="\n"
     )
+    if source.kind == "official" and not dataset.root.is_dir():
+        print(cards()[source.name].instructions())
     return not problems
 
 

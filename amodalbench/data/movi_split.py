@@ -31,7 +31,8 @@ def parsed(folder: Path) -> Path:
     listing = movi.object_list(folder)
     if listing is None:
         raise BadInput(
-            f"{folder}: there is no instance_list.npy in it, nor {folder.name}_instance.txt beside it"
+            f"{folder}: not a dataset's folder. That holds train.json, val.json or test.json; or MOVi's "
+            "instance_list.npy; or MOViD-A's test_instance.txt; or KITTI's car_data/"
         )
     videos = movi.read_object_list(listing)
     for name in videos:
