@@ -80,7 +80,7 @@ def flatten(backdrop: Rgb, layers: list[Layer]) -> Rgb:
 
 def _place(cutout: Cutout, others: list[Layer], size: int, rng: np.random.Generator) -> Layer:
     height, width = cutout.mask.shape
-    area = max(1, np.count_nonzero(cutout.mask))
+    area = max(1, int(np.count_nonzero(cutout.mask)))
     scale = min(size * rng.uniform(*EXTENT) / np.sqrt(area), 0.65 * size / max(height, width))
     stretch = np.exp(rng.uniform(-0.12, 0.12))
     # Shrunk by area first, since warping alone would alias.
