@@ -13,6 +13,7 @@ detector:
   test_proposals: [100, 50]
   rois: 32
   positive_share: 0.5
+  box_weight: 0.3
   mask_rois: 8
   max_detections: 30
 train:

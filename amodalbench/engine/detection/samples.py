@@ -52,7 +52,8 @@ class TrainingImages:
         self.dataset, self.detector, self.masks = dataset, detector, _stored_masks(targets)
         self.label_of = {id_: label for label, id_ in enumerate(dataset.category_ids)}
         modal = detector.labels == "visible"
-        if (modal or self.masks != ("amodal",)) and any(each.visible is None for each in dataset.instances):
+        needs_visible = modal or self.masks != ("amodal",)
+        if needs_visible and dataset.instances and all(each.visible is None for each in dataset.instances):
             raise BadInput(f"{dataset.name}: this method trains on visible masks, which the dataset lacks")
 
         self.frames: list[tuple[int, list[Instance]]] = []
@@ -60,7 +61,7 @@ class TrainingImages:
             seen = [
                 replace(each, amodal=each.visible) if modal else each
                 for each in instances
-                if not each.crowd and (each.visible is None or rle.area(each.visible))
+                if not each.crowd and (rle.area(each.visible) if each.visible else not needs_visible)
             ]
             # An object without its label would be taught as background.
             if all(each.amodal is not None for each in seen):

@@ -1,0 +1,147 @@
+"""Pretrained weights load whole or not at all."""
+
+import argparse
+import re
+
+import huggingface_hub
+import pytest
+import torch
+from detection_data import detector_of
+from safetensors.torch import save_file
+from torchvision.models.detection import fasterrcnn_resnet50_fpn
+
+from amodalbench.engine.detection.model import DetectionModel
+from amodalbench.engine.detection.settings import Detector
+from amodalbench.engine.detection.weights import COCO_IDS
+from amodalbench.errors import BadInput
+from amodalbench.nn.pretrained import read_weights
+from amodalbench_methods.mask_rcnn import MaskRCNN
+
+
+def build(settings, category_ids=(1, 2)):
+    head = MaskRCNN(settings.channels, len(category_ids), width=8)
+    return DetectionModel(head, settings, list(category_ids))
+
+
+def randomised(module):
+    state = module.state_dict()
+    return {key: torch.rand_like(each) for key, each in state.items() if each.is_floating_point()}
+
+
+def loaded(tmp_path, state, category_ids=(1, 2), **settings):
+    torch.save(state, tmp_path / "start.pth")
+    model = build(detector_of(pretrained=str(tmp_path / "start.pth"), **settings), category_ids)
+    model.load_pretrained()
+    return model
+
+
+def test_files_are_recognised_by_content_and_unwrapped(tmp_path):
+    state = {"module.conv.weight": torch.arange(3.0)}
+    save_file(state, tmp_path / "a.pth")
+    torch.save({"model": state, "epoch": 3}, tmp_path / "b.safetensors")
+    torch.save({"state_dict": state}, tmp_path / "c", _use_new_zipfile_serialization=False)
+    save_file(state, tmp_path / "model.safetensors")
+    for path in [*tmp_path.iterdir(), tmp_path]:
+        torch.testing.assert_close(read_weights(str(path)), {"conv.weight": torch.arange(3.0)})
+
+
+def test_unusable_files_are_bad_input(tmp_path):
+    torch.save({"model": {"w": torch.ones(1)}, "args": argparse.Namespace()}, tmp_path / "objects.pth")
+    torch.save([1, 2], tmp_path / "list.pth")
+    (tmp_path / "cut.pth").write_bytes((tmp_path / "list.pth").read_bytes()[:90])
+    (tmp_path / "empty.pth").touch()
+    for path in [*tmp_path.iterdir(), tmp_path, tmp_path / "absent", "weights/absent.pth"]:
+        with pytest.raises(BadInput, match=re.escape(str(path))):
+            read_weights(str(path))
+
+
+def test_an_unreachable_hub_is_never_a_random_start(monkeypatch):
+    def offline(name, file):
+        raise ConnectionError
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    with torch.device("meta"):
+        model = build(Detector(backbone="resnet101"))
+    with pytest.raises(BadInput, match=r"timm/resnet101\.tv_in1k: can't get"):
+        model.load_pretrained()
+
+
+def test_a_pretrained_backbone_loads_and_keeps_its_statistics(tmp_path):
+    state = randomised(build(detector_of()).detector.backbone)
+    backbone = loaded(tmp_path, state | {"fc.weight": torch.ones(1)}).train().detector.backbone
+    backbone(torch.rand(2, 3, 32, 32))
+    assert all(torch.equal(backbone.state_dict()[key], value) for key, value in state.items())
+    trained = {key for key, each in backbone.named_parameters() if each.requires_grad}
+    assert trained == {key for key in state if state[key].dim() == 4 and key.startswith(("layer2", "layer3"))}
+
+
+def test_timms_regnet_names_are_translated(tmp_path):
+    ours = randomised(build(detector_of(backbone="regnet-small")).detector.backbone)
+    modules = {"conv1": "stem.conv", "bn1": "stem.bn"}
+    for stage in range(1, 4):
+        for block in range(3):
+            here, there = f"layer{stage}.{block}", f"s{stage}.b{block + 1}"
+            for number, kind in enumerate(("conv", "bn")):
+                modules[f"{here}.downsample.{number}"] = f"{there}.downsample.{kind}"
+                modules |= {f"{here}.{kind}{n}": f"{there}.conv{n}.{kind}" for n in (1, 2, 3)}
+    theirs = {f"{modules[key.rpartition('.')[0]]}.{key.rpartition('.')[2]}": ours[key] for key in ours}
+    state = loaded(tmp_path, theirs, backbone="regnet-small").detector.backbone.state_dict()
+    assert all(torch.equal(state[key], value) for key, value in ours.items())
+
+
+@pytest.mark.parametrize(
+    ("given", "asked", "message"),
+    [("resnet-small", "resnet-small-deep", "it lacks"), ("resnet-small-deep", "resnet-small", "it also has")],
+)
+def test_another_backbones_weights_are_refused(tmp_path, given, asked, message):
+    with pytest.raises(
+        BadInput, match=f"does not fit detector.backbone={asked}: {message} backbone.layer2.1"
+    ):
+        loaded(tmp_path, build(detector_of(backbone=given)).detector.backbone.state_dict(), backbone=asked)
+
+
+def test_a_run_that_starts_from_a_detector_insists_on_one(tmp_path):
+    with pytest.raises(BadInput, match=r"--set detector\.pretrained=FILE"):
+        build(detector_of(start_from="detector")).load_pretrained()
+    with pytest.raises(BadInput, match="no whole detector"):
+        loaded(tmp_path, build(detector_of()).detector.backbone.state_dict(), start_from="detector")
+
+
+@pytest.mark.parametrize("category_ids", [COCO_IDS, list(range(1, 81))], ids=["coco", "other"])
+def test_an_mmdet_detector_gives_its_predictors_only_to_cocos_classes(tmp_path, category_ids):
+    given = randomised(build(detector_of(), COCO_IDS).detector)
+    state = loaded(tmp_path, {"state_dict": given}, category_ids, start_from="detector").detector.state_dict()
+    fresh = ("mask_head",) if category_ids == COCO_IDS else ("mask_head", "fc_cls", "fc_reg")
+    for key, value in given.items():
+        assert torch.equal(state[key], value) != any(part in key for part in fresh), key
+
+
+@pytest.mark.slow
+def test_a_torchvision_detector_computes_the_same_here(tmp_path):
+    torch.manual_seed(0)
+    theirs = fasterrcnn_resnet50_fpn(weights=None, weights_backbone=None).eval()
+    torch.save(theirs.state_dict(), tmp_path / "coco.pth")
+    model = build(Detector(pretrained=str(tmp_path / "coco.pth"), start_from="detector"), COCO_IDS).eval()
+    model.load_pretrained()
+    ours, pixels, regions = model.detector, torch.rand(1, 3, 64, 64), torch.rand(2, 256, 7, 7)
+    with torch.no_grad():
+        pyramid = list(theirs.backbone(pixels).values())
+        torch.testing.assert_close(ours.extract_feat(pixels), pyramid)
+        torch.testing.assert_close(ours.rpn_head(pyramid), theirs.rpn.head(pyramid))
+        logits, deltas = theirs.roi_heads.box_predictor(theirs.roi_heads.box_head(regions))
+        expected = logits[:, [*COCO_IDS, 0]], deltas.view(2, 91, 4)[:, COCO_IDS].flatten(1)
+        torch.testing.assert_close(ours.roi_head.bbox_head(regions), expected)
+
+
+@pytest.mark.slow
+def test_resnet50_loads_from_the_hub():
+    try:
+        published = read_weights("timm/resnet50.tv_in1k")
+    except BadInput as error:
+        if "can't get" not in str(error):
+            raise
+        pytest.skip(str(error))
+    model = build(Detector())
+    model.load_pretrained()
+    state = model.detector.backbone.state_dict()
+    assert all(torch.equal(state[key], published[key]) for key in state if "num_batches" not in key)
