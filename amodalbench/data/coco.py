@@ -23,7 +23,7 @@ class _Image(Struct, gc=False):
     id: WrittenId
     height: int
     width: int
-    file_name: str = ""
+    file_name: str | None = None
 
 
 class _Category(Struct, gc=False):
@@ -38,12 +38,13 @@ class _Annotation(Struct, gc=False):
     image_id: WrittenId | None = None
     category_id: WrittenId | None = None
     iscrowd: bool | None = None
-    area: float | None = None
-    a_area: float | None = None
     occlude_rate: float | None = None
-    order: int | None = None
-    ico_id: int | None = None
-    occl_depth: int | None = None
+    # Exporters put all sorts in these, and most runs never use them, so they count only if numbers.
+    area: Any = None
+    a_area: Any = None
+    order: Any = None
+    ico_id: Any = None
+    occl_depth: Any = None
     regions: "list[_Annotation] | None" = None
     segmentation: Raw = _ABSENT
     a_segm: Raw = _ABSENT
@@ -120,7 +121,7 @@ def _refuse_repeats(path: Path, section: str, ids: list[Id]) -> None:
 def _frames(path: Path, images: list[_Image]) -> list[Frame]:
     frames: dict[Id, Frame] = {}
     for position, image in enumerate(images):
-        frame = Frame(plain_id(image.id), image.file_name, image.height, image.width)
+        frame = Frame(plain_id(image.id), image.file_name or "", image.height, image.width)
         try:
             check_size(image.height, image.width)
         except BadMask as error:
@@ -174,7 +175,7 @@ class _Reader:
             raise self._bad(place, dialect.amodal, "the mask is missing")
         unoccluded = getattr(record, dialect.visible) == getattr(record, dialect.amodal)
         visible = amodal if unoccluded else self._mask(record, place, dialect.visible, frame)
-        depth = record.order if record.order is not None else record.ico_id
+        depths = [each for each in (record.order, record.ico_id, record.occl_depth) if isinstance(each, int)]
         self.dataset.instances.append(
             Instance(
                 frame,
@@ -183,7 +184,7 @@ class _Reader:
                 visible,
                 id_,
                 crowd=bool(record.iscrowd),
-                depth_order=record.occl_depth if depth is None else depth,
+                depth_order=depths[0] if depths else None,
             )
         )
 
@@ -237,8 +238,10 @@ class _Reader:
         for instance, record in zip(self.dataset.instances, records, strict=True):
             if record.occlude_rate is not None:
                 instance.stated_visible_fraction = 1 - record.occlude_rate
-            elif field and getattr(record, field) and instance.visible is not None:
-                measured.append((instance, instance.visible, getattr(record, field)))
+            elif field and instance.visible is not None:
+                area = getattr(record, field)
+                if isinstance(area, int | float) and 0 < area < 1e300:
+                    measured.append((instance, instance.visible, area))
         pixels = checked_areas([visible for _, visible, _ in measured]).tolist()
         for (instance, _, area), visible_pixels in zip(measured, pixels, strict=True):
             instance.stated_visible_fraction = visible_pixels / area

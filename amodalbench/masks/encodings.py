@@ -68,6 +68,8 @@ def _rle(written: WrittenRle, height: int, width: int) -> Rle:
     size, counts = written["size"], written["counts"]
     if size[0] != height or size[1] != width:
         raise BadMask(f"the mask is {size[0]}×{size[1]}, but the image is {height}×{width} (height×width)")
+    if len(counts) > 2 * height * width + 16:
+        raise BadMask(f"corrupt RLE: `counts` is {len(counts)} long, more than any mask of this size needs")
     if isinstance(counts, str):
         return cast(Rle, written)
     if sum(counts) != height * width:

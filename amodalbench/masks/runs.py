@@ -108,7 +108,7 @@ def checked_areas(rles: Sequence[Rle]) -> Ints:
 
     A mask with an empty run inside is valid, but makes COCO's C loops stop early; it is rewritten in place.
     """
-    areas = np.zeros(len(rles), np.int64)
+    found = np.zeros(len(rles), np.int64)
     for part in _batches(rles):
         lengths, bounds, pixels = _runs(rles, part)
         empty = lengths == 0
@@ -119,8 +119,8 @@ def checked_areas(rles: Sequence[Rle]) -> Ints:
                 rle.update(from_lengths(lengths[bounds[at] : bounds[at + 1]].tolist(), *rle["size"]))
         lengths[1::2] = 0
         even = np.add.reduceat(lengths, bounds[:-1])
-        areas[part] = np.where(bounds[:-1] % 2, even, pixels - even)
-    return areas
+        found[part] = np.where(bounds[:-1] % 2, even, pixels - even)
+    return found
 
 
 def venn(*columns: Sequence[Rle]) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 from amodalbench.data.jsonfile import id_order
 from amodalbench.data.schema import Dataset, Instance
 from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import checked_areas, venn
+from amodalbench.masks.runs import Ints, checked_areas, venn
 from amodalbench.scoring import matching
 from amodalbench.scoring.groups import OCCLUDED_PERCENT, by_occlusion, by_size, lacks_visible
 from amodalbench.scoring.intervals import Samples
@@ -99,8 +99,8 @@ def _detectable(truth: Dataset, instances: list[Instance]) -> list[Instance]:
     """A video's object stays labelled while it is out of sight, but a still of that frame doesn't hold it."""
     if all(frame.video_id is None for frame in truth.frames) or lacks_visible(truth, instances):
         return instances
-    areas = checked_areas([cast(Rle, each.visible) for each in instances])
-    return [each for each, area in zip(instances, areas, strict=True) if area]
+    seen = checked_areas([cast(Rle, each.visible) for each in instances])
+    return [each for each, area in zip(instances, seen, strict=True) if area]
 
 
 def score_detections(
@@ -162,6 +162,10 @@ def score_detections(
         )
     if blank := (detections.area == 0).sum():
         notes.append(f"{blank} detection(s) have an empty mask, and count as false.")
+    if blank := (counted & (area == 0)).sum():
+        notes.append(f"{blank} true object(s) have an empty mask, and count as missed.")
+    if idle := (~np.isin(detections.label, contest.gt_label[counted])).sum():
+        notes.append(f"{idle} detection(s) are of classes with no true object, and change no metric.")
 
     groups: dict[str, list[Group]] = {}
     if breakdown:
@@ -178,7 +182,7 @@ def score_detections(
     return Measured(values, {name: int(count) for name, count in counts.items()}, notes, groups)
 
 
-def _split(amodal: list[Rle], visible: list[Rle]) -> np.ndarray:
+def _split(amodal: list[Rle], visible: list[Rle]) -> Ints:
     """`venn`, skipping the work for the many objects whose two masks are the same."""
     same = np.array([a == v for a, v in zip(amodal, visible, strict=True)], np.bool_)
     counts = np.zeros((len(amodal), 4), np.int64)

@@ -6,10 +6,10 @@ R rows of weights, C classes.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
+from hotcoco.primitives import mask_iou
 from pycocotools import mask as coco
 
 from amodalbench.masks.rle import Rle
@@ -26,58 +26,76 @@ class Pairs(NamedTuple):
 
     detection: Ints
     truth: Ints
-    iou: Floats
+    passes: Ints  # bit t is set if the IoU reaches threshold t
+    choice: Ints  # 0 for the detection's largest IoU, then 1…; the later object wins a tie
 
 
-def _members(group: Ints) -> dict[int, Ints]:
-    order = np.argsort(group, kind="stable")
-    names, starts = np.unique(group[order], return_index=True)
-    return {name: order[a:b] for name, (a, b) in zip(names.tolist(), pairwise([*starts, None]), strict=True)}
+def _places(ordered: Ints) -> Ints:
+    """Each element's place, from 0, among its equals."""
+    return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
 
 
 def ranks(group: Ints, score: Floats) -> Ints:
     """Each detection's place by score within its group, from 0. Ties keep their order."""
     order = np.lexsort((-score, group))
     rank = np.empty(len(order), np.int64)
-    rank[order] = np.arange(len(order)) - np.searchsorted(group[order], group[order])
+    rank[order] = _places(group[order])
     return rank
+
+
+def _members(group: Ints, wanted: Ints) -> tuple[Ints, Ints, Ints]:
+    """An order that sorts `group`, and where each wanted group starts and stops in it."""
+    order = np.argsort(group, kind="stable")
+    return order, np.searchsorted(group[order], wanted), np.searchsorted(group[order], wanted, "right")
+
+
+def _iou(preds: list[Any], gts: list[Any], crowds: list[Any]) -> Floats:
+    # From 1,024 pairs hotcoco starts a thread pool, after which it hangs in any forked child process.
+    if len(preds) * len(gts) < 1024:
+        return mask_iou(preds, gts, crowds)
+    return np.asarray(coco.iou(preds, gts, crowds))
 
 
 def overlaps(
     pred_masks: Sequence[Rle], pred_group: Ints, gt_masks: Sequence[Rle], gt_group: Ints, crowd: Bools
 ) -> Pairs:
-    found: list[Any] = [(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))]
-    truths = _members(gt_group)
-    for group, rows in _members(pred_group).items():
-        columns = truths.get(group)
-        if columns is not None:
-            preds, gts = [pred_masks[i] for i in rows.tolist()], [gt_masks[i] for i in columns.tolist()]
-            iou = cast(Any, coco).iou(preds, gts, crowd[columns].view(np.uint8))
-            row, column = (iou >= THRESHOLDS[0]).nonzero()
-            found.append((rows[row], columns[column], iou[row, column]))
-    return Pairs(*map(np.concatenate, zip(*found, strict=True)))
+    shared = np.intersect1d(pred_group, gt_group)
+    rows, top, bottom = _members(pred_group, shared)
+    columns, left, right = _members(gt_group, shared)
+    preds: list[Any] = [pred_masks[at] for at in rows.tolist()]
+    gts: list[Any] = [gt_masks[at] for at in columns.tolist()]
+    crowds = crowd[columns].tolist()
+    blocks = [
+        _iou(preds[a:b], gts[c:d], crowds[c:d]).ravel()
+        for a, b, c, d in np.transpose([top, bottom, left, right]).tolist()
+    ]
+    starts, flat = np.cumsum([0, *map(len, blocks)]), np.concatenate([np.zeros(0), *blocks])
+    cell = np.flatnonzero(flat >= THRESHOLDS[0])
+    block = np.searchsorted(starts, cell, "right") - 1
+    row, column = np.divmod(cell - starts[block], (right - left)[block])
+    detection, truth, iou = rows[top[block] + row], columns[left[block] + column], flat[cell]
+    order = np.lexsort((-truth, -iou, detection))
+    passes = (1 << np.searchsorted(THRESHOLDS, iou[order], "right")) - 1
+    return Pairs(detection[order], truth[order], passes, _places(detection[order]))
 
 
 def match(pairs: Pairs, rank: Ints, crowd: Bools, counted: Bools) -> tuple[Bools, Bools]:
     """Two (T, D) tables: detections that match a counted object, and those that match any other.
 
     Best score first, a detection takes the free object that it overlaps most, counted objects before the
-    others and the later of two equals. A crowd is never used up. All images advance one rank at a time.
+    others. A crowd is never used up. All images take each turn together, a threshold to a bit.
     """
-    order = np.lexsort(
-        (-pairs.truth, -pairs.iou, ~counted[pairs.truth], pairs.detection, rank[pairs.detection])
-    )
-    detection, truth, iou = (column[order] for column in pairs)
-    hit, excused = np.zeros((2, len(THRESHOLDS), len(rank)), np.bool_)
-    free = np.ones((len(THRESHOLDS), len(crowd)), np.bool_)
-    for start, stop in pairwise(np.searchsorted(rank[detection], np.arange(MAX_DETECTIONS + 1))):
-        level, pair = ((iou[start:stop] >= THRESHOLDS[:, None]) & free[:, truth[start:stop]]).nonzero()
-        who, what = detection[start + pair], truth[start + pair]
-        best = np.diff(level * len(rank) + who, prepend=-1) != 0
-        level, who, what = level[best], who[best], what[best]
-        free[level, what] = crowd[what]
-        hit[level, who], excused[level, who] = counted[what], ~counted[what]
-    return hit, excused
+    turn = (2 * rank[pairs.detection] + ~counted[pairs.truth]) * len(crowd) + pairs.choice
+    order = np.argsort(turn)
+    hit, matched, taken = (np.zeros(size, np.int64) for size in (len(rank), len(rank), len(crowd)))
+    for now in np.split(order, np.flatnonzero(np.diff(turn[order])) + 1):
+        who, what = pairs.detection[now], pairs.truth[now]
+        won = pairs.passes[now] & ~matched[who] & ~taken[what]
+        matched[who] |= won
+        hit[who] |= won * counted[what]
+        taken[what] |= won * ~crowd[what]
+    bits = (1 << np.arange(len(THRESHOLDS), dtype=np.int16))[:, None]
+    return hit.astype(np.int16) & bits > 0, (matched & ~hit).astype(np.int16) & bits > 0
 
 
 def average_precision(hit: Bools, excused: Bools, weights: Floats, wanted: Floats) -> Floats:
