@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import torch
 from torch import nn
 
 from amodalbench.data.schema import Dataset, Id
@@ -23,7 +24,7 @@ from amodalbench.files import file_digest, key_of, work_dir, write_atomic
 class PredictionFacts(msgspec.Struct):
     inputs: dict[str, str] = {}
     parameters: int | None = None
-    seconds: float | None = None
+    seconds: float | None = None  # CPU time, which other jobs don't inflate; on a GPU, time on the clock
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,11 @@ class Prediction:
                 model, labels = trained_model(self.recipe, self.weights and self.weights.ensure(), dataset)
                 facts = PredictionFacts(self.inputs(dataset), sum(p.numel() for p in model.parameters()))
                 model, items = self._job(model, labels, dataset)
-                started = time.perf_counter()
+                clock = time.perf_counter if torch.cuda.is_available() else time.process_time
+                started = clock()
                 unfinished = self.path.with_suffix(".unfinished")
                 write_predictions(model, items, unfinished, title)
-                facts.seconds = time.perf_counter() - started
+                facts.seconds = clock() - started
                 on_first_rank(lambda: write_atomic(self._facts_path, msgspec.json.encode(facts)))
                 on_first_rank(lambda: unfinished.replace(self.path))
         return self.path
