@@ -32,6 +32,6 @@ def run(args: argparse.Namespace) -> int:
         ]
         for name, each in result.metrics.items()
     ]
-    print_table(["metric", "first", "second", "first − second", "95% interval"], rows)
+    print_table(["metric", "first", "second", "first - second", "95% interval"], rows)
     print_notes([*result.notes, "The intervals cover the choice of test data, not of training seed."])
     return 0

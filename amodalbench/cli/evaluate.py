@@ -1,6 +1,7 @@
 """`amodalbench evaluate`: score a predictions file."""
 
 import argparse
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import msgspec
 from tabulate import tabulate
 
 from amodalbench.api import load_truth
+from amodalbench.data.jsonfile import paused_collector
 from amodalbench.scoring.evaluator import read_for, score
 from amodalbench.scoring.predictions import read_predictions
 from amodalbench.scoring.protocols import PROTOCOLS
@@ -44,6 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+@paused_collector()
 def run(args: argparse.Namespace) -> int:
     truth = load_truth(args.truth, args.tier)
     if args.protocol == "all":
@@ -111,7 +114,7 @@ def _public(scores: Scores) -> dict[str, Any]:
 
 
 def print_json(value: Any) -> None:
-    print(msgspec.json.encode(value).decode())
+    print(json.dumps(json.loads(msgspec.json.encode(value))))  # in ASCII, which any terminal can take
 
 
 def print_table(header: list[str], rows: Sequence[Sequence[str]]) -> None:
@@ -125,8 +128,8 @@ def print_notes(notes: list[str]) -> None:
 
 
 def number(value: float | None, sign: str = "") -> str:
-    return "–" if value is None else f"{value:{sign}.2f}"
+    return "-" if value is None else f"{value:{sign}.2f}"
 
 
 def span(bounds: tuple[float, float] | None, sign: str = "") -> str:
-    return "–" if bounds is None else " to ".join(number(bound, sign) for bound in bounds)
+    return "-" if bounds is None else " to ".join(number(bound, sign) for bound in bounds)

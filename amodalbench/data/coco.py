@@ -12,7 +12,7 @@ from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks.encodings import WrittenMask, check_size, to_rle, without
 from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import BadMask, checked_areas
+from amodalbench.masks.runs import BadMask, areas, checked_areas
 
 _ABSENT = Raw()
 _MASK = msgspec.json.Decoder(WrittenMask | None, strict=False)
@@ -242,7 +242,7 @@ class _Reader:
                 area = getattr(record, field)
                 if isinstance(area, int | float) and 0 < area < 1e300:
                     measured.append((instance, instance.visible, area))
-        pixels = checked_areas([visible for _, visible, _ in measured]).tolist()
+        pixels = areas([visible for _, visible, _ in measured]).tolist()
         for (instance, _, area), visible_pixels in zip(measured, pixels, strict=True):
             instance.stated_visible_fraction = visible_pixels / area
 

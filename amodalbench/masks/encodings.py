@@ -47,6 +47,8 @@ def to_rle(written: WrittenMask, height: int, width: int) -> Rle:
     """Raises `BadMask`. Compressed RLE is passed through: check it, in bulk, with `checked_areas`."""
     if isinstance(written, dict):
         return _rle(written, height, width)
+    if len(written) == 1 and isinstance(only := written[0], list) and len(only) >= 6:  # by far the usual
+        return _polygon(only, height, width)
     parts: list[Any] = [written] if written and isinstance(written[0], float) else written
     if len(parts) > 2 and all(isinstance(part, list) and len(part) == 2 for part in parts):
         raise BadMask("a polygon is one list x1, y1, x2, y2…, not a list of points")

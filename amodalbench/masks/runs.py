@@ -4,11 +4,12 @@ A batch of masks is laid end to end on one line, so that each step is one NumPy 
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from hotcoco import mask as hot
 from numpy.typing import NDArray
+from pycocotools import mask as coco
 
 from amodalbench.masks.rle import Rle
 
@@ -121,6 +122,13 @@ def checked_areas(rles: Sequence[Rle]) -> Ints:
         even = np.add.reduceat(lengths, bounds[:-1])
         found[part] = np.where(bounds[:-1] % 2, even, pixels - even)
     return found
+
+
+def areas(rles: Sequence[Rle]) -> Ints:
+    """Of masks that are already checked."""
+    # Older pycocotools overflow past 255 masks a call; hotcoco's threads hang a forked child.
+    parts = (coco.area(cast(Any, list(rles[at : at + 255]))) for at in range(0, len(rles), 255))
+    return np.concatenate([np.zeros(0, np.int64), *map(np.asarray, parts)])
 
 
 def venn(*columns: Sequence[Rle]) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 from amodalbench.data.jsonfile import id_order
 from amodalbench.data.schema import Dataset, Instance
 from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import Ints, checked_areas, venn
+from amodalbench.masks.runs import Ints, areas, venn
 from amodalbench.scoring import matching
 from amodalbench.scoring.groups import OCCLUDED_PERCENT, by_occlusion, by_size, lacks_visible
 from amodalbench.scoring.intervals import Samples
@@ -15,7 +15,7 @@ from amodalbench.scoring.matching import MAX_DETECTIONS, THRESHOLDS, Pairs, clas
 from amodalbench.scoring.predictions import Detections
 from amodalbench.scoring.scores import Bools, Floats, Group, Measured, percent, ratio
 
-_ROWS_AT_ONCE = 1 << 18  # weights held at a time, so that the bootstrap's memory stays flat
+_WEIGHTS_AT_ONCE = 1 << 16  # few enough to stay in the processor's cache
 
 
 class _Result(NamedTuple):
@@ -83,10 +83,10 @@ class _Contest:
                 self.gt_unit[counted & (self.gt_label == label)], minlength=weights.shape[1]
             )
             wanted = weights @ gt_units
-            step = 1 + _ROWS_AT_ONCE // max(own.stop - own.start, 1)
+            step = 1 + _WEIGHTS_AT_ONCE // max(own.stop - own.start, 1)
             for rows in (slice(start, start + step) for start in range(0, len(weights), step)):
                 result.precision[rows, label] = matching.average_precision(
-                    hit[:, own], excused[:, own], weights[rows, self.unit[own]], wanted[rows]
+                    hit[:, own], excused[:, own], weights[rows].take(self.unit[own], axis=1), wanted[rows]
                 )
             for limit in recall_at:
                 found = hit[:, own].mean(axis=0) * (self.rank[own] < limit)
@@ -99,7 +99,7 @@ def _detectable(truth: Dataset, instances: list[Instance]) -> list[Instance]:
     """A video's object stays labelled while it is out of sight, but a still of that frame doesn't hold it."""
     if all(frame.video_id is None for frame in truth.frames) or lacks_visible(truth, instances):
         return instances
-    seen = checked_areas([cast(Rle, each.visible) for each in instances])
+    seen = areas([cast(Rle, each.visible) for each in instances])
     return [each for each, area in zip(instances, seen, strict=True) if area]
 
 
@@ -186,7 +186,7 @@ def _split(amodal: list[Rle], visible: list[Rle]) -> Ints:
     """`venn`, skipping the work for the many objects whose two masks are the same."""
     same = np.array([a == v for a, v in zip(amodal, visible, strict=True)], np.bool_)
     counts = np.zeros((len(amodal), 4), np.int64)
-    counts[same, 3] = checked_areas([amodal[at] for at in np.flatnonzero(same)])
+    counts[same, 3] = areas([amodal[at] for at in np.flatnonzero(same)])
     differ = np.flatnonzero(~same).tolist()
     counts[differ] = venn([amodal[at] for at in differ], [visible[at] for at in differ])
     return counts

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from amodalbench.data.jsonfile import paused_collector
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.scoring.completion import score_completions
@@ -12,6 +13,7 @@ from amodalbench.scoring.protocols import Protocol, find_protocol
 from amodalbench.scoring.scores import Comparison, Scores, Task, percent
 
 
+@paused_collector()
 def evaluate(
     truth: Dataset,
     predictions: Path,

@@ -14,7 +14,7 @@ def by_occlusion(amodal: Ints, hidden: Ints) -> dict[str, Bools]:
     """From pixel counts, in whole numbers so that exactly 15% is never rounded to either side."""
     level = np.sum([100 * hidden >= percent * amodal for percent in (OCCLUDED_PERCENT, 40, 70)], axis=0)
     level = np.where(hidden > 0, level + 1, 0)
-    names = ("none", "under 15%", "15–40%", "40–70%", "70% or more")
+    names = ("none", "under 15%", "15-40%", "40-70%", "70% or more")
     return {name: level == number for number, name in enumerate(names)}
 
 

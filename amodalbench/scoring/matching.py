@@ -104,18 +104,27 @@ def average_precision(hit: Bools, excused: Bools, weights: Floats, wanted: Float
     The (T, D) tables are in falling score order, `weights` (R, D) counts each detection's copies, and
     `wanted` (R,) the true objects.
     """
+    total = np.maximum(wanted, 1)[:, None]
+    # The fewest hits that reach each recall point, corrected to round as COCO's own division does.
+    needed = np.ceil(RECALLS * total)
+    needed += (needed / total < RECALLS).astype(float) - ((needed - 1) / total >= RECALLS)
+    so_far, rows = np.cumsum(weights, axis=1), np.arange(len(weights))[:, None]
+    apart = rows * (so_far.max(initial=0) + total.max() + 1)  # lets one search serve every row
     result = np.zeros((len(weights), len(THRESHOLDS)))
-    so_far = np.cumsum(weights, axis=1)
     for level in range(len(THRESHOLDS)):
         # Precision peaks only at hits, so the curve is needed nowhere else.
         hits, skipped = np.flatnonzero(hit[level]), np.flatnonzero(excused[level])
-        right = np.cumsum(weights[:, hits], axis=1)
-        uncounted = np.zeros((len(weights), len(skipped) + 1))
-        np.cumsum(weights[:, skipped], axis=1, out=uncounted[:, 1:])
-        precision = right / np.maximum(so_far[:, hits] - uncounted[:, np.searchsorted(skipped, hits)], 1)
-        envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-        reached = np.searchsorted(RECALLS, right / np.maximum(wanted, 1)[:, None], side="right")
-        result[:, level] = (envelope * np.diff(reached, axis=1, prepend=0)).sum(axis=1) / len(RECALLS)
+        right, tried = np.cumsum(weights.take(hits, axis=1), axis=1), so_far.take(hits, axis=1)
+        if len(skipped):
+            uncounted = np.zeros((len(weights), len(skipped) + 1))
+            np.cumsum(weights.take(skipped, axis=1), axis=1, out=uncounted[:, 1:])
+            tried -= uncounted.take(np.searchsorted(skipped, hits), axis=1)
+        precision = np.zeros((len(weights), len(hits) + 1))  # the last column is for unreached recall
+        np.divide(right, np.maximum(tried, 1, out=tried), out=precision[:, :-1])
+        right += apart
+        starts = np.searchsorted(right.ravel(), needed + apart) + rows
+        peaks = np.maximum.reduceat(precision.ravel(), starts.ravel()).reshape(starts.shape)
+        result[:, level] = np.maximum.accumulate(peaks[:, ::-1], axis=1).mean(axis=1)
     result[wanted == 0] = np.nan
     return result
 

@@ -30,9 +30,9 @@ def test_json_is_one_object_and_torch_stays_unloaded():
 
 def test_text_shows_protocol_intervals_and_breakdowns(cli):
     status, out, _ = cli("evaluate", TRUTH, COMPLETIONS)
-    assert status == 0
+    assert status == 0 and out.isascii()
     assert all(
-        part in out for part in ("protocol standard", "57.42", "95% interval", "15–40%", "small", "tram")
+        part in out for part in ("protocol standard", "57.42", "95% interval", "15-40%", "small", "tram")
     )
 
 
