@@ -7,7 +7,7 @@ INSTALLED := .venv/.installed
 # Exported and read by the shell, so that a value is never parsed as a command.
 export TABLE TIER JOBS
 
-.PHONY: install demo test test-all lint check reproduce-table reproduce-all results
+.PHONY: install demo test test-slow lint check reproduce-table reproduce-all results
 
 install: $(INSTALLED)
 
@@ -22,8 +22,8 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow"
 
-test-all: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist loadfile --durations 10
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -q -n 2 -m slow --durations 10
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
