@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypedDict, cast
 
+import hotcoco
 import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as coco
@@ -28,7 +29,8 @@ def encode(mask: NDArray[Any]) -> Rle:
 
 
 def decode(rle: Rle) -> Mask:
-    return np.ascontiguousarray(coco.decode(cast(Any, rle))).view(np.bool_)
+    # Training decodes several masks a crop, and pycocotools takes 30 µs on each, mostly to raise a warning.
+    return np.ascontiguousarray(hotcoco.mask.decode(cast(Any, rle))).view(np.bool_)
 
 
 def area(rle: Rle) -> int:
