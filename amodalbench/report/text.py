@@ -11,6 +11,9 @@ from tabulate import tabulate
 from amodalbench.report.layout import TEXT_COLUMNS, Entry, lay_out
 from amodalbench.report.table import Cell, Table, Verdict
 
+_SYMBOLS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≈∞"
+_SYMBOL_NAMES = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau
+    upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega leq geq approx infty"""
 LATEX_ESCAPES = str.maketrans(
     {
         **{char: f"\\{char}" for char in "&%$#_{}"},
@@ -23,7 +26,8 @@ LATEX_ESCAPES = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "±": r"$\pm$",
-        "λ": r"$\lambda$",
+        # pdfLaTeX stops at these in UTF-8, and methods are often named with them.
+        **{char: rf"$\{name}$" for char, name in zip(_SYMBOLS, _SYMBOL_NAMES.split(), strict=True)},
         "–": "--",
     }
 )

@@ -1,0 +1,67 @@
+"""One self-contained page. Jinja escapes every value, and the page's policy lets it load nothing."""
+
+import base64
+import io
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from amodalbench.report.layout import TEXT_COLUMNS, lay_out
+from amodalbench.report.table import Table
+
+if TYPE_CHECKING:
+    from amodalbench.data.pixels import Rgb
+    from amodalbench.report.gallery import Panel
+
+
+class Exhibits(NamedTuple):
+    """What follows one dataset's table."""
+
+    charts: bytes | None = None  # SVG
+    hardware: Sequence[str] = ()  # that the charts' times were measured on
+    panels: Sequence["Panel"] = ()
+    absent: str = ""  # why some or all methods are not in the gallery
+    command: str = ""  # that would bring them in
+
+
+def table_page(table: Table) -> str:
+    return report_page([(table, [Exhibits()] * len(table.blocks()))], f"{table.name}: {table.title}")
+
+
+def report_page(tables: Sequence[tuple[Table, Sequence[Exhibits]]], title: str) -> str:
+    """Each table comes with exhibits for each of its blocks."""
+    templates = Environment(
+        loader=PackageLoader("amodalbench"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(jpeg=_jpeg, svg=lambda content: _address("image/svg+xml", content))
+    sections = [_section(table, exhibits) for table, exhibits in tables]
+    page = templates.get_template("page.html.jinja")
+    return page.render(title=title, sections=sections, text_columns=TEXT_COLUMNS) + "\n"
+
+
+def _section(table: Table, exhibits: Sequence[Exhibits]) -> dict[str, Any]:
+    layout, blocks = lay_out(table), []
+    for grid, cells, shown in zip(layout.grids, table.blocks(), exhibits, strict=True):
+        rows = []
+        for entries, row in zip(grid.rows, cells, strict=True):
+            # The measured values come first, after the text.
+            intervals = dict(enumerate((cell.interval for cell in row), TEXT_COLUMNS))
+            rows.append([(entry, intervals.get(at)) for at, entry in enumerate(entries)])
+        blocks.append({"dataset": cells[0][0].measured_on, "grid": grid, "rows": rows, "exhibits": shown})
+    return {"table": table, "blocks": blocks, "footnotes": layout.footnotes}
+
+
+def _jpeg(pixels: "Rgb") -> str:
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, "JPEG", quality=80, optimize=True)
+    return _address("image/jpeg", content.getvalue())
+
+
+def _address(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

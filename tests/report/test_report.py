@@ -1,0 +1,166 @@
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from amodalbench.data.awkward import write_awkward
+from amodalbench.data.reading import read_dataset
+from amodalbench.masks import rle
+from amodalbench.report.gallery import HIDDEN_COLOUR, Gallery
+from amodalbench.report.html import table_page
+from amodalbench.report.table import Cell, Table
+
+RULES = ["demo", "--tier", "smoke", "--row", "vm", "--row", "convex"]
+
+
+def written(path, predictions):
+    path.write_text(json.dumps(predictions))
+    return path
+
+
+def completions(truth, field):
+    return [{**truth.address(each), "segmentation": getattr(each, field)} for each in truth.instances]
+
+
+def striped(tile):
+    return (tile.pixels == HIDDEN_COLOUR).all(axis=2).any()
+
+
+def test_the_page_is_self_contained_and_has_every_part(cli, work):
+    cli("reproduce", *RULES)
+    cells = json.loads(cli("table", *RULES, "--format", "json")[1])
+    status, out, _ = cli("report", *RULES)
+    page = Path(out.strip()).read_text()
+    assert status == 0
+    for cell in cells:
+        assert re.search(rf"{cell['measured']:.2f}(</b>)? <[^>]+>\[{cell['interval'][0]:.1f}, ", page)
+    for part in ("not results", "image/svg+xml", "The same objects", "Worst failures", "A video track"):
+        assert part in page
+    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]+)', page)} == {"data:"}
+
+
+def test_without_predictions_the_rest_renders_and_the_command_brings_them(cli, work, tmp_path, monkeypatch):
+    cli("reproduce", *RULES)
+    shutil.copytree(work / "records", tmp_path / "shipped/records")
+    shutil.rmtree(work)
+    monkeypatch.setattr("amodalbench.experiments.records.results_dir", lambda: tmp_path / "shipped")
+    assert cli("report", "--tier", "smoke")[0] == 0
+    page = (work / "report.html").read_text()
+    assert "image/svg+xml" in page
+    assert "image/jpeg" not in page
+    assert "none for VM, Convex" in page
+    status, _, err = cli("report", *RULES, "--figure", tmp_path / "figure.pdf")
+    assert status == 2
+    assert cli(*shlex.split(err.partition("make them: amodalbench ")[2]))[0] == 0
+    assert (
+        cli("report", *RULES, "--figure", tmp_path / "figure.pdf", "--charts", tmp_path / "charts.png")[0]
+        == 0
+    )
+    assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
+    assert (tmp_path / "charts.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_predictions_that_are_not_the_scored_ones_are_not_shown(cli, work):
+    cli("reproduce", *RULES)
+    next(work.glob("predictions/convex-*.json")).write_text("[]")
+    cli("report", *RULES)
+    page = (work / "report.html").read_text()
+    assert 'alt="VM"' in page
+    assert 'alt="Convex"' not in page
+    assert "after deleting work/records/convex-" in page
+
+
+def test_nothing_to_report_is_explained(cli, work):
+    status, _, err = cli("report", *RULES, "--figure", work / "figure.png")
+    assert status == 2
+    assert "0 have records" in err
+
+
+def test_the_gallery_shows_each_method_its_own_masks_and_worst_case(tmp_path):
+    truth = read_dataset(write_awkward(tmp_path, video=True))
+    nearly = completions(truth, "amodal")
+    lost = next(at for at, each in enumerate(truth.instances) if (each.track_id, each.frame) == (1, 2))
+    del nearly[lost]
+    files = [("nearly", written(tmp_path / "a.json", nearly))]
+    files += [("vm", written(tmp_path / "b.json", completions(truth, "visible")))]
+    gallery = Gallery(truth, "completion", files)
+    failures = gallery.failures(2)
+    rows = dict(failures.rows)
+    assert failures.objects[0].endswith("track_id 1, frame 2")
+    assert [tile.caption for tile in rows["nearly"]] == ["no mask", "IoU 100"]
+    assert np.array_equal(rows["nearly"][1].pixels, rows["Truth"][1].pixels)
+    assert striped(rows["Truth"][1])
+    assert not any(map(striped, rows["vm"]))
+    assert gallery.typical(2).objects == Gallery(truth, "completion", files[1:]).typical(2).objects
+    assert [name[-7:] for name in gallery.videos(1, 8)[0].objects] == ["frame 0", "frame 1", "frame 2"]
+
+
+def test_the_gallery_ignores_detections_of_another_class_or_a_low_score(tmp_path):
+    truth = read_dataset(write_awkward(tmp_path, video=False))
+    disc = truth.instances[0]
+    found = {"image_id": 0, "category_id": disc.category_id, "score": 0.9, "segmentation": disc.amodal}
+    half = rle.encode(rle.decode(disc.amodal) & (np.arange(70) < 22))
+    cases = {
+        "best": [{**found, "segmentation": half}, {**found, "score": 0.5}],
+        "class": [{**found, "category_id": 7}],
+        "score": [{**found, "score": 0.1}],
+        "none": [],
+    }
+    files = [(name, written(tmp_path / f"{name}.json", each)) for name, each in cases.items()]
+    gallery = Gallery(truth, "detection", files)
+    assert gallery.iou[:, 0].tolist() == [1, 0, 0, 0]
+    assert [panel.title for panel in gallery.panels()] == ["The same objects", "Worst failures"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_a_browser_sorts_by_number_and_keeps_missing_values_last(tmp_path):
+    shared = {
+        "table": "t",
+        "dataset": "d",
+        "metric": "AP",
+        "tier": "mini",
+        "measured_on": "d",
+        "protocol": "standard",
+    }
+    cells = [
+        Cell(
+            **shared, row=name, label=name, published=None, measured=value, status="not run", interval=bounds
+        )
+        for name, value, bounds in [
+            ("b", 9.5, (9, 10)),
+            ("c", None, None),
+            ("a", 10.0, None),
+            ("d", 100.0, None),
+        ]
+    ]
+    table = Table(
+        name="t",
+        title="T",
+        tier="mini",
+        protocol="standard",
+        metrics=["AP"],
+        cells=cells,
+        notes=[],
+        ranked=False,
+    )
+    clicks = """<script>document.title = [2, 2, 0].map(column => {
+        document.querySelectorAll("th button")[column].click();
+        return [...document.querySelector("tbody").rows].map(row => row.cells[0].textContent).join("");
+    }).join(" ")</script>"""
+    (tmp_path / "page.html").write_text(table_page(table).replace("</body>", f"{clicks}</body>"))
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    flags += [
+        "--disable-background-networking",
+        "--disable-component-update",
+        f"--user-data-dir={tmp_path}/p",
+    ]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = ["chromium", *flags, "--dump-dom", (tmp_path / "page.html").as_uri()]
+    assert "<title>dabc badc abcd</title>" in subprocess.run(command, capture_output=True, text=True).stdout
