@@ -14,3 +14,4 @@ completion:
   prior: {steps: 600, batch_size: 64, lr: 3.0e-3, lr_decay: cosine}
   heads:
     crop: {mask_size: 16}
+    train: {steps: 3400, batch_size: 16}
