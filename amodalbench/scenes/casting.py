@@ -117,7 +117,7 @@ def depth_order(depths: Floats) -> list[int] | None:
     flat = depths.reshape(len(depths), -1)
     covered = np.isfinite(flat)
     shared = flat[:, covered.sum(0) > 1]
-    hides = ((shared[:, None] < shared[None]) & np.isfinite(shared)[None]).any(2)
+    hides = np.asarray(((shared[:, None] < shared[None]) & np.isfinite(shared)[None]).any(2))
     waiting = sorted(np.flatnonzero(covered.any(1)).tolist(), key=flat.min(1).__getitem__)
     order = []
     while waiting:

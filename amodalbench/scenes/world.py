@@ -61,7 +61,8 @@ class Camera:
         """World points (N, 3) to pixel x, y (N, 2) and depth (N,). Pixels mean nothing at depth <= 0."""
         local = (points - self.position) @ self.axes.T
         scale = self.focal / np.maximum(local[:, 2:], 1e-3)
-        return local[:, :2] * scale + np.array(self.intrinsics[2:], np.float32), local[:, 2]
+        pixels = local[:, :2] * scale + np.array(self.intrinsics[2:], np.float32)
+        return pixels.astype(np.float32, copy=False), local[:, 2]
 
 
 @dataclass
