@@ -1,6 +1,5 @@
 """ASBU: PCNet that sees only the occlusion boundary, and says how unsure it is of each pixel."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from torch import Tensor
@@ -8,8 +7,9 @@ from torch.nn import functional as F
 
 from amodalbench.errors import BadInput
 from amodalbench.plugins import Crop, MethodInfo
+from amodalbench.settings import Amount, Count
 
-from ..pcnet import PCNet
+from ..pcnet import PCNet, Probability
 
 # The loss drives σ to zero wherever the mean is right, and then divides by it.
 MIN_SIGMA = 1e-2
@@ -31,12 +31,12 @@ class ASBU(PCNet):
     def __init__(
         self,
         crop: Crop,
-        widths: Sequence[int] = (32, 64, 128, 256, 256),
+        widths: tuple[Count, ...] = (32, 64, 128, 256, 256),
         use_category: bool = True,
-        eraser_in_front: float = 0.8,
-        eraser_weight: float = 5.0,
-        order_threshold: float = 0.4,
-        amodal_threshold: float = 0.3,
+        eraser_in_front: Probability = 0.8,
+        eraser_weight: Amount = 5.0,
+        order_threshold: Probability = 0.4,
+        amodal_threshold: Probability = 0.3,
         confine: bool = False,
         boundary: bool = True,
         boundary_kernel: int = 5,

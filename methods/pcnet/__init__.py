@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
+from msgspec import Meta
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
@@ -17,10 +18,13 @@ from amodalbench.masks.crop import crop_mask, paste
 from amodalbench.masks.rle import Mask
 from amodalbench.plugins import CompletionNetwork, Crop, Example, Input, MethodInfo, Neighbour, Track
 from amodalbench.plugins.completion import Arrays, Tensors
+from amodalbench.settings import Amount, Count
 
 from .erasing import erase, square
 from .ordering import Order, Pair, ancestors, recover_order
 from .unet import UNet
+
+Probability = Annotated[float, Meta(ge=0, le=1)]
 
 FRAMES_REMEMBERED = 8192
 PIXELS_PER_BATCH = 2**20  # of crops at test time, so that a crowded frame can't exhaust memory
@@ -42,12 +46,12 @@ class PCNet(CompletionNetwork):
     def __init__(
         self,
         crop: Crop,
-        widths: Sequence[int] = (32, 64, 128, 256, 256),
+        widths: tuple[Count, ...] = (32, 64, 128, 256, 256),
         use_category: bool = True,
-        eraser_in_front: float = 0.8,
-        eraser_weight: float = 5.0,
-        order_threshold: float = 0.1,
-        amodal_threshold: float = 0.2,
+        eraser_in_front: Probability = 0.8,
+        eraser_weight: Amount = 5.0,
+        order_threshold: Probability = 0.1,
+        amodal_threshold: Probability = 0.2,
         confine: bool = False,
     ) -> None:
         super().__init__()

@@ -1,6 +1,7 @@
 """SaVos without its warping, trained on amodal labels: a reconstruction of EoRaS's baseline."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import ceil
 from pathlib import Path
 
@@ -11,8 +12,9 @@ from torch.nn import functional as F
 
 from amodalbench.errors import BadInput
 from amodalbench.masks.rle import Box, Mask
-from amodalbench.plugins import CompletionNetwork, Crop, MethodInfo, Track
-from amodalbench.plugins.completion import Tensors
+from amodalbench.plugins import CompletionNetwork, Crop, Example, MethodInfo, Track
+from amodalbench.plugins.completion import Arrays, Tensors
+from amodalbench.settings import Amount, Count
 
 from .layers import STRIDE, decoder, encoder
 
@@ -28,7 +30,7 @@ class SaVosSup(CompletionNetwork):
         config=Path(__file__).with_name("config.yaml"),
     )
 
-    def __init__(self, crop: Crop, width: int = 32, dim: int = 256, margin: float = 1.5) -> None:
+    def __init__(self, crop: Crop, width: Count = 32, dim: Count = 256, margin: Amount = 1.5) -> None:
         super().__init__()
         if crop.size % STRIDE:
             raise BadInput(f"crop.size: savos-sup needs a multiple of {STRIDE}, not {crop.size}")
@@ -46,6 +48,10 @@ class SaVosSup(CompletionNetwork):
         width = height * self.aspect
         corners = [((x0 + x1 - width) // 2, (y0 + y1 - height) // 2) for x0, y0, x1, y1 in boxes]
         return [(x, y, x + width, y + height) for x, y in corners]
+
+    def training_pair(self, example: Example, crop: Crop, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
+        clip = self._clip(example.track, 0, len(example.track))
+        return super().training_pair(replace(example, track=clip), crop, rng)
 
     def forward(self, clip: Tensors) -> Tensors:
         states, visible = self._remember(clip), clip["visible_mask"]
@@ -69,8 +75,12 @@ class SaVosSup(CompletionNetwork):
         That bounds the memory, and one scale could not suit a car all the way from the horizon.
         """
         for times in np.array_split(np.arange(len(track)), ceil(len(track) / crop.frames)):
-            inputs = {name: getattr(track, name)[times[0] : times[-1] + 1] for name in self.info.inputs}
-            yield from super().predict(Track(len(times), track.height, track.width, **inputs), crop, wanted)
+            yield from super().predict(self._clip(track, times[0], times[-1] + 1), crop, wanted)
+
+    def _clip(self, track: Track, start: int, stop: int) -> Track:
+        """Some frames of a track, read once, since both `windows` and `prepare` go through the masks."""
+        inputs = {name: list(getattr(track, name)[start:stop]) for name in self.info.inputs}
+        return Track(len(inputs["rgb"]), track.height, track.width, **inputs)
 
     def _remember(self, clip: Tensors) -> Tensor:
         """The LSTM's state at each frame, (2, B, T, dim): running forwards, then backwards."""

@@ -6,10 +6,13 @@ smoke:
   completion:
     crop: {size: 16, mask_size: 16, aspect: 2, frames: 3}
 mini:
-  model: {width: 8, dim: 128, margin: 2.0}
+  model: {width: 12, dim: 128, margin: 2.0}
   completion:
     crop: {size: 32, mask_size: 32, frames: 8}
-    train: {steps: 4000, batch_size: 4, lr: 2.0e-3}
+    train: {steps: 2300, batch_size: 4, lr: 2.0e-3}
+    datasets:
+      # Vehicles need the published wide patch. A step costs more, so there are fewer.
+      street: {model: {margin: 1.5}, crop: {aspect: 2}, train: {steps: 1900}}
 paper:
   completion:
     crop: {size: 64, mask_size: 64, aspect: 2, frames: 24, augment: false}
