@@ -2,11 +2,13 @@ import json
 
 import numpy as np
 import pytest
+from official_layouts import NAMES, write_official
 from scoring_files import REFERENCE, rectangle, video_completion, video_set, write
 
 import amodalbench
+from amodalbench.api import load_truth
 from amodalbench.data.reading import read_dataset
-from amodalbench.masks.rle import encode
+from amodalbench.masks.rle import area, encode
 from amodalbench.scoring import evaluate
 
 EXPECTED = json.loads((REFERENCE / "expected.json").read_text())
@@ -141,3 +143,25 @@ def test_the_detection_example(tmp_path, protocol, ap_occ):
     metrics = evaluate(truth, write(tmp_path / "p.json", records), protocol).metrics
     assert metrics["AP"] == pytest.approx(100 * (51 + 50 * 2 / 3) / 101)
     assert (metrics["AR1"], metrics["AR100"], metrics["AP_occ"]) == (50, 100, ap_occ)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_true_masks_score_100_on_every_official_layout(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path))
+    write_official(name, tmp_path)
+    truth = load_truth(name)
+    labelled = [each for each in truth.instances if each.amodal is not None]
+    completions = [truth.address(each) | {"segmentation": each.amodal} for each in labelled]
+    scores = amodalbench.evaluate(name, write(tmp_path / "completions.json", completions))
+    assert scores.metrics == {"mIoU_full": 100, "mIoU_occ": 100}
+    detections = [
+        {
+            "image_id": truth.frames[i.frame].id,
+            "category_id": i.category_id,
+            "score": 1,
+            "segmentation": i.amodal,
+        }
+        for i in labelled
+        if area(i.visible)
+    ]
+    assert amodalbench.evaluate(name, write(tmp_path / "detections.json", detections)).metrics["AP"] == 100
