@@ -159,7 +159,7 @@ def gradients(trial: _Trial) -> None:
     for index in range(0, draws, 2):
         losses = model(samples.collate([samples.draw(each % draws, rng) for each in (index, index + 1)]))
         _require(all(loss.isfinite() for loss in losses.values()), f"a loss is not finite: {losses}")
-        sum(losses.values()).backward()
+        torch.autograd.backward([loss for loss in losses.values() if loss.requires_grad])
     grads = {
         name: parameter.grad
         for name, parameter in method.named_parameters()

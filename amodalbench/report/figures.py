@@ -3,7 +3,7 @@
 import io
 import statistics
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -41,7 +41,7 @@ def charts(entrants: Sequence[Entrant], title: str, format_: str) -> bytes:
     """Score against occlusion level, and against two costs, from the records alone."""
     metrics = [cell.metric for cell in entrants[0].cells]
     at = metrics.index("mIoU_occ") if "mIoU_occ" in metrics else 0
-    styles = [
+    styles: list[dict[str, Any]] = [
         {"color": colour, "marker": marker, "markersize": 5}
         for _, colour, marker in zip(entrants, cycle(COLOURS), cycle(MARKERS))
     ]
@@ -55,7 +55,7 @@ def charts(entrants: Sequence[Entrant], title: str, format_: str) -> bytes:
         middle.xaxis.set_major_formatter(EngFormatter(sep=""))
         _by_cost(right, entrants, styles, at, lambda record: record.predict_seconds)
         right.set_xlabel("Seconds to predict the test set")
-        figure.suptitle(title, fontsize=9, color="#555555")
+        figure.suptitle(". ".join([title, *_warnings(entrants)]), fontsize=9, color="#555555")
         # Labels are given apart from the lines, or one with a leading underscore would be dropped.
         handles, labels = [Line2D([], [], **style) for style in styles], [each.label for each in entrants]
         legend = figure.legend(
@@ -64,6 +64,15 @@ def charts(entrants: Sequence[Entrant], title: str, format_: str) -> bytes:
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set_text(label)
         return _saved(figure, format_)
+
+
+def _warnings(entrants: Sequence[Entrant]) -> Iterator[str]:
+    """They go in the picture, which may travel without its page."""
+    records = [record for each in entrants for record in each.records]
+    if any(record.route == "modal-detector" for record in records):
+        yield "Completion methods' costs leave out their detector"
+    if len({record.hardware for record in records}) > 1:
+        yield "Times are from different hardware"
 
 
 def _by_occlusion(axes: Axes, entrants: Sequence[Entrant], styles: Sequence[dict[str, Any]]) -> None:
