@@ -6,7 +6,7 @@ mini:
   model: {widths: [12, 24, 48, 64, 64], confine: true, boundary_kernel: 3}
   completion:
     crop: {size: 32, mask_size: 32, frames: 1, augment: true}
-    train: {steps: 2800, batch_size: 16, lr: 3.0e-3}
+    train: {steps: 3000, batch_size: 16, lr: 3.0e-3}
 paper:
   completion:
     crop: {size: 256, mask_size: 256, frames: 1, augment: true}
