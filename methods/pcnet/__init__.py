@@ -130,7 +130,7 @@ class PCNet(CompletionNetwork):
                 grown = self._probabilities(visible, erasers, categories) > self.order_threshold
                 for (i, _), gained in zip(batch, grown & erasers, strict=True):
                     zoom = (windows[i][2] - windows[i][0]) / size
-                    gains.append(np.count_nonzero(gained) * zoom**2)
+                    gains.append(int(np.count_nonzero(gained)) * zoom**2)
             return gains
 
         return recover_order(masks, growth)

@@ -1,8 +1,14 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
+from amodalbench.data.schema import Dataset, Frame, Instance
+from amodalbench.engine.completion.samples import TrainingClips
+from amodalbench.engine.completion.tracks import TrackReader
 from amodalbench.errors import BadInput
+from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_mask
 from amodalbench.plugins import Crop, Example, Neighbour, Track
 from amodalbench_methods import pcnet
@@ -67,6 +73,21 @@ def test_training_never_reads_an_amodal_label(method):
     clip, targets = ({k: torch.from_numpy(v)[None] for k, v in each.items()} for each in (clip, targets))
     sum(model.loss(clip, targets).values()).backward()
     assert all(weights.grad.any() for weights in model.parameters())
+
+
+@both
+def test_the_harness_draws_the_same_samples_without_amodal_labels(method):
+    amodal, visible = stacked(*CHAIN)
+
+    def samples(labels):
+        instances = [
+            Instance(0, 1, label, rle.encode(mask)) for label, mask in zip(labels, visible, strict=True)
+        ]
+        dataset = Dataset("chain", "coco", Path(), {1: "box"}, [Frame(0, "none.png", 64, 80)], instances)
+        clips = TrainingClips(TrackReader(dataset, method.info.inputs, {1: 0}), small(method), CROP)
+        return [clips.draw(index, np.random.default_rng(index)) for index in range(len(CHAIN))]
+
+    np.testing.assert_equal(samples(map(rle.encode, amodal)), samples([None] * len(CHAIN)))
 
 
 def test_the_eraser_is_in_front_or_behind_and_the_target_is_the_visible_mask():
