@@ -33,6 +33,7 @@ class BiLSTM(TrackNetwork):
         visible_weight: float = 1.0,
         released_paste: bool = False,
         norm_per_step: bool = True,
+        quick_start: bool = False,
         dim: int = 512,
         decoder_width: int | None = None,
     ) -> None:
@@ -45,6 +46,7 @@ class BiLSTM(TrackNetwork):
             visible_weight=visible_weight,
             norm_per_step=norm_per_step,
             released_paste=released_paste,
+            quick_start=quick_start,
         )
         self.lstm = nn.LSTM(dim, dim, bidirectional=True)
 

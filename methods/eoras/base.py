@@ -5,6 +5,7 @@ Inside, frames are stacked time first, as (T·B, ...), so that the frames of one
 """
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -42,6 +43,14 @@ class MaskDecoder(nn.Module):
         self.deconv2 = nn.ConvTranspose2d(hidden[0], hidden[1], 3, stride=2, padding=1)
         self.deconv3 = nn.ConvTranspose2d(hidden[1], 1, 3, stride=2, padding=1)
 
+    @torch.no_grad()
+    def start_smooth(self) -> None:
+        """Make each layer a bilinear upsampling of mixed channels, so there is no checkerboard to unlearn."""
+        taps = torch.tensor([0.5, 1, 0.5])
+        for layer, gain in ((self.deconv1, 1), (self.deconv2, 1), (self.deconv3, 0.3)):
+            mix = torch.randn(layer.in_channels, layer.out_channels, 1, 1) * gain / layer.in_channels**0.5
+            layer.weight.copy_(mix * taps.outer(taps))
+
     def forward(self, features: Tensor) -> Tensor:
         """(N, channels, G, G) to logits (N, M, M)."""
         return self.deconv3(F.leaky_relu(self.deconv2(F.leaky_relu(self.deconv1(features)))))[:, 0]
@@ -63,6 +72,7 @@ class TrackNetwork(CompletionNetwork):
         visible_weight: float,
         norm_per_step: bool,
         released_paste: bool,
+        quick_start: bool,
     ) -> None:
         super().__init__()
         if visible_weight < 0:
@@ -77,6 +87,9 @@ class TrackNetwork(CompletionNetwork):
         # A decoder that no loss trains would only give noise.
         names = OUTPUTS if visible_weight else OUTPUTS[:1]
         self.decoders = nn.ModuleDict({n: MaskDecoder(directions * dim, (width, width // 2)) for n in names})
+        if quick_start:
+            for decoder in self.decoders.values():
+                cast(MaskDecoder, decoder).start_smooth()
 
     def load_pretrained(self) -> None:
         self.encoder.load_pretrained()

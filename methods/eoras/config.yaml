@@ -23,9 +23,10 @@ mini:
     bev_width: 8
     decoder_width: 24
     norm_per_step: false
+    quick_start: true
   completion:
     crop: {mask_size: 41, frames: 4}
-    train: {steps: 2200, batch_size: 8}
+    train: {steps: 1700, batch_size: 8}
 
 paper:
   completion:

@@ -69,6 +69,7 @@ class EoRaS(TrackNetwork):
         released_tilt: float = 0.0,
         released_paste: bool = False,
         norm_per_step: bool = True,
+        quick_start: bool = False,
         dim: int = 512,
         heads: int = 8,
         layers: int = 2,
@@ -94,6 +95,7 @@ class EoRaS(TrackNetwork):
             visible_weight=visible_weight,
             norm_per_step=norm_per_step,
             released_paste=released_paste,
+            quick_start=quick_start,
         )
         self.temporal, self.shape_guidance = temporal, shape_guidance
         self.released_geometry, self.released_camera = geometry == "released", released_camera
@@ -103,6 +105,10 @@ class EoRaS(TrackNetwork):
 
         self.slots = nn.Parameter(torch.randn(slots, dim))
         self.read_front, self.complete_front = stack(), stack()  # equations 8 and 9
+        if quick_start:  # so that untrained slots don't drown each frame's own features
+            for name, weight in self.complete_front.named_parameters():
+                if name.endswith(("out_proj.weight", "linear2.weight")):
+                    weight.detach().mul_(0.1)
         self.bev: BevTranslator | None = None
         if bev:
             self.bev = BevTranslator(backbone.channels, bev_heights, bev_width, self.released_geometry)

@@ -66,6 +66,13 @@ def test_every_parameter_is_trained(build):
     ] == []
 
 
+@pytest.mark.parametrize("quick", [True, False])
+@torch.no_grad()
+def test_a_quick_start_has_no_checkerboard(quick):
+    logits = eoras(quick_start=quick).decoders["amodal"](torch.ones(1, 16, 4, 4))
+    assert (logits.std() < 1e-6) == quick
+
+
 def test_slot_count():
     network = eoras(slots=256)
     history = network.track_slots(*network.views(make_clip(network), chunk=4))
