@@ -27,7 +27,7 @@ from amodalbench_methods.aisformer import AISFormer
 
 WARM_UP = 200
 MAX_GROWTH = 1.02  # of the peak, from the warm-up to the whole set
-MAX_SHARE_OF_DENSE = 0.1  # of what a large frame's masks would take as bytes
+MAX_SHARE_OF_DENSE = 0.25  # of a large frame's masks as bytes; decoding the frame itself takes about 0.1
 LARGE, DETECTIONS = (1440, 1920), 100  # a D2SA frame
 
 
