@@ -48,7 +48,7 @@ def load_start(detector: nn.Module, settings: Detector, category_ids: Sequence[I
         raise BadInput(f"{source}: holds no whole detector in mmdet's or torchvision's keys")
 
     own = detector.state_dict()
-    parts = ("backbone.", "neck.", "rpn_head.") if whole else ("backbone.",)
+    parts: tuple[str, ...] = ("backbone.", "neck.", "rpn_head.") if whole else ("backbone.",)
     if whole and _BOX_HEAD + "shared_fcs.0.weight" in own:  # a head's own box tower starts afresh
         parts += (_BOX_HEAD + "shared_fcs.", *(_PREDICTORS if list(category_ids) == COCO_IDS else ()))
     wanted = {key for key in own if key.startswith(parts) and not key.endswith("num_batches_tracked")}
