@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
 def _list(agenda: Agenda) -> None:
     for plan in agenda.done:
         print(f"cached   {plan.request}")
-    planned = set()
+    planned: set[str] = set()
     for plan in agenda.todo:
         new = {each.key for each in plan.trainings if not each.path.exists()} - planned
         print(f"{'train' if new else 'predict':<8} {plan.request}")

@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
     options.add_tier(parser)
+    options.add_settings(parser)
     parser.add_argument("--add", action="append", default=[], metavar="METHOD", help="add a row")
     parser.add_argument(
         "--add-file",
@@ -57,7 +58,9 @@ def selected(name: str, args: argparse.Namespace) -> TableSpec:
     if args.dataset:
         _require(args.dataset, list(columns), "dataset", spec)
         spec = replace(spec, columns=list(dict.fromkeys(columns[each] for each in args.dataset)))
-    spec = replace(spec, metrics=list(dict.fromkeys(args.metric or spec.metrics)))
+    spec = replace(
+        spec, set={**spec.set, **dict(args.set)}, metrics=list(dict.fromkeys(args.metric or spec.metrics))
+    )
     _require(spec.metrics, list(METRICS[spec.task]), "metric", spec)
     files: dict[str, dict[str, str]] = {}
     for label, dataset, path in args.add_file:

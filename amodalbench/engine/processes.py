@@ -35,8 +35,10 @@ def start() -> None:
 
 
 def loader_workers() -> int:
-    """Processes that read data. On a CPU they would only take cores from the training."""
-    return min(8, (os.cpu_count() or 1) // torch.cuda.device_count()) if torch.cuda.is_available() else 0
+    """Forked processes that prepare training batches. On a CPU they would take cores from the training."""
+    if not torch.cuda.is_available() or sys.platform != "linux":
+        return 0
+    return min(8, len(os.sched_getaffinity(0)) // torch.cuda.device_count())
 
 
 def on_first_rank(action: Callable[[], Result]) -> Result:

@@ -17,8 +17,6 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from amodalbench.engine.processes import loader_workers
-
 # Checkpoints, progress and the learning rate have hooks of our own.
 DEFAULT_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
 
@@ -90,10 +88,15 @@ def _as_batch(item: Any) -> dict[str, Any]:
     return {"batch": item}
 
 
-def loader(items: Any, indices: range) -> DataLoader[Any]:
-    """Read `items[i]` for each index, as it is."""
+def loader(items: Any, indices: range, workers: int = 0) -> DataLoader[Any]:
+    """Read `items[i]` for each index, as it is. Workers send items back pickled."""
     return DataLoader(
-        items, batch_size=None, sampler=indices, collate_fn=_as_batch, num_workers=loader_workers()
+        items,
+        batch_size=None,
+        sampler=indices,
+        collate_fn=_as_batch,
+        num_workers=workers,
+        multiprocessing_context="fork" if workers else None,  # `items` holds caches that can't be pickled
     )
 
 

@@ -18,6 +18,7 @@ from mmengine.runner import IterBasedTrainLoop
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from amodalbench.engine import processes
 from amodalbench.engine.checkpoint import load_checkpoint, save_checkpoint
 from amodalbench.engine.optimizer import build_optimizer, learning_rate, total_steps
 from amodalbench.engine.runner import QuietRunner, loader, progress
@@ -156,11 +157,12 @@ def fit(
     if saved:
         model.load_state_dict(saved["model"])
     steps = total_steps(schedule, len(samples))
+    batches = Batches(samples, schedule.batch_size, seed)
     runner = QuietRunner(
         model,
         folder,
         seed,
-        train_dataloader=loader(Batches(samples, schedule.batch_size, seed), range(stats.steps, steps)),
+        train_dataloader=loader(batches, range(stats.steps, steps), processes.loader_workers()),
         train_cfg={},
         optim_wrapper={},
         custom_hooks=[

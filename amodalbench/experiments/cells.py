@@ -46,6 +46,7 @@ def find_records(request: Request, store: Store) -> Found:
 
 
 def fill(spec: TableSpec, tier: Tier, store: Store) -> Table:
+    changes = ", ".join(f"{key}={value}" for key, value in spec.set.items())
     return Table(
         name=spec.name,
         title=spec.title,
@@ -58,7 +59,11 @@ def fill(spec: TableSpec, tier: Tier, store: Store) -> Table:
             for row in spec.rows
             for cell in _cells(spec, row, column, tier, store)
         ],
-        notes=spec.notes,
+        notes=[
+            *spec.notes,
+            *(spec.mini_notes if tier == "mini" else []),
+            *([f"Run with {changes}."] if changes else []),
+        ],
         ranked=spec.every_method,
     )
 

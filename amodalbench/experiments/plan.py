@@ -16,10 +16,19 @@ from amodalbench.experiments.prediction import GivenPredictions, Prediction
 from amodalbench.experiments.recipe import Recipe
 from amodalbench.experiments.request import Request
 from amodalbench.experiments.routes import CompletedDetections, DetectedObjects, PseudoLabelled
-from amodalbench.experiments.settings import Route, convert, merge, nested, resolve, tier_config
+from amodalbench.experiments.settings import (
+    DetectionSettings,
+    Route,
+    convert,
+    merge,
+    nested,
+    resolve,
+    tier_config,
+)
 from amodalbench.experiments.training import Data, GivenWeights, Training
 from amodalbench.experiments.weights import read_header
-from amodalbench.files import key_of
+from amodalbench.files import file_digest, key_of
+from amodalbench.nn.pretrained import local_file
 from amodalbench.plugins import MaskHead, Method
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method
@@ -51,7 +60,7 @@ class Plan:
     prediction: Prediction | GivenPredictions
     route: str  # direct, crops (a head doing completion), modal-detector, pseudo-labels or file
     method: type[Method] | None
-    fingerprints: dict[str, str]  # by split name
+    fingerprints: dict[str, str]  # of each split and pretrained file, by its name
 
     @property
     def key(self) -> str:
@@ -143,7 +152,17 @@ class _Planner:
 
     def _recipe(self, method: type[Method], task: Task, overrides: Mapping[str, Any]) -> Recipe:
         dataset = Source.parse(self.request.train or self.request.test).name
-        return Recipe(method, resolve(method, task, self.request.tier, dataset, overrides))
+        settings = resolve(method, task, self.request.tier, dataset, overrides)
+        start = (
+            settings.detector.weights
+            if isinstance(settings, DetectionSettings)
+            else settings.backbone.pretrained
+        )
+        if start and (file := local_file(start)):
+            self.fingerprints[start] = file_digest(file)
+        elif start and self.known and start in self.known:
+            self.fingerprints[start] = self.known[start]
+        return Recipe(method, settings, self.fingerprints.get(start or ""))
 
     def _training_split(self) -> Split:
         request, test = self.request, self.test.source

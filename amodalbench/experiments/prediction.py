@@ -51,7 +51,8 @@ class Prediction:
         with claim(self.path, title) as missing:
             if missing:
                 dataset = self.data.load()  # before the training, so that a bad test file fails at once
-                model, labels = trained_model(self.recipe, self.weights and self.weights.ensure(), dataset)
+                weights = self.weights.ensure() if self.weights else None
+                model, labels = trained_model(self.recipe, weights, dataset)
                 facts = PredictionFacts(self.inputs(dataset), sum(p.numel() for p in model.parameters()))
                 model, items = self._job(model, labels, dataset)
                 clock = time.perf_counter if torch.cuda.is_available() else time.process_time

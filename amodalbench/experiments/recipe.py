@@ -2,7 +2,6 @@
 
 import inspect
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,7 +14,7 @@ from amodalbench.engine.completion.tracks import TrackReader
 from amodalbench.engine.training import Samples
 from amodalbench.errors import BadInput
 from amodalbench.experiments.settings import CompletionSettings, DetectionSettings, Settings
-from amodalbench.files import file_digest, key_of
+from amodalbench.files import key_of
 from amodalbench.plugins import CompletionNetwork, MaskHead, Method, Rule
 from amodalbench.plugins.info import Task
 from amodalbench.settings import Schedule
@@ -28,6 +27,7 @@ ENGINE_VERSIONS = {"completion": 1, "detection": 1}
 class Recipe:
     method: type[Method]
     settings: Settings
+    start_digest: str | None = None  # of the pretrained weights, where they are a file
 
     @property
     def name(self) -> str:
@@ -72,7 +72,7 @@ class Recipe:
             unused = set(values) - {"model"}
         elif not issubclass(self.method, MaskHead):
             unused |= {"prior", "backbone"} - set(inspect.signature(self.method).parameters)
-        used = {name: _without_paths(section) for name, section in values.items() if name not in unused}
+        used = {name: self._without_paths(section) for name, section in values.items() if name not in unused}
         return key_of(self.name, self.method.info.version, self.task, ENGINE_VERSIONS[self.task], used)
 
     def build_method(self, num_classes: int) -> Any:
@@ -116,9 +116,9 @@ class Recipe:
         batch_size = schedule.batch_size * (self.settings.crop.frames // clips.frames)
         return clips, msgspec.structs.replace(schedule, batch_size=batch_size)
 
-
-def _without_paths(section: dict[str, Any]) -> dict[str, Any]:
-    pretrained = section.get("pretrained")
-    if isinstance(pretrained, str) and Path(pretrained).expanduser().is_file():
-        return {**section, "pretrained": file_digest(Path(pretrained).expanduser())}
-    return section
+    def _without_paths(self, section: dict[str, Any]) -> dict[str, Any]:
+        return (
+            {**section, "pretrained": self.start_digest}
+            if self.start_digest and "pretrained" in section
+            else section
+        )

@@ -40,7 +40,9 @@ def make_agenda(requests: Iterable[Request], store: Store) -> Agenda:
             plans.setdefault(plan.key, plan)
         except BadInput as error:
             refused.setdefault(str(error), []).append(request)
-    done, leaders, followers = [], [], []
+    done: list[Plan] = []
+    leaders: list[Plan] = []
+    followers: list[Plan] = []
     claimed: set[str] = set()
     for plan in plans.values():
         trainings = {training.key for training in plan.trainings}

@@ -62,8 +62,10 @@ class TableSpec(Section, frozen=True, kw_only=True):
     metrics: list[str]
     columns: list[Column]
     rows: list[Row] = []  # noqa: RUF012
+    set: dict[str, Any] = {}  # noqa: RUF012 - for every row
     every_method: bool = False  # add a row per installed method, ranked within groups of equal inputs
     notes: list[str] = []  # noqa: RUF012
+    mini_notes: list[str] = []  # noqa: RUF012
 
     def protocol(self, tier: Tier) -> str:
         """A published value is compared under its own protocol; everything else is `standard`."""
@@ -81,7 +83,7 @@ class TableSpec(Section, frozen=True, kw_only=True):
             task=self.task,
             train=row.train.dataset(tier) if row.train else None,
             seed=seed,
-            overrides={**row.set, **row.variant(tier).set},
+            overrides={**row.set, **row.variant(tier).set, **self.set},
             protocol=protocol,
             predictions=row.predictions.get(test),
         )

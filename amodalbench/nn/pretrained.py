@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from amodalbench.errors import BadInput
+from amodalbench.files import data_dir
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_SUFFIXES = {".pth", ".pt", ".bin", ".ckpt", ".pkl", ".tar", ".safetensors"}
@@ -28,17 +29,22 @@ def read_weights(source: str) -> dict[str, Tensor]:
     return weights
 
 
+def local_file(source: str) -> Path | None:
+    """The file that `source` names, here or in the data folder. It may be a copy of a hub model's folder."""
+    places = (Path(source).expanduser(), data_dir() / source)
+    files = (file for place in places for file in (place, *(place / name for name in _HUB_FILES)))
+    return next((file for file in files if file.is_file()), None)
+
+
 def _locate(source: str) -> Path:
-    path = Path(source).expanduser()
-    if path.is_file():
-        return path
-    if path.is_dir():  # a copy of a hub model
-        for name in _HUB_FILES:
-            if (path / name).is_file():
-                return path / name
+    if file := local_file(source):
+        return file
+    if Path(source).is_dir():
         raise BadInput(f"{source}: this folder has no {' or '.join(_HUB_FILES)}")
-    if path.suffix in _FILE_SUFFIXES or not _HUB_NAME.fullmatch(source):
-        raise BadInput(f"{source}: no such weights file, and not a Hugging Face name (owner/model)")
+    if Path(source).suffix in _FILE_SUFFIXES or not _HUB_NAME.fullmatch(source):
+        raise BadInput(
+            f"{source}: no such weights file, here or in {data_dir()}, and not a Hugging Face name"
+        )
     return _download(source)
 
 

@@ -25,7 +25,11 @@ datasets:
     detector: {short_sides: [640, 672, 704, 736, 768, 800], occluder_boxes: amodal}
     train: {steps: 70000, milestones: [40000, 60000], batch_size: 2, lr: 0.005}
   cocoa-cls:
-    # The authors started from a COCO detector: name one with --set detector.pretrained=FILE.
-    detector: {short_sides: [640, 672, 704, 736, 768, 800], occluder_boxes: amodal, start_from: detector}
+    # The authors started from a COCO detector: save one under this name in the data folder.
+    detector:
+      short_sides: [640, 672, 704, 736, 768, 800]
+      occluder_boxes: amodal
+      start_from: detector
+      pretrained: coco-detector.pth
     # The paper's 10,000 steps; the released config says 20,000, with the same milestones.
     train: {steps: 10000, milestones: [5000, 8000], batch_size: 2, lr: 0.0005}

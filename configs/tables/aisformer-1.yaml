@@ -66,3 +66,6 @@ rows:
     generated: {name: AISFormer regnet-small, set: {detector.backbone: regnet-small}}
 notes:
   - The paper's AR is AR1. AP_occ is not in the paper, nor is the modal floor, which trains on visible masks.
+mini_notes:
+  - Every head trains for the same steps. The costlier heads are narrower than Mask R-CNN's, to fit the budget.
+  - The modal floor, PCNet and ASBU train on every frame; the others on the 3 in 8 that have amodal labels.

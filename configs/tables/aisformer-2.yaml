@@ -14,3 +14,5 @@ rows:
   - {name: AISFormer, method: aisformer}
 notes:
   - The paper's AR is AR1. AP_occ is not in the paper, nor is the modal floor, which trains on visible masks.
+mini_notes:
+  - Every head trains for the same steps. The costlier heads are narrower than Mask R-CNN's, to fit the budget.

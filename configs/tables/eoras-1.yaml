@@ -13,3 +13,9 @@ rows:
   - {name: SaVos-sup., method: savos-sup}
   - {name: BiLSTM, method: bilstm}
   - {name: EoRaS, method: eoras}
+notes:
+  - SaVos-sup.'s output is united with the true visible mask that it is given.
+mini_notes:
+  - >-
+    Each method trains for about the same CPU time, so their steps differ. Mask heads predict a 16×16 mask over the crop,
+    and EoRaS and BiLSTM a 41×41 one, which leaves the heads a lower ceiling.

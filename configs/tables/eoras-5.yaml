@@ -17,3 +17,9 @@ rows:
     method: eoras
     train: {official: movi-b, generated: orbit-simple}
     generated: {name: EoRaS trained on orbit-simple}
+notes:
+  - SaVos-sup.'s output is united with the true visible mask that it is given.
+mini_notes:
+  - >-
+    Each method trains for about the same CPU time, so their steps differ. Mask heads predict a 16×16 mask over the crop,
+    and EoRaS and BiLSTM a 41×41 one, which leaves the heads a lower ceiling.

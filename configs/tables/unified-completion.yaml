@@ -7,3 +7,7 @@ columns:
 every_method: true
 notes:
   - Rows with equal inputs have an equal job, and are ranked together. Mask heads run on the doubled visible box.
+mini_notes:
+  - >-
+    Each method trains for about the same CPU time, so their steps differ. Mask heads predict a 16×16 mask over the crop,
+    and EoRaS and BiLSTM a 41×41 one, which leaves the heads a lower ceiling.

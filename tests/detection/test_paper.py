@@ -31,6 +31,7 @@ SCHEDULES = {
 SHRUNK = {
     "detector.backbone": "resnet-small",
     "detector.start_from": "backbone",
+    "detector.pretrained": None,
     "detector.channels": 16,
     "detector.box_width": 16,
     "detector.short_sides": [72, 80],
@@ -103,7 +104,7 @@ def test_cocoa_cls_asks_for_its_coco_detector(cli, work, official, monkeypatch):
     status, _, err = cli(
         "run", "aisformer", "cocoa-cls", "--tier=paper", "--set=detector.backbone=resnet-small"
     )
-    assert status == 2 and "--set detector.pretrained=FILE" in err
+    assert status == 2 and "coco-detector.pth: no such weights file" in err
 
 
 @pytest.mark.slow

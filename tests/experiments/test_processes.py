@@ -157,3 +157,14 @@ def test_a_batch_that_ranks_cannot_share_is_refused(work):
     assert ran.returncode != 0
     assert "can't share equally" in ran.stderr
     assert "--jobs" in ran.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked")
+@pytest.mark.parametrize("method", ["eoras", "aisformer"])
+def test_the_loader_workers_of_a_gpu_run_change_nothing(cli, work, monkeypatch, method):
+    words = ["run", method, "orbit-simple", "--tier", "smoke", "--fresh"]
+    assert cli(*words)[0] == 0
+    alone = results(work)
+    monkeypatch.setattr("amodalbench.engine.processes.loader_workers", lambda: 2)
+    assert cli(*words)[0] == 0
+    assert results(work) == alone

@@ -159,3 +159,12 @@ def test_a_broken_plugin_is_named_and_stops_nothing_else(cli, monkeypatch, tmp_p
     assert "'faulty'" in err
     assert "no licence server" in err
     assert cli("run", "vm", "orbit-simple", *SMOKE)[0] == 0
+
+
+def test_pretrained_weights_are_known_by_content_even_where_the_file_is_absent(tmp_path):
+    for name, content in (("a", b"one"), ("b", b"one"), ("c", b"two")):
+        (tmp_path / name).write_bytes(content)
+    a, b, c = (plan(overrides={"backbone.pretrained": str(tmp_path / name)}) for name in "abc")
+    assert a.key == b.key != c.key
+    (tmp_path / "a").unlink()
+    assert make_plan(a.request, a.fingerprints).key == a.key
