@@ -1,5 +1,7 @@
 """The bird's-eye-view (BEV) translation network: equations 2 and 3 of the paper."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -41,12 +43,12 @@ class BevTranslator(nn.Module):
 
     def forward(self, features: Tensor, grid: Tensor, parts: int = 1) -> Tensor:
         """Features (N, C, G, G) to (N, C, cells/4, cells/4). BatchNorm sees the batch in `parts` runs."""
-        first, grid = self.convs[0], grid.to(features.device)
+        first, grid = cast(nn.Conv2d, self.convs[0]), grid.to(features.device)
         # Sampling is linear, so the 1×1 convolution can come first, on G² positions instead of cells².
         # If it adds channels, that is a poor trade in training, where sampling's gradient is a slow scatter.
         if self.training and first.out_channels > features.shape[1]:
             return self.compress(first(self.volume(features, grid)), parts)
-        maps = first.bias[:, None, None]
+        maps = cast(Tensor, first.bias)[:, None, None]
         for height, weight in enumerate(first.weight.unflatten(1, (-1, self.heights)).unbind(2)):
             mixed = F.conv2d(features, weight)
             maps = maps + F.grid_sample(mixed, grid[:, height], align_corners=self.align_corners)

@@ -44,8 +44,5 @@ def released_intrinsics(
     """
     if camera == "kitti":
         return intrinsics.copy()
-    return (
-        intrinsics
-        * np.array([[1, 1, -1], [1, -1, -1], [1, 1, -1]], np.float32)
-        / np.array([[width], [height], [1]], np.float32)
-    )
+    signed = intrinsics * np.array([[1, 1, -1], [1, -1, -1], [1, 1, -1]])
+    return (signed / np.array([[width], [height], [1]])).astype(np.float32)
