@@ -2,19 +2,19 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from amodalbench.data.jsonfile import WrittenId, explain, plain_id, positions
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
-from amodalbench.masks.encodings import WrittenMask, check_size, to_rle, without
+from amodalbench.masks.encodings import WrittenMask, check_size, empty, to_rle, without
 from amodalbench.masks.rle import Rle
 from amodalbench.masks.runs import BadMask, areas, checked_areas
 
-_ABSENT = Raw()
+_ABSENT, _NULL = Raw(), Raw(b"null")
 _MASK = msgspec.json.Decoder(WrittenMask | None, strict=False)
 _ONE_CLASS: dict[Id, str] = {1: "object"}
 
@@ -23,7 +23,7 @@ class _Image(Struct, gc=False):
     id: WrittenId
     height: int
     width: int
-    file_name: str | None = None
+    file_name: str | int | None = None
 
 
 class _Category(Struct, gc=False):
@@ -37,7 +37,7 @@ class _Annotation(Struct, gc=False):
     id: WrittenId | None = None
     image_id: WrittenId | None = None
     category_id: WrittenId | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | Annotated[float, Meta(ge=0, le=1, multiple_of=1)] | None = None
     occlude_rate: float | None = None
     # Exporters put all sorts in these, and most runs never use them, so they count only if numbers.
     area: Any = None
@@ -49,10 +49,12 @@ class _Annotation(Struct, gc=False):
     segmentation: Raw = _ABSENT
     a_segm: Raw = _ABSENT
     amodal_segm: Raw = _ABSENT
+    amodal_segmentation: Raw = _ABSENT
     inmodal_seg: Raw = _ABSENT
     i_segm: Raw = _ABSENT
     visible_segm: Raw = _ABSENT
     visible_mask: Raw = _ABSENT
+    visible_segmentation: Raw = _ABSENT
     invisible_mask: Raw = _ABSENT
 
 
@@ -65,31 +67,38 @@ class Dialect(NamedTuple):
 
 _COCOA = Dialect("cocoa", "segmentation", "visible_mask")
 _COCO = Dialect("coco", "segmentation", "visible_mask")
+_COCO_AMODAL = Dialect("coco-amodal", "segmentation", "visible_mask", "area")
+# Converted and merged files mix these spellings, and none can mean anything else.
+_VISIBLE = ("visible_mask", "inmodal_seg", "i_segm", "visible_segm", "visible_segmentation")
 # Each with the field that gives it away. aistron keeps its source's fields too, so it comes first.
 _DIALECTS = [
     ("regions", _COCOA),
     ("amodal_segm", Dialect("aistron", "amodal_segm", "visible_segm")),
     ("a_segm", Dialect("kins-2020", "a_segm", "i_segm", "a_area")),
+    ("amodal_segmentation", Dialect("coco-amodal", "amodal_segmentation", "visible_mask")),
     ("inmodal_seg", Dialect("kins-2019", "segmentation", "inmodal_seg", "area")),
-    ("visible_mask", Dialect("coco-amodal", "segmentation", "visible_mask", "area")),
+    *((field, _COCO_AMODAL) for field in _VISIBLE),
 ]
 
 
 def visible_field(format_: str) -> str:
     """How a format spells the visible mask, for messages."""
     fields = {dialect.name: f"`{dialect.visible}`" for _, dialect in _DIALECTS}
-    fields[_COCO.name] = "`visible_mask`, `inmodal_seg`, `i_segm` or `visible_segm`"
+    fields[_COCO.name] = " or ".join(f"`{field}`" for field in _VISIBLE)
     return fields.get(format_, "`visible`")
 
 
 def read_coco(path: Path, images: Raw, annotations: Raw, categories: Raw, root: Path) -> Dataset:
     """From the three lists of the file at `path`."""
     frames = _frames(path, _section(path, "images", images, list[_Image]))
-    listed = _section(path, "categories", categories or Raw(b"null"), list[_Category] | None) or []
-    _refuse_repeats(path, "categories", [plain_id(category.id) for category in listed])
-    names = {plain_id(each.id): str(each.name or plain_id(each.id)) for each in listed}
+    listed = _section(path, "categories", categories or _NULL, list[_Category] | None) or []
+    names: dict[Id, str] = {}
+    for position, category in enumerate(listed):
+        id_ = plain_id(category.id)
+        if names.setdefault(id_, name := str(category.name or id_)) != name:
+            raise BadInput(f"{path}: categories[{position}].id: {id_!r} belongs to {names[id_]!r} too")
     records = _section(path, "annotations", annotations, list[_Annotation])
-    dialect = next((found for key, found in _DIALECTS if any(getattr(r, key) for r in records)), _COCO)
+    dialect = next((found for key, found in _DIALECTS if any(_has(r, key) for r in records)), _COCO)
     if dialect is _COCOA:
         names = _ONE_CLASS
     elif not names:
@@ -111,17 +120,15 @@ def _section(path: Path, name: str, content: Raw, shape: Any) -> Any:
         raise BadInput(f"{path}: {name}: not valid JSON: {error}") from None
 
 
-def _refuse_repeats(path: Path, section: str, ids: list[Id]) -> None:
-    first: dict[Id, int] = {}
-    for position, id_ in enumerate(ids):
-        if first.setdefault(id_, position) != position:
-            raise BadInput(f"{path}: {section}[{position}].id: {id_!r} is also {section}[{first[id_]}]'s")
+def _has(record: _Annotation, field: str) -> bool:
+    """Tables exported to JSON give every record every key, with null where it has no value."""
+    return bool(content := getattr(record, field)) and content != _NULL
 
 
 def _frames(path: Path, images: list[_Image]) -> list[Frame]:
     frames: dict[Id, Frame] = {}
     for position, image in enumerate(images):
-        frame = Frame(plain_id(image.id), image.file_name or "", image.height, image.width)
+        frame = Frame(plain_id(image.id), str(image.file_name or ""), image.height, image.width)
         try:
             check_size(image.height, image.width)
         except BadMask as error:
@@ -159,10 +166,10 @@ class _Reader:
                 sources.append((region, f"{place}, regions[{number}]"))
                 self._add(*sources[-1], frame, None)
         self._check_masks()
-        self._number_regions()
-        if self.dialect is not _COCO or any(record.invisible_mask for record in records):
+        if self.dialect is not _COCO or any(r.invisible_mask or r.occlude_rate is not None for r in records):
             self._infer_visible(sources)
         self._state_fractions([record for record, _ in sources])
+        self._settle_ids()
 
     def _add(self, record: _Annotation, place: str, frame: int, id_: Id | None) -> None:
         category_ids, dialect = self.dataset.category_ids, self.dialect
@@ -173,8 +180,11 @@ class _Reader:
         amodal = self._mask(record, place, dialect.amodal, frame)
         if amodal is None:
             raise self._bad(place, dialect.amodal, "the mask is missing")
-        unoccluded = getattr(record, dialect.visible) == getattr(record, dialect.amodal)
-        visible = amodal if unoccluded else self._mask(record, place, dialect.visible, frame)
+        field = next((each for each in (dialect.visible, *_VISIBLE) if _has(record, each)), dialect.visible)
+        unoccluded = getattr(record, field) == getattr(record, dialect.amodal)
+        visible = amodal if unoccluded else self._mask(record, place, field, frame)
+        if record.occlude_rate == 0 and visible == empty(*amodal["size"]):
+            visible = amodal  # an exporter's placeholder, since nothing is hidden
         depths = [each for each in (record.order, record.ico_id, record.occl_depth) if isinstance(each, int)]
         self.dataset.instances.append(
             Instance(
@@ -211,15 +221,19 @@ class _Reader:
             raise self._bad(place, field, str(error)) from None
         self.unchecked.clear()
 
-    def _number_regions(self) -> None:
-        """An object that its id doesn't single out is addressed as COCOA's are: by place in its image."""
-        uses = Counter(instance.id for instance in self.dataset.instances)
+    def _settle_ids(self) -> None:
+        """If ids don't single objects out, each is addressed as COCOA's are: by place in its image."""
+        instances = self.dataset.instances
+        if len({each.id for each in instances} - {None}) == len(instances):
+            return
         so_far: Counter[int] = Counter()
-        if None in uses or len(uses) < len(self.dataset.instances):
-            for instance in self.dataset.instances:
-                so_far[instance.frame] += 1
-                if instance.id is None or uses[instance.id] > 1:
-                    instance.region = so_far[instance.frame]
+        distinct: dict[bytes | int, Instance] = {}
+        for position, each in enumerate(instances):
+            # Merged files list an object twice, id and all. Its copy could only ever count as missed.
+            distinct.setdefault(position if each.id is None else msgspec.json.encode(each), each)
+            so_far[each.frame] += 1
+            each.region = so_far[each.frame]
+        instances[:] = distinct.values()
 
     def _infer_visible(self, sources: list[tuple[_Annotation, str]]) -> None:
         """Where the visible mask is left out but the file leaves no doubt about it."""

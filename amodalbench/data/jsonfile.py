@@ -75,17 +75,26 @@ def plain_id(written: WrittenId) -> Id:
     return written
 
 
-def id_order(id_: Id) -> tuple[bool, Id]:
-    return isinstance(id_, str), id_
+def id_order(id_: Id) -> tuple[bool, Id, str]:
+    """Numbers first, and by value even if written as text, so that spelling never moves a score."""
+    value = int(id_) if isinstance(id_, str) and _is_number(id_) else id_
+    return isinstance(value, str), value, str(id_)
+
+
+def _is_number(text: str) -> bool:
+    return text.isdecimal() and len(text) < 100
 
 
 def positions(ids: Sequence[Id]) -> dict[Any, int]:
-    """Each id's position. The number 7 and the text "7" or "007" find each other, unless that is unclear."""
+    """Each id's position. "7" finds 7, and 7 finds "7" or "007", unless that is unclear.
+
+    "007" doesn't find 7: it is likely a file's stem, and KINS's ids are not its file numbers.
+    """
     twins: list[tuple[Id, int]] = []
     for position, id_ in enumerate(ids):
         if isinstance(id_, int):
             twins.append((str(id_), position))
-        elif id_.isdecimal() and len(id_) < 20:
+        elif _is_number(id_):
             twins.append((int(id_), position))
     uses = Counter(twin for twin, _ in twins)
     found = {twin: position for twin, position in twins if uses[twin] == 1}

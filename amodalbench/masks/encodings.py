@@ -73,6 +73,8 @@ def _rle(written: WrittenRle, height: int, width: int) -> Rle:
     if len(counts) > 2 * height * width + 16:
         raise BadMask(f"corrupt RLE: `counts` is {len(counts)} long, more than any mask of this size needs")
     if isinstance(counts, str):
+        if counts.startswith("b'") and counts.endswith("'"):  # `str` of pycocotools' bytes; no RLE has quotes
+            written["counts"] = counts[2:-1].replace("\\\\", "\\")
         return cast(Rle, written)
     if sum(counts) != height * width:
         raise BadMask(f"corrupt RLE: `counts` covers {sum(counts)} pixels, but `size` has {height * width}")

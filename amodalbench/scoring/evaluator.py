@@ -70,7 +70,7 @@ def score(
         predictions.task,
         {name: percent(values[0]) for name, values in measured.values.items()},
         measured.counts,
-        measured.notes,
+        predictions.notes + measured.notes,
         measured.breakdown,
     )
     if intervals and len(samples.weights) == 1:

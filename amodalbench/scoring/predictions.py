@@ -1,9 +1,10 @@
 """Read a predictions file of either task, and check it against the truth."""
 
 import math
-from collections import defaultdict
-from dataclasses import dataclass
-from pathlib import Path
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from operator import attrgetter
+from pathlib import Path, PureWindowsPath
 from typing import Any, ClassVar
 
 import numpy as np
@@ -31,16 +32,21 @@ class Detections:
     area: Ints  # of `amodal`
     visible: list[Rle] | None  # None if no detection has one
     without_visible: int = 0  # those that have none where others do; they get an empty mask
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Completions:
     task: ClassVar[Task] = "completion"
     amodal: dict[int, Rle]  # by position in Dataset.instances
+    notes: list[str] = field(default_factory=list)
 
 
 class _Record(Struct, gc=False):
-    segmentation: WrittenMask
+    segmentation: WrittenMask | None = None
+    amodal_segmentation: WrittenMask | None = None
+    amodal_segm: WrittenMask | None = None
+    a_segm: WrittenMask | None = None
     visible_segmentation: WrittenMask | None = None
     image_id: WrittenId | None = None
     category_id: WrittenId | None = None
@@ -51,19 +57,66 @@ class _Record(Struct, gc=False):
     track_id: WrittenId | None = None
     frame: int | None = None
 
-    def task(self) -> Task:
-        in_video = self.track_id is not None and (self.frame is not None or self.score is None)
-        named = self.annotation_id is not None or self.region is not None or in_video
+    def task(self, truth: Dataset) -> Task:
+        tracked = self.track_id is not None and self.score is None
+        if self.track_id is not None and self.frame is not None:  # a tracker's detections have these too
+            tracked |= any(frame.video_id is not None for frame in truth.frames)
+        named = self.annotation_id is not None or self.region is not None or tracked
         return "completion" if named else "detection"
+
+
+class _Named(Struct, gc=False):
+    id: WrittenId
+    name: Any = None
+    file_name: Any = None
+
+
+class _Wrapped(Struct):
+    """The list inside an object, as tools that export a whole COCO file write it."""
+
+    annotations: list[_Record] | None = None
+    results: list[_Record] | None = None
+    predictions: list[_Record] | None = None
+    images: list[_Named] | None = None
+    categories: list[_Named] | None = None
 
 
 def read_predictions(path: Path, truth: Dataset, task: Task | None = None) -> Detections | Completions:
     """The task is the first record's unless given. An empty list is detections."""
     with paused_collector():
-        records = read_json(path, list[_Record])
+        content = read_json(path, list[_Record] | _Wrapped)
+        records = content if isinstance(content, list) else _unwrap(path, content, truth)
         file = _File(path, truth, records)
-        task = task or (records[0].task() if records else "detection")
-        return file.detections() if task == "detection" else file.completions()
+        notes = file.settle_spelling()
+        task = task or (records[0].task(truth) if records else "detection")
+        predictions = file.detections() if task == "detection" else file.completions()
+        predictions.notes += notes
+        return predictions
+
+
+def _unwrap(path: Path, file: _Wrapped, truth: Dataset) -> list[_Record]:
+    lists = [each for each in (file.annotations, file.results, file.predictions) if each is not None]
+    if len(lists) != 1:
+        raise BadInput(
+            f"{path}: top level: expected a list of predictions, or an object with one such list, "
+            "named `annotations`, `results` or `predictions`"
+        )
+    # Such tools often number images and classes afresh, and then valid ids name the wrong things.
+    images = {frame.id: frame.path for frame in truth.frames}
+    for section, listed, ours in (
+        ("images", file.images, images),
+        ("categories", file.categories, truth.categories),
+    ):
+        names = _by_id({id_: PureWindowsPath(name).name.lower() for id_, name in ours.items()})
+        known = set(names.values())
+        for number, each in enumerate(listed or ()):
+            name = PureWindowsPath(str(each.file_name or each.name)).name.lower()
+            if name in known and names.get(each.id) != name:
+                raise BadInput(
+                    f"{path}: {section}[{number}].id: {name!r} is {each.id!r} here, "
+                    f"but has another id in the truth, {truth.name}"
+                )
+    return lists[0]
 
 
 @dataclass
@@ -71,6 +124,25 @@ class _File:
     path: Path
     truth: Dataset
     records: list[_Record]
+
+    def settle_spelling(self) -> list[str]:
+        """Give every record its `segmentation`. Returns notes."""
+        rivals: Counter[str] = Counter()
+        for name in ("amodal_segmentation", "amodal_segm", "a_segm"):
+            for record, mask in zip(self.records, map(attrgetter(name), self.records), strict=True):
+                if mask is None:
+                    continue
+                if record.segmentation is None:
+                    record.segmentation = mask
+                elif record.segmentation != mask:
+                    rivals[name] += 1
+        for number, record in enumerate(self.records):
+            if record.segmentation is None:
+                raise self._bad(number, "segmentation", "missing; masks are scored, and boxes are not")
+        return [
+            f"{count} record(s) have another mask in `{name}`; it is `segmentation` that is scored as amodal."
+            for name, count in rivals.items()
+        ]
 
     def detections(self) -> Detections:
         frames = self._look_up("image_id", positions([frame.id for frame in self.truth.frames]))
@@ -104,8 +176,14 @@ class _File:
                 raise self._bad(
                     number, address, f"a duplicate; record [{claimed[position]}] completes it too"
                 )
-        masks, _ = self._masks("segmentation", [instances[position].frame for position in claimed])
-        return Completions(dict(zip(claimed, masks, strict=True)))
+        masks, area = self._masks("segmentation", [instances[position].frame for position in claimed])
+        completions = Completions(dict(zip(claimed, masks, strict=True)))
+        blank = (self.records[number].segmentation for number in np.flatnonzero(area == 0))
+        if lost := sum(isinstance(written, list) and written != [] for written in blank):
+            completions.notes.append(
+                f"{lost} completion(s) are polygons that enclose no pixel. Are they boxes, or scaled to 0-1?"
+            )
+        return completions
 
     def _look_up(self, field: str, known: dict[Any, int]) -> list[int]:
         ids = [getattr(record, field) for record in self.records]
@@ -150,20 +228,22 @@ class _Addresses:
         self.images = positions([frame.id for frame in truth.frames])
         self.regions: dict[tuple[int, int | None], int] = {}
         numbered: dict[Id, int] = {}
+        uses = Counter(instance.id for instance in truth.instances if instance.track_id is None)
         videos: dict[Any, dict[Id, dict[int, int]]] = defaultdict(lambda: defaultdict(dict))
         for position, instance in enumerate(truth.instances):
             frame = truth.frames[instance.frame]
             if instance.track_id is not None:
                 videos[frame.video_id][instance.track_id][frame.index] = position
-            elif instance.region is not None:
+                continue
+            if instance.region is not None:
                 self.regions[instance.frame, instance.region] = position
-            elif instance.id is not None:
+            if instance.id is not None and uses[instance.id] == 1:
                 numbered[instance.id] = position
         self.annotations = _by_id(numbered)
         self.videos = _by_id({video: _by_id(tracks) for video, tracks in videos.items()})
 
     def find(self, record: _Record) -> int:
-        if self.videos:
+        if self.videos and (record.track_id is not None or not (self.annotations or self.regions)):
             tracks = self._get(self.videos, record, "video_id")
             frames = self._get(tracks, record, "track_id", f" for video {record.video_id!r}")
             return self._get(
@@ -188,7 +268,7 @@ class _Addresses:
         if self.videos:
             return "this truth's objects are named by video_id, track_id and frame"
         if self.regions:
-            return "objects whose annotation id is absent or repeated are named by image_id and region"
+            return "where annotation ids are absent or repeated, objects are named by image_id and region"
         return "this truth's objects are named by annotation_id"
 
     def _get(self, known: dict[Any, Any], record: _Record, field: str, within: str = "") -> Any:

@@ -133,7 +133,7 @@ GOOD = code(3, 3, 20, 20)["counts"]
 BAD_MASKS = [
     *map(
         rle,
-        ["", GOOD[:-1], GOOD[:-2], GOOD + "5", "O" + GOOD, "o" * 40 + "0", f"b'{GOOD}'", "é" + GOOD, "0\0"],
+        ["", GOOD[:-1], GOOD[:-2], GOOD + "5", "O" + GOOD, "o" * 40 + "0", f"b'{GOOD}", "é" + GOOD, "0\0"],
     ),
     *map(rle, [[], [5, 5], [-1, 1201], [2**32, 1200], [600.5, 599.5], None, "0" * 5000]),
     rle(GOOD, [HEIGHT]),
@@ -253,6 +253,7 @@ def with_empty_runs(box):
         },
         lambda box: [code(*box)],
         with_empty_runs,
+        lambda box: rle(str(code(*box)["counts"].encode())),
     ],
 )
 def test_every_spelling_of_a_mask(score, records, spelling):
