@@ -92,14 +92,9 @@ def _model(args: argparse.Namespace, task: Task) -> tuple[Recipe, Path | None]:
             raise BadInput(f"{name} was not written by amodalbench; use `predict METHOD --weights {name}`")
         name, weights = given.method, name
     method = get_method(name)
-    if header := read_header(Path(weights)) if weights else None:
-        if header.task != task:
-            advice = "give visible masks with --masks" if task == "detection" else "leave out --masks"
-            raise BadInput(f"{weights} holds weights for {header.task}; {advice}")
-        if header.method == name and header.method_version != method.info.version:
-            processes.say(
-                f"{weights} was trained with another version of {name}, which may predict otherwise."
-            )
+    if weights and (header := read_header(Path(weights))) and header.task != task:
+        advice = "give visible masks with --masks" if task == "detection" else "leave out --masks"
+        raise BadInput(f"{weights} holds weights for {header.task}; {advice}")
     if task == "detection" and not issubclass(method, MaskHead):
         raise BadInput(f"{name} completes objects; give their visible masks with --masks")
     if not (weights or args.train or issubclass(method, Rule)):

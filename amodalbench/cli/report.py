@@ -1,6 +1,7 @@
 """`amodalbench report`."""
 
 import argparse
+import json
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,6 +46,8 @@ def _figure(text: str) -> Path:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.out and args.out.is_dir():
+        raise BadInput(f"--out {args.out} is a folder; name a file, such as {args.out / 'report.html'}")
     store = Store(shipped=not args.remeasure)
     tables = [_measured(name, args, store) for name in args.tables or table_names()]
     if not args.tables and not (tables := [each for each in tables if any(each.blocks)]):
@@ -127,5 +130,7 @@ def _command(lacking: Sequence[Entrant], argument: str, args: argparse.Namespace
         *(word for it in args.add for word in ("--add", it)),
     ]
     words += [word for row in args.row or () for word in ("--row", row)]
+    for key, value in args.set:
+        words += ["--set", f"{key}={json.dumps(value, default=str)}"]
     names = [f"{work_dir().name}/records/{path.name}" for path in own if path.exists()]
     return shlex.join(words) + (f"  # after deleting {', '.join(names)}" if names else "")

@@ -31,7 +31,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=options.seed, default=0)
     options.add_settings(parser)
     parser.add_argument("--protocol", default="standard", metavar="NAME")
-    parser.add_argument("--fresh", action="store_true", help="discard this run's cached work first")
+    parser.add_argument(
+        "--fresh", action="store_true", help="first discard its weights and all made from them"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -62,11 +64,15 @@ def run(args: argparse.Namespace) -> int:
             f"{stage.name}: {stage.steps} steps, {stage.cpu_seconds:.0f} CPU-seconds, "
             f"{stage.data_seconds / stage.seconds:.0%} of the time waiting for data"
         )
-    for training in plan.trainings:
-        processes.say(f"weights: {training.path}")
-    processes.say(f"predictions: {plan.prediction.path}")
+    files = [*(("weights", each.path) for each in plan.trainings), ("predictions", plan.prediction.path)]
+    for kind, path in files:
+        processes.say(f"{kind}: {path}" + " (deleted; --fresh runs it again)" * (not path.exists()))
     if record.trained_on_test:
-        processes.say("These scores are on the training data.")
+        processes.say("These scores are on training images.")
+    if args.tier == "smoke":
+        processes.say("The smoke tier only proves the wiring. These numbers are not results.")
+    elif args.tier == "mini" and plan.train and plan.train.source.kind != "generated":
+        processes.say("This is the small model of the mini tier; --tier paper trains the published one.")
     if dist.is_main_process():
         print_scores(record.scores, args.json)
     return 0

@@ -51,9 +51,8 @@ def selected(name: str, args: argparse.Namespace) -> TableSpec:
     spec = load_table(name)
     columns = {each: it for it in spec.columns for each in (it.title(args.tier), it.dataset(args.tier))}
     if args.row:
-        _require(
-            args.row, [each for row in spec.rows for each in (row.name, row.method) if each], "row", spec
-        )
+        names = [each for row in spec.rows for each in (row.name, row.method) if each]
+        _require(args.row, [*names, *args.add, *(label for label, *_ in args.add_file)], "row", spec)
         spec = replace(spec, rows=[row for row in spec.rows if {row.name, row.method} & set(args.row)])
     if args.dataset:
         _require(args.dataset, list(columns), "dataset", spec)
@@ -62,6 +61,11 @@ def selected(name: str, args: argparse.Namespace) -> TableSpec:
         spec, set={**spec.set, **dict(args.set)}, metrics=list(dict.fromkeys(args.metric or spec.metrics))
     )
     _require(spec.metrics, list(METRICS[spec.task]), "metric", spec)
+    for row in spec.rows:
+        if shared := [key for key, _ in args.set if key in {**row.set, **row.variant(args.tier).set}]:
+            raise BadInput(
+                f"{spec.name}'s row {row.name!r} is defined by {shared[0]}, so --set can't change it"
+            )
     files: dict[str, dict[str, str]] = {}
     for label, dataset, path in args.add_file:
         _require([dataset], [it.dataset(args.tier) for it in spec.columns], "dataset", spec)

@@ -155,7 +155,12 @@ def fit(
     saved = load_checkpoint(path)
     stats = TrainStats(**saved["stats"]) if saved else TrainStats()
     if saved:
-        model.load_state_dict(saved["model"])
+        try:
+            model.load_state_dict(saved["model"])
+        except RuntimeError as error:
+            raise RunFailed(
+                f"{path} is of another network than the code now builds. Delete it to restart this training."
+            ) from error
     steps = total_steps(schedule, len(samples))
     batches = Batches(samples, schedule.batch_size, seed)
     runner = QuietRunner(

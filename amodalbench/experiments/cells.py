@@ -46,7 +46,6 @@ def find_records(request: Request, store: Store) -> Found:
 
 
 def fill(spec: TableSpec, tier: Tier, store: Store) -> Table:
-    changes = ", ".join(f"{key}={value}" for key, value in spec.set.items())
     return Table(
         name=spec.name,
         title=spec.title,
@@ -62,7 +61,7 @@ def fill(spec: TableSpec, tier: Tier, store: Store) -> Table:
         notes=[
             *spec.notes,
             *(spec.mini_notes if tier == "mini" else []),
-            *([f"Run with {changes}."] if changes else []),
+            *([f"Run with {spec.changes}."] if spec.set else []),
         ],
         ranked=spec.every_method,
     )
@@ -102,6 +101,9 @@ def _cells(spec: TableSpec, row: Row, column: Column, tier: Tier, store: Store) 
             ),
             route=found.plan.route if found.plan else "",
             reconstruction=bool(method and method.info.reconstruction),
+            trained_on_test=bool(first and first.trained_on_test),
+            missing=first.scores.counts.get("missing", 0) if first else 0,
+            changes=spec.changes,
             stale=found.stale,
             target=bool(quoted and quoted.target == "yes"),
             note=quoted.note if quoted else "",

@@ -1,6 +1,7 @@
 """Carry out a plan: train, predict, score and record, skipping whatever is already done."""
 
 import shutil
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
@@ -10,8 +11,10 @@ from amodalbench.engine import processes
 from amodalbench.errors import BadInput
 from amodalbench.experiments import machine
 from amodalbench.experiments.plan import Plan, settings_of
-from amodalbench.experiments.prediction import Prediction
+from amodalbench.experiments.prediction import Prediction, PredictionFacts
 from amodalbench.experiments.records import Keys, Record, Stage, Store, file_name, read_record, write_record
+from amodalbench.experiments.routes import PseudoLabelled
+from amodalbench.experiments.training import Training
 from amodalbench.experiments.weights import read_header
 from amodalbench.files import file_digest, work_dir
 
@@ -23,21 +26,42 @@ def measure(plan: Plan, store: Store) -> Record:
     truth = plan.truth.load()
     if all(instance.amodal is None for instance in truth.instances):
         raise BadInput(f"{truth.name} has no amodal masks to score against")
+    if leaks := plan.trains_on_test():
+        processes.say(f"{plan.request}: the training set holds images of the test set.")
     plan.prediction.ensure()
-    return processes.on_first_rank(lambda: read_record(write_record(_record(plan), work_dir() / "records")))
+    folder = work_dir() / "records"
+    return processes.on_first_rank(lambda: read_record(write_record(_record(plan, leaks), folder)))
 
 
 def forget(plan: Plan) -> None:
-    """Delete this work folder's weights, predictions and record of the plan."""
+    """Delete this work folder's record, predictions and weights of the plan, and all made from those weights.
+
+    The modal detector that completion methods share is kept.
+    """
     (work_dir() / "records" / file_name(plan.request, plan.key)).unlink(missing_ok=True)
-    if isinstance(plan.prediction, Prediction):
-        plan.prediction.path.unlink(missing_ok=True)
-    for training in plan.trainings:
+    if not isinstance(plan.prediction, Prediction):
+        return
+    plan.prediction.path.unlink(missing_ok=True)
+    weights = plan.prediction.weights
+    if not isinstance(weights, Training):
+        return
+    if isinstance(weights.data, PseudoLabelled):
+        weights.data.completions.path.unlink(missing_ok=True)
+    # New weights get the old keys, so whatever the old ones made would pass for current.
+    keys = {training.key for training in weights.upstream}
+    for path in work_dir().glob("records/[!.]*.json"):
+        with suppress(BadInput):  # a damaged record is never used
+            if keys.intersection(read_record(path).keys.train):
+                path.unlink()
+    for path in work_dir().glob("predictions/[!.]*.facts"):
+        if keys.intersection(msgspec.json.decode(path.read_bytes(), type=PredictionFacts).trainings):
+            path.with_suffix(".json").unlink(missing_ok=True)
+    for training in weights.upstream:
         for folder in (training.path.parent, training.prior_path.parent):
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _record(plan: Plan) -> Record:
+def _record(plan: Plan, trained_on_test: bool) -> Record:
     request, path = plan.request, plan.prediction.path
     scores = scoring.evaluate(
         plan.truth.load(), path, request.protocol, breakdown=True, intervals=True, task=plan.task
@@ -59,7 +83,7 @@ def _record(plan: Plan) -> Record:
         method_version=plan.method.info.version if plan.method else None,
         reconstruction=bool(plan.method and plan.method.info.reconstruction),
         inputs=facts.inputs,
-        trained_on_test=any(training.data.key == plan.truth.key for training in plan.trainings),
+        trained_on_test=trained_on_test,
         keys=Keys([training.key for training in plan.trainings], plan.prediction.key, plan.key),
         fingerprints=plan.fingerprints,
         settings=settings_of(plan),

@@ -51,6 +51,10 @@ class Split:
     def load(self) -> Dataset:
         return catalog.load(self.source)
 
+    def images(self) -> list[Path]:
+        dataset = self.load()
+        return [(dataset.root / frame.path).resolve() for frame in dataset.frames]
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -61,15 +65,26 @@ class Plan:
     route: str  # direct, crops (a head doing completion), modal-detector, pseudo-labels or file
     method: type[Method] | None
     fingerprints: dict[str, str]  # of each split and pretrained file, by its name
+    train: Split | None = None
 
     @property
     def key(self) -> str:
         protocol = self.request.protocol
-        return key_of(self.prediction.key, self.truth.key, protocol, PROTOCOLS[protocol].version)
+        task = [self.task] if self.request.predictions else []  # any other prediction's key covers its task
+        return key_of(self.prediction.key, self.truth.key, protocol, PROTOCOLS[protocol].version, *task)
 
     @property
     def trainings(self) -> list[Training]:
         return list(self.prediction.upstream)
+
+    def trains_on_test(self) -> bool:
+        """Whether the two splits are one, or a user's own files or folders give them an image in common."""
+        if self.train is None:
+            return False
+        own = any(split.source.kind == "path" or split.source.images for split in (self.train, self.truth))
+        return self.train.key == self.truth.key or (
+            own and not set(self.truth.images()).isdisjoint(self.train.images())
+        )
 
 
 def make_plan(request: Request, fingerprints: Mapping[str, str] | None = None) -> Plan:
@@ -83,7 +98,8 @@ class _Planner:
     def __init__(self, request: Request, known: Mapping[str, str] | None) -> None:
         self.request, self.known = request, known
         self.fingerprints: dict[str, str] = {}
-        self.test = self._split(Source.parse(request.test, "test", request.tier, _path(request.images)))
+        self.test = self._split(_source(request.test, "test", request.tier, request.images))
+        self.train: Split | None = None
 
     def plan(self) -> Plan:
         request = self.request
@@ -102,7 +118,7 @@ class _Planner:
         else:
             prediction = Prediction(*self._model(method, task, request.overrides), self.test)
             route = "direct" if task == method.task else "crops"
-        return Plan(request, task, self.test, prediction, route, method, self.fingerprints)
+        return Plan(request, task, self.test, prediction, route, method, self.fingerprints, self.train)
 
     def _detection_by_completion(self, method: type[Method]) -> tuple[Prediction, str]:
         """`route` picks the way, and `base.*` configures the detector that it leans on."""
@@ -165,18 +181,22 @@ class _Planner:
         return Recipe(method, settings, self.fingerprints.get(start or ""))
 
     def _training_split(self) -> Split:
+        self.train = self.train or self._split(self._training_source())
+        return self.train
+
+    def _training_source(self) -> Source:
         request, test = self.request, self.test.source
         if request.train:
-            source = Source.parse(request.train, "train", request.tier, _path(request.train_images))
+            source = _source(request.train, "train", request.tier, request.train_images)
             if source.kind == "path" and source.images is None and test.kind == "path":
                 source = Source(source.name, source.split, source.tier, test.images)
-            return self._split(source)
+            return source
         if test.kind == "path" and "train" not in splits_of(Path(test.name)):
             raise BadInput(
                 f"{request.method} needs training data, and {test.name} is a single split. "
                 "Add --train DATASET (a name such as orbit-simple, or a file) or --weights FILE."
             )
-        return self._split(Source(test.name, "train", test.tier, _path(request.train_images) or test.images))
+        return Source(test.name, "train", test.tier, _path(request.train_images) or test.images)
 
     def _split(self, source: Source) -> Split:
         name, known = str(source), self.known
@@ -188,8 +208,19 @@ class _Planner:
             key = known.get(name, "absent")
         else:
             key = catalog.fingerprint(source)
+            if source.images and source.kind != "path":  # a known name no longer says which pixels these are
+                images = Split(source, key).images()
+                key = key_of(key, [image.stat().st_size if image.is_file() else None for image in images])
         self.fingerprints[name] = key
         return Split(source, key)
+
+
+def _source(text: str, split: str, tier: str, images: str | None) -> Source:
+    source = Source.parse(text, split, tier, _path(images))
+    path = Path(source.name)
+    if source.kind == "path" and source.name != text and path.exists() and not splits_of(path):
+        raise BadInput(f"{path} is a single split, so it has no {source.split!r}; name that split's own file")
+    return source
 
 
 def _path(text: str | None) -> Path | None:

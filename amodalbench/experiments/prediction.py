@@ -25,6 +25,7 @@ class PredictionFacts(msgspec.Struct):
     inputs: dict[str, str] = {}
     parameters: int | None = None
     seconds: float | None = None  # CPU time, which other jobs don't inflate; on a GPU, time on the clock
+    trainings: list[str] = []  # the keys of those that it depends on
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Prediction:
                 weights = self.weights.ensure() if self.weights else None
                 model, labels = trained_model(self.recipe, weights, dataset)
                 facts = PredictionFacts(self.inputs(dataset), sum(p.numel() for p in model.parameters()))
+                facts.trainings = [training.key for training in self.upstream]
                 model, items = self._job(model, labels, dataset)
                 clock = time.perf_counter if torch.cuda.is_available() else time.process_time
                 started = clock()

@@ -67,6 +67,10 @@ class TableSpec(Section, frozen=True, kw_only=True):
     notes: list[str] = []  # noqa: RUF012
     mini_notes: list[str] = []  # noqa: RUF012
 
+    @property
+    def changes(self) -> str:
+        return ", ".join(f"{key}={value}" for key, value in self.set.items())
+
     def protocol(self, tier: Tier) -> str:
         """A published value is compared under its own protocol; everything else is `standard`."""
         quoted = (each.protocol for each in published().values() if each.table == self.name)

@@ -13,7 +13,7 @@ from torch import nn
 
 from amodalbench.data.schema import Dataset, Id
 from amodalbench.engine.prior import Shapes, fit_prior
-from amodalbench.engine.processes import claim, on_first_rank
+from amodalbench.engine.processes import claim, on_first_rank, say
 from amodalbench.engine.training import TrainStats, fit
 from amodalbench.errors import BadInput
 from amodalbench.experiments.machine import hardware
@@ -142,6 +142,8 @@ class GivenWeights:
 def trained_model(recipe: Recipe, path: Path | None, dataset: Dataset) -> tuple[Any, dict[Id, int]]:
     """The model with the weights at `path`, and the label that it knows each of `dataset`'s classes by."""
     header = read_header(path) if path else None
+    if header and header.method_version != recipe.method.info.version:
+        say(f"{path} was trained with another version of {recipe.name}, which may predict otherwise.")
     known = header.categories if header else _categories(dataset)
     if known == _categories(dataset):
         labels = {id_: label for label, (id_, _) in enumerate(known)}

@@ -38,6 +38,8 @@ def read_header(path: Path) -> Header | None:
     """None for weights that something else wrote."""
     if path.suffix != ".safetensors":
         return None
+    if not path.is_file():
+        raise BadInput(f"{path} is not a file")
     try:
         with safe_open(path, "pt") as file:
             text = (file.metadata() or {}).get("amodalbench")

@@ -67,6 +67,8 @@ def _marks(row: list[Cell], footnotes: dict[str, int]) -> tuple[int, ...]:
     notes = [f"Published row: {cell.note}." for cell in row if cell.note]
     notes += ["A reconstruction, built without its authors' code."] * first.reconstruction
     notes += ["Rescored: given weights or predictions, not trained here."] * (first.status == "rescored")
+    notes += ["Trained on images that it is tested on."] * first.trained_on_test
+    notes += [f"{first.missing} object(s) have no completion and are scored as empty."] * bool(first.missing)
     notes += [f"Mean ± standard deviation over {first.seeds} seeds."] * (first.seeds > 1)
     notes += ["Mask R-CNN trained on this method's completions."] * (first.route == "pseudo-labels")
     return tuple(sorted({footnotes.setdefault(note, len(footnotes) + 1) for note in notes}))
