@@ -11,7 +11,7 @@ from amodalbench.data.cards import card_split, cards
 from amodalbench.data.reading import join, read_dataset
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
-from amodalbench.files import data_dir, file_digest, key_of
+from amodalbench.files import data_dir, file_digest, key_of, work_dir, write_atomic
 
 
 @dataclass(frozen=True)
@@ -81,14 +81,21 @@ def load(source: Source) -> Dataset:
 def fingerprint(source: Source) -> str:
     """Changes with the content, and stays when the files move."""
     if source.kind == "generated":
-        return scenes.identity(source.name, source.tier, source.split)
-    digests = _digests(paths := _annotations(source), _stamp(paths))
-    if source.kind == "official":
-        return key_of(digests)
-    # Users retouch and swap their own images. The files' sizes notice that without reading gigabytes.
-    dataset = load(source)
-    images = (dataset.root / frame.path for frame in dataset.frames)
-    return key_of(digests, [image.stat().st_size if image.is_file() else None for image in images])
+        annotations = scenes.identity(source.name, source.tier, source.split)
+    else:
+        annotations = key_of(_digests(paths := _annotations(source), _stamp(paths)))
+    # A known name says which pixels are meant, but users retouch and swap their own images.
+    own_images = source.kind == "path" or source.images
+    return key_of(annotations, _images_digest(load(source))) if own_images else annotations
+
+
+def _images_digest(dataset: Dataset) -> str:
+    """Reading every image is slow, so the answer is kept until one of them is touched."""
+    images = tuple(path for frame in dataset.frames if (path := dataset.root / frame.path).is_file())
+    kept = work_dir() / "cache" / f"images-{key_of(list(map(str, _stamp(images))))}.txt"
+    if not kept.exists():
+        write_atomic(kept, key_of([file_digest(image) for image in images]).encode())
+    return kept.read_text()
 
 
 def require_known(source: Source) -> None:

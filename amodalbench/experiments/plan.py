@@ -208,9 +208,6 @@ class _Planner:
             key = known.get(name, "absent")
         else:
             key = catalog.fingerprint(source)
-            if source.images and source.kind != "path":  # a known name no longer says which pixels these are
-                images = Split(source, key).images()
-                key = key_of(key, [image.stat().st_size if image.is_file() else None for image in images])
         self.fingerprints[name] = key
         return Split(source, key)
 

@@ -142,3 +142,12 @@ def test_a_checkpoint_from_before_an_edit_gets_a_message(cli, work):
     status, _, err = cli(*EORAS)
     assert status == 1
     assert "Delete it to restart" in err
+
+
+def test_an_image_edited_to_the_same_size_is_other_data(tmp_path):
+    annotations = scenes.generate("tabletop", "smoke", "test")
+    source = catalog.Source(str(shutil.copytree(annotations.parent, tmp_path / "set") / annotations.name))
+    before = catalog.fingerprint(source)
+    image = next((tmp_path / "set").rglob("*.png"))
+    image.write_bytes(image.read_bytes()[::-1])
+    assert catalog.fingerprint(source) != before
