@@ -23,7 +23,7 @@ class SaVosSup(CompletionNetwork):
     info = MethodInfo(
         name="savos-sup",
         title="SaVos-sup.",
-        version=1,
+        version=2,
         citation="Yao et al., Self-supervised Amodal Video Object Segmentation, NeurIPS 2022",
         inputs=("rgb", "visible_box", "visible_mask", "flow"),
         reconstruction=True,

@@ -9,7 +9,7 @@ mini:
   model: {width: 12, dim: 128, margin: 2.0}
   completion:
     crop: {size: 32, mask_size: 32, frames: 8}
-    train: {steps: 2300, batch_size: 4, lr: 2.0e-3}
+    train: {steps: 2300, batch_size: 4, lr: 1.0e-3}
     datasets:
       # Vehicles need the published wide patch. A step costs more, so there are fewer.
       street: {model: {margin: 1.5}, crop: {aspect: 2}, train: {steps: 1900}}

@@ -23,7 +23,7 @@ def encoder(in_channels: int, width: int, dim: int, crop: Crop) -> nn.Sequential
     layers: list[nn.Module] = []
     for narrow, wide, kernel, stride, padding in _convolutions(in_channels, width, crop):
         layers += [nn.Conv2d(narrow, wide, kernel, stride, padding), nn.GroupNorm(1, wide), nn.LeakyReLU()]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(width * WIDTHS[-1], dim))
+    return _initialised([*layers, nn.Flatten(), nn.Linear(width * WIDTHS[-1], dim)])
 
 
 def decoder(dim: int, width: int, out_channels: int, crop: Crop) -> nn.Sequential:
@@ -35,4 +35,13 @@ def decoder(dim: int, width: int, out_channels: int, crop: Crop) -> nn.Sequentia
             nn.GroupNorm(1, narrow),
             nn.LeakyReLU(),
         ]
-    return nn.Sequential(*layers[:-2])
+    return nn.Sequential(*_initialised(layers[:-3]), layers[-3])
+
+
+def _initialised(layers: list[nn.Module]) -> nn.Sequential:
+    """With torch's defaults the biases drown the input over 14 layers, and training stalls at a mean shape."""
+    for layer in layers:
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear) and layer.bias is not None:
+            nn.init.kaiming_normal_(layer.weight)
+            nn.init.zeros_(layer.bias)
+    return nn.Sequential(*layers)
