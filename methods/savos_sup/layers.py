@@ -39,7 +39,7 @@ def decoder(dim: int, width: int, out_channels: int, crop: Crop) -> nn.Sequentia
 
 
 def _initialised(layers: list[nn.Module]) -> nn.Sequential:
-    """With torch's defaults the biases drown the input over 14 layers, and training stalls at a mean shape."""
+    """With the default start, biases drown the input over 14 layers and training stalls at a mean shape."""
     for layer in layers:
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear) and layer.bias is not None:
             nn.init.kaiming_normal_(layer.weight)
