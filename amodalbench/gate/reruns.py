@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import msgspec
+from scipy import stats
 
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.experiments.cells import find_records
@@ -21,6 +22,7 @@ from amodalbench.plugins.registry import get_method
 
 EXACT = 1e-9
 LEAST_SEEDS = 3
+RETRAINED_METRICS = ("mIoU_full", "mIoU_occ", "AP", "AP_occ")
 # Another CPU or torch build rounds differently, which a few steps of training magnify a little.
 SMOKE_LOSS_SHARE = 0.01
 SMOKE_POINTS = 0.5
@@ -64,18 +66,17 @@ def check_retrained(request: Request) -> Iterator[Finding]:
             "FAIL", str(request), f"a tolerance needs {LEAST_SEEDS} committed seeds; found {len(records)}"
         )
         return
-    values = {name: [each.scores.metrics[name] for each in records] for name in records[0].scores.metrics}
-    defined = {
-        name: [each for each in seeds if each is not None]
-        for name, seeds in values.items()
-        if None not in seeds
-    }
-    # Three standard deviations of a new run's distance from the mean of n others.
-    widen = 3 * math.sqrt(1 + 1 / len(records))
-    tolerances = {name: max(EXACT, widen * statistics.stdev(seeds)) for name, seeds in defined.items()}
-    yield from _compare(
-        request, {name: statistics.fmean(seeds) for name, seeds in defined.items()}, tolerances
-    )
+    means: dict[str, float | None] = {}
+    tolerances = {}
+    # A 99% prediction interval. A few seeds say little about the spread, which Student's t allows for.
+    widen = stats.t.ppf(0.995, len(records) - 1) * math.sqrt(1 + 1 / len(records))
+    for name in RETRAINED_METRICS:
+        if seeds := [value for each in records if (value := each.scores.metrics.get(name)) is not None]:
+            means[name], tolerances[name] = (
+                statistics.fmean(seeds),
+                max(EXACT, widen * statistics.stdev(seeds)),
+            )
+    yield from _compare(request, means, tolerances)
 
 
 def _compare(

@@ -58,7 +58,9 @@ def _number(cell: Cell, field: str, rivals: list[Cell]) -> Entry:
         return Entry("stale" if missing and cell.stale else "not run" if missing else "–")
     values = [round(each, 2) for rival in rivals if (each := getattr(rival, field)) is not None]
     spread = f" ± {cell.seed_spread:.2f}" if field == "measured" and cell.seed_spread is not None else ""
-    text = f"{value}" if field == "published" and value == round(value, 1) else f"{value:.2f}"
+    # Some published columns have one decimal, and a second would claim a precision that they lack.
+    coarse = field == "published" and all(each == round(each, 1) for each in values)
+    text = f"{value:.{1 if coarse else 2}f}"
     return Entry(text + spread, bold=len(values) > 1 and round(value, 2) == max(values))
 
 

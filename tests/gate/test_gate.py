@@ -111,7 +111,7 @@ def test_retraining_is_held_to_the_spread_of_the_seeds(results, work):
     assert [finding.outcome for finding in reruns.check_retrained(request)] == ["FAIL"]
     plans = (make_plan(msgspec.structs.replace(request, seed=seed)) for seed in range(3))
     records = [measure.measure(plan, Store()) for plan in plans]
-    for shift, outcome in ((0, "pass"), (500, "FAIL")):
+    for shift, outcome in ((0, "pass"), (5000, "FAIL")):
         for record in records:
             record.scores.metrics["mIoU_full"] += shift
             write_record(record, results / "records")
