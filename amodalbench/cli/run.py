@@ -26,7 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     origin = parser.add_mutually_exclusive_group()
     origin.add_argument("--train", metavar="DATASET", help="what to train on; default: DATASET's train split")
     origin.add_argument("--weights", metavar="FILE", help="use these weights instead of training")
-    parser.add_argument("--train-images", metavar="DIR", help="default: as --images")
+    parser.add_argument(
+        "--train-images", metavar="DIR", help="default: beside the annotations, else as --images"
+    )
     parser.add_argument("--detections", metavar="FILE", help="complete these modal detections")
     parser.add_argument("--seed", type=options.seed, default=0)
     options.add_settings(parser)

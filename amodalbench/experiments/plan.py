@@ -188,7 +188,7 @@ class _Planner:
         request, test = self.request, self.test.source
         if request.train:
             source = _source(request.train, "train", request.tier, request.train_images)
-            if source.kind == "path" and source.images is None and test.kind == "path":
+            if source.kind == test.kind == "path" and test.images and not _has_images(source):
                 source = Source(source.name, source.split, source.tier, test.images)
             return source
         if test.kind == "path" and "train" not in splits_of(Path(test.name)):
@@ -218,6 +218,14 @@ def _source(text: str, split: str, tier: str, images: str | None) -> Source:
     if source.kind == "path" and source.name != text and path.exists() and not splits_of(path):
         raise BadInput(f"{path} is a single split, so it has no {source.split!r}; name that split's own file")
     return source
+
+
+def _has_images(source: Source) -> bool:
+    """Whether they were named or lie beside the annotations. If not, the test set's folder holds both."""
+    if source.images or not catalog.available(source):
+        return bool(source.images)
+    dataset = catalog.load(source)
+    return any((dataset.root / frame.path).is_file() for frame in dataset.frames)
 
 
 def _path(text: str | None) -> Path | None:
