@@ -12,6 +12,6 @@ FOLDERS = {
 setup(
     package_dir=FOLDERS,
     packages=[*FOLDERS, *(f"{name}.{sub}" for name, path in FOLDERS.items() for sub in find_packages(path))],
-    package_data={"": ["py.typed", "**/*.yaml", "**/*.csv", "**/*.json", "**/*.jinja"]},
+    package_data={"": ["py.typed", "**/*.yaml", "**/*.csv", "**/*.json", "**/*.jinja", "**/*.md"]},
     include_package_data=False,
 )
