@@ -67,6 +67,11 @@ class Dataset:
         return sorted(self.categories, key=lambda id_: (isinstance(id_, str), id_))
 
     @cached_property
+    def labels(self) -> dict[Id, int]:
+        """Each category id's position in `category_ids`."""
+        return {id_: label for label, id_ in enumerate(self.category_ids)}
+
+    @cached_property
     def by_frame(self) -> list[list[Instance]]:
         groups: list[list[Instance]] = [[] for _ in self.frames]
         for instance in self.instances:

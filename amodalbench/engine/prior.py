@@ -22,7 +22,6 @@ class Shapes:
     """Amodal masks (N, M, M) and labels (N,), framed as the head's targets are in this task."""
 
     def __init__(self, dataset: Dataset, task: Task, size: int) -> None:
-        label_of = {id_: label for label, id_ in enumerate(dataset.category_ids)}
         masks, labels = [], []
         for instance in dataset.instances[:: 1 + len(dataset.instances) // MOST_SHAPES]:
             framed = instance.amodal if task == "detection" else instance.visible
@@ -30,7 +29,7 @@ class Shapes:
                 continue
             window = rle.box(framed) if task == "detection" else doubled(rle.box(framed), *framed["size"])
             masks.append(crop_mask(rle.decode(instance.amodal), window, (size, size)))
-            labels.append(label_of[instance.category_id] if task == "detection" else 0)
+            labels.append(dataset.labels[instance.category_id] if task == "detection" else 0)
         if not masks:
             raise BadInput(f"{dataset.name}: a shape prior needs amodal masks, and there are none")
         self.masks, self.labels = torch.from_numpy(np.stack(masks)).float(), torch.tensor(labels)

@@ -25,7 +25,7 @@ from amodalbench.experiments.settings import (
     resolve,
     tier_config,
 )
-from amodalbench.experiments.training import Data, GivenWeights, Training
+from amodalbench.experiments.training import Data, GivenFile, Training
 from amodalbench.experiments.weights import read_header
 from amodalbench.files import file_digest, key_of
 from amodalbench.nn.pretrained import local_file
@@ -148,7 +148,7 @@ class _Planner:
 
     def _model(
         self, method: type[Method], task: Task, overrides: Mapping[str, Any]
-    ) -> tuple[Recipe, Training | GivenWeights | None]:
+    ) -> tuple[Recipe, Training | GivenFile | None]:
         path = _path(self.request.weights)
         if path and (header := read_header(path)):
             if (header.method, header.task) != (method.info.name, task):
@@ -156,13 +156,13 @@ class _Planner:
                     f"{path} holds {header.method} for {header.task}, not {method.info.name} for {task}"
                 )
             values = merge(header.settings, *(nested(key, value) for key, value in overrides.items()))
-            return Recipe(method, convert(method, task, values)), GivenWeights(path)
+            return Recipe(method, convert(method, task, values)), GivenFile(path)
         recipe = self._recipe(method, task, overrides)
         if not recipe.has_weights:
             if path:
                 raise BadInput(f"{recipe.name} has no weights, so it can't use {path}")
             return recipe, None
-        return recipe, GivenWeights(path) if path else Training(
+        return recipe, GivenFile(path) if path else Training(
             recipe, self._training_split(), self.request.seed
         )
 

@@ -17,8 +17,8 @@ from amodalbench.engine.prediction import Items, write_predictions
 from amodalbench.engine.processes import claim, on_first_rank
 from amodalbench.experiments.recipe import Recipe
 from amodalbench.experiments.settings import DetectionSettings
-from amodalbench.experiments.training import Data, GivenWeights, Training, trained_model
-from amodalbench.files import file_digest, key_of, work_dir, write_atomic
+from amodalbench.experiments.training import Data, GivenFile, Training, trained_model
+from amodalbench.files import key_of, work_dir, write_atomic
 
 
 class PredictionFacts(msgspec.Struct):
@@ -31,7 +31,7 @@ class PredictionFacts(msgspec.Struct):
 @dataclass(frozen=True)
 class Prediction:
     recipe: Recipe
-    weights: Training | GivenWeights | None
+    weights: Training | GivenFile | None
     data: Data
 
     @cached_property
@@ -95,18 +95,7 @@ class Prediction:
         return {name: origins.get(name, "true") for name in sorted(names)}
 
 
-@dataclass(frozen=True)
-class GivenPredictions:
-    path: Path
-    upstream: tuple[Training, ...] = ()
-
-    @cached_property
-    def key(self) -> str:
-        return file_digest(self.path)
-
-    def ensure(self) -> Path:
-        return self.path
-
+class GivenPredictions(GivenFile):
     def facts(self) -> PredictionFacts:
         return PredictionFacts()
 

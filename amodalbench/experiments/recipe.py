@@ -110,8 +110,8 @@ class Recipe:
 
             return TrainingImages(dataset, self.settings.detector, method.targets), schedule
         assert isinstance(model.method, CompletionNetwork)
-        labels = {id_: label for label, id_ in enumerate(dataset.category_ids)}
-        clips = TrainingClips(TrackReader(dataset, self.inputs, labels), model.method, self.settings.crop)
+        reader = TrackReader(dataset, self.inputs, dataset.labels)
+        clips = TrainingClips(reader, model.method, self.settings.crop)
         # On stills a video method gets more clips, so that a batch holds as many frames as on video.
         batch_size = schedule.batch_size * (self.settings.crop.frames // clips.frames)
         return clips, msgspec.structs.replace(schedule, batch_size=batch_size)

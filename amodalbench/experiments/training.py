@@ -95,18 +95,11 @@ class Training:
         title = f"train {recipe.name}'s shape prior on {self.data.name}"
         with claim(path, title) as missing:
             if missing:
-                shapes, scratch = (
-                    Shapes(dataset, recipe.task, 2 * recipe.roi_size),
-                    path.with_name("unfinished"),
-                )
-                self._save(
-                    path,
-                    prior,
-                    fit_prior(prior, shapes, schedule, scratch, self.seed, title),
-                    dataset,
-                    scratch,
-                )
-        read_header(path)
+                shapes = Shapes(dataset, recipe.task, 2 * recipe.roi_size)
+                scratch = path.with_name("unfinished")
+                stats = fit_prior(prior, shapes, schedule, scratch, self.seed, title)
+                self._save(path, prior, stats, dataset, scratch)
+        read_header(path)  # names a damaged file, where loading it would raise
         load_state(prior, load_file(path), path)
         prior.freeze()
 
@@ -127,7 +120,9 @@ class Training:
 
 
 @dataclass(frozen=True)
-class GivenWeights:
+class GivenFile:
+    """Stands where a step would, for a file that the user brings."""
+
     path: Path
     upstream: tuple[Training, ...] = ()
 
@@ -146,7 +141,7 @@ def trained_model(recipe: Recipe, path: Path | None, dataset: Dataset) -> tuple[
         say(f"{path} was trained with another version of {recipe.name}, which may predict otherwise.")
     known = header.categories if header else _categories(dataset)
     if known == _categories(dataset):
-        labels = {id_: label for label, (id_, _) in enumerate(known)}
+        labels = dataset.labels
     else:  # ids mean nothing across datasets
         label_of = {name: label for label, (_, name) in enumerate(known)}
         labels = {id_: label_of[name] for id_, name in dataset.categories.items() if name in label_of}

@@ -50,7 +50,6 @@ class TrainingImages:
 
     def __init__(self, dataset: Dataset, detector: Detector, targets: tuple[str, ...]) -> None:
         self.dataset, self.detector, self.masks = dataset, detector, _stored_masks(targets)
-        self.label_of = {id_: label for label, id_ in enumerate(dataset.category_ids)}
         modal = detector.labels == "visible"
         needs_visible = modal or self.masks != ("amodal",)
         if needs_visible and dataset.instances and all(each.visible is None for each in dataset.instances):
@@ -102,7 +101,9 @@ class TrainingImages:
         return TrainingImage(
             pixels=torch.from_numpy(pixels.copy()),
             boxes=torch.from_numpy(corners[:, 0].copy()),
-            labels=torch.tensor([self.label_of[each.category_id] for each in objects], dtype=torch.long),
+            labels=torch.tensor(
+                [self.dataset.labels[each.category_id] for each in objects], dtype=torch.long
+            ),
             patches=[torch.from_numpy(patch.copy()) for patch in patches],
             windows=torch.from_numpy(corners[:, 1].copy()),
             mask_names=self.masks,
