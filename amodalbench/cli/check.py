@@ -7,7 +7,7 @@ from itertools import chain
 
 from amodalbench.errors import BadInput
 from amodalbench.experiments.request import Request
-from amodalbench.gate import committed, paper, reruns
+from amodalbench.gate import committed, paper, reruns, smoke
 from amodalbench.gate.finding import Finding
 from amodalbench.plugins.registry import method_names
 
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         "records": committed.check_records,
         "tables": committed.check_tables,
         "paper": lambda: paper.check_published(args.require),
-        "smoke": lambda: reruns.check_smoke(method_names()),
+        "smoke": lambda: smoke.check_smoke(method_names()),
         "untrained": reruns.check_untrained,
         "retrained": lambda: chain.from_iterable(map(reruns.check_retrained, requests)),
     }

@@ -4,7 +4,7 @@ import argparse
 
 from amodalbench.experiments.tables import table_names
 from amodalbench.gate.committed import publish
-from amodalbench.gate.reruns import store_summaries
+from amodalbench.gate.smoke import store_summaries
 from amodalbench.plugins.registry import method_names
 
 

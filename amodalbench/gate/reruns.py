@@ -7,26 +7,19 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import msgspec
 from scipy import stats
 
-from amodalbench.errors import BadInput, RunFailed
+from amodalbench.errors import RunFailed
 from amodalbench.experiments.cells import find_records
 from amodalbench.experiments.measure import measure
 from amodalbench.experiments.plan import make_plan
 from amodalbench.experiments.records import Record, Store
 from amodalbench.experiments.request import Request
-from amodalbench.files import results_dir, write_atomic
 from amodalbench.gate.finding import Finding, verdict
-from amodalbench.plugins.registry import get_method
 
 EXACT = 1e-9
 LEAST_SEEDS = 3
 RETRAINED_METRICS = ("mIoU_full", "mIoU_occ", "AP", "AP_occ")
-# Another CPU or torch build rounds differently, which a few steps of training magnify a little.
-SMOKE_LOSS_SHARE = 0.01
-SMOKE_POINTS = 0.5
-SMOKE_SETS = {"completion": "orbit-simple", "detection": "tabletop"}
 
 
 @contextmanager
@@ -89,76 +82,8 @@ def _compare(
         return
     for name, value in expected.items():
         detail = f"now {found.get(name)}, committed {value} ± {tolerances[name]:.3g}"
-        yield verdict(_close(found.get(name), value, tolerances[name]), f"{request}, {name}", detail)
+        yield verdict(close(found.get(name), value, tolerances[name]), f"{request}, {name}", detail)
 
 
-def _close(one: float | None, other: float | None, tolerance: float) -> bool:
+def close(one: float | None, other: float | None, tolerance: float) -> bool:
     return one is other if one is None or other is None else abs(one - other) <= tolerance
-
-
-class Summary(msgspec.Struct):
-    """One method's behaviour at `smoke`, in its own task."""
-
-    key: str
-    losses: list[float]  # of each training stage
-    metrics: dict[str, float | None]
-
-    def agrees(self, other: "Summary") -> bool:
-        points = SMOKE_POINTS if self.losses else EXACT
-        return (
-            len(self.losses) == len(other.losses)
-            and all(
-                math.isclose(*pair, rel_tol=SMOKE_LOSS_SHARE)
-                for pair in zip(self.losses, other.losses, strict=True)
-            )
-            and all(_close(value, other.metrics.get(name), points) for name, value in self.metrics.items())
-        )
-
-
-class Summaries(msgspec.Struct):
-    format_version: int = 1
-    methods: dict[str, Summary] = {}
-
-
-def stored_summaries() -> Summaries:
-    path = results_dir() / "smoke.json"
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=Summaries) if path.exists() else Summaries()
-    except msgspec.DecodeError as error:
-        raise BadInput(f"{path}: {error}") from error
-
-
-def summarise(method: str) -> Summary:
-    record = _rerun(Request(method=method, test=SMOKE_SETS[get_method(method).task], tier="smoke"))
-    return Summary(record.keys.score, [stage.loss for stage in record.stages], record.scores.metrics)
-
-
-def check_smoke(methods: list[str]) -> Iterator[Finding]:
-    stored = stored_summaries().methods
-    for method in methods:
-        subject = f"{method} at smoke"
-        if method not in stored:
-            yield Finding("not run", subject, "no stored summary; `amodalbench publish --smoke` writes one")
-            continue
-        try:
-            before, now = stored[method], summarise(method)
-        except (BadInput, RunFailed) as error:
-            yield Finding("FAIL", subject, str(error))
-            continue
-        if before.key != now.key:
-            yield Finding("FAIL", subject, "its summary is stale; run `amodalbench publish --smoke`")
-        else:
-            change = f"changed without a new version, from {before} to {now}"
-            yield verdict(before.agrees(now), subject, "unchanged" if before.agrees(now) else change)
-
-
-def store_summaries(methods: list[str]) -> None:
-    """A summary with a current key is kept, so that this can't be used to wave a change through."""
-    summaries = stored_summaries()
-    for method in methods:
-        now = summarise(method)
-        if method not in summaries.methods or summaries.methods[method].key != now.key:
-            summaries.methods[method] = now
-    write_atomic(
-        results_dir() / "smoke.json", msgspec.json.format(msgspec.json.encode(summaries), indent=1) + b"\n"
-    )

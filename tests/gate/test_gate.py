@@ -1,6 +1,7 @@
 """The gate passes on honest records, and fails on each thing that it is there to catch."""
 
 import dataclasses
+import json
 
 import msgspec
 import pytest
@@ -12,7 +13,7 @@ from amodalbench.experiments.plan import make_plan
 from amodalbench.experiments.records import Store, write_record
 from amodalbench.experiments.request import Request
 from amodalbench.experiments.tables import load_table
-from amodalbench.gate import reruns
+from amodalbench.gate import reruns, smoke
 from amodalbench.plugins.registry import get_method
 from amodalbench.scoring import Scores
 
@@ -81,11 +82,11 @@ def test_a_cell_without_a_record_never_passes(cli, results):
 
 
 def outcomes(method):
-    return [finding.outcome for finding in reruns.check_smoke([method])]
+    return [finding.outcome for finding in smoke.check_smoke([method])]
 
 
 def test_a_changed_scoring_rule_fails(results, monkeypatch):
-    reruns.store_summaries(["convex"])
+    smoke.store_summaries(["convex"])
     assert outcomes("convex") == ["pass"]
     evaluate = measure.scoring.evaluate
 
@@ -98,12 +99,42 @@ def test_a_changed_scoring_rule_fails(results, monkeypatch):
 
 def test_a_broken_loss_fails_and_cannot_be_stored_without_a_new_version(results, monkeypatch):
     eoras = get_method("eoras")
-    reruns.store_summaries(["eoras"])
+    smoke.store_summaries(["eoras"])
     assert outcomes("eoras") == ["pass"]
     loss = eoras.loss
     monkeypatch.setattr(eoras, "loss", lambda *args: dict([next(iter(loss(*args).items()))]))
-    reruns.store_summaries(["eoras"])
+    smoke.store_summaries(["eoras"])
     assert outcomes("eoras") == ["FAIL"]
+
+
+@pytest.mark.parametrize("changed", ["masks", "scores"])
+def test_a_head_that_trains_alike_and_predicts_otherwise_fails(results, monkeypatch, changed):
+    head = get_method("mask-rcnn")
+    smoke.store_summaries(["mask-rcnn"])
+    assert outcomes("mask-rcnn") == ["pass"]
+    forward = head.forward
+
+    def transposed_in_prediction(self, *args):
+        return {name: each if self.training else each.mT for name, each in forward(self, *args).items()}
+
+    if changed == "masks":
+        monkeypatch.setattr(head, "forward", transposed_in_prediction)
+    else:
+        monkeypatch.setattr(head, "rescore", lambda self, features, labels, scores: scores**2)
+    smoke.store_summaries(["mask-rcnn"])
+    (finding,) = smoke.check_smoke(["mask-rcnn"])
+    assert finding.outcome == "FAIL"
+    assert "output went from" in finding.detail and "losses" not in finding.detail
+
+
+def test_a_summary_stored_without_outputs_passes_and_gains_them(results):
+    summary = smoke.summarise("mask-rcnn")
+    stored = {"key": summary.key, "losses": summary.losses, "metrics": summary.metrics}
+    results.mkdir(exist_ok=True)
+    (results / "smoke.json").write_text(json.dumps({"format_version": 1, "methods": {"mask-rcnn": stored}}))
+    assert outcomes("mask-rcnn") == ["pass"]
+    smoke.store_summaries(["mask-rcnn"])
+    assert smoke.stored_summaries().methods == {"mask-rcnn": summary}
 
 
 def test_retraining_is_held_to_the_spread_of_the_seeds(results, work):
