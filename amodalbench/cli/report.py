@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from amodalbench import catalog
-from amodalbench.cli.table import add_selection, selected
+from amodalbench.cli.selection import add_selection, selected
 from amodalbench.errors import BadInput
 from amodalbench.experiments.cells import fill
 from amodalbench.experiments.measure import measure
 from amodalbench.experiments.plan import make_plan
 from amodalbench.experiments.records import Store, file_name
-from amodalbench.experiments.tables import table_names
+from amodalbench.experiments.tables import TableSpec, table_names
 from amodalbench.files import work_dir, write_atomic
 from amodalbench.report import figures
 from amodalbench.report.entrants import Entrant, entrants
@@ -49,7 +49,8 @@ def run(args: argparse.Namespace) -> int:
     if args.out and args.out.is_dir():
         raise BadInput(f"--out {args.out} is a folder; name a file, such as {args.out / 'report.html'}")
     store = Store(shipped=not args.remeasure)
-    tables = [_measured(name, args, store) for name in args.tables or table_names()]
+    specs = selected(args.tables or table_names(), args)
+    tables = [_measured(name, spec, args, store) for name, spec in specs.items()]
     if not args.tables and not (tables := [each for each in tables if any(each.blocks)]):
         raise BadInput(
             f"no table has a record at this tier; try `amodalbench reproduce demo --tier {args.tier}`"
@@ -63,8 +64,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _measured(name: str, args: argparse.Namespace, store: Store) -> _Measured:
-    spec = selected(name, args)
+def _measured(name: str, spec: TableSpec, args: argparse.Namespace, store: Store) -> _Measured:
     for request in spec.requests(args.tier):
         if request.predictions:
             measure(make_plan(request), store)

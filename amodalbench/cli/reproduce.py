@@ -6,7 +6,7 @@ import sys
 from mmengine import dist
 
 from amodalbench.cli import options
-from amodalbench.cli.table import add_selection, selected
+from amodalbench.cli.selection import add_selection, selected
 from amodalbench.engine import processes
 from amodalbench.errors import BadInput
 from amodalbench.experiments.cells import fill
@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    specs = [selected(name, args) for name in (table_names() if args.tables == ["all"] else args.tables)]
+    specs = selected(table_names() if args.tables == ["all"] else args.tables, args).values()
     if len(specs) > 1 and args.format not in ("md", "latex"):
         raise BadInput(f"--format {args.format} prints one table; use `amodalbench table` for each")
     processes.start()

@@ -101,3 +101,13 @@ def test_every_table_runs_at_smoke(cli, table):
     assert missing == ({"BCNet R101 (quoted)"} if table == "aisformer-1" else set())
     if table.startswith("unified"):
         assert {cell["row"] for cell in measured} == set(method_names())
+
+
+def test_a_selection_skips_the_tables_that_lack_it(cli, work):
+    words = ("reproduce", "eoras-1", "eoras-2", "aisformer-3", *SMOKE, "--dry-run")
+    status, out, _ = cli(*words, "--dataset", "street", "--row", "convex")
+    assert (status, out.splitlines()[:-1]) == (0, ["predict  convex on street"])
+    status, _, err = cli(*words, "--dataset", "street", "--dataset", "stret")
+    assert status == 2 and "the tables have no dataset 'stret'" in err
+    status, _, err = cli(*words, "--dataset", "tabletop", "--row", "convex")
+    assert status == 2 and "no cell is left" in err
