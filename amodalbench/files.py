@@ -52,7 +52,8 @@ def _parse_yaml(content: bytes) -> dict[str, Any]:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary name that replaces `path` on success, so no reader sees half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    # A killed process leaves it behind, so it must not match a pattern such as `*.json`.
+    partial = path.with_name(f".{os.getpid()}.{path.name}.partial")
     try:
         yield partial
         with partial.open("rb+") as written:

@@ -13,6 +13,7 @@ from amodalbench.experiments.plan import make_plan
 from amodalbench.experiments.records import Store, write_record
 from amodalbench.experiments.request import Request
 from amodalbench.experiments.tables import load_table
+from amodalbench.files import atomic
 from amodalbench.gate import reruns, smoke
 from amodalbench.plugins.registry import get_method
 from amodalbench.scoring import Scores
@@ -49,6 +50,15 @@ def test_a_record_edited_by_hand_fails(cli, committed):
     status, out, _ = cli("check", "--only", "records")
     assert status == 1
     assert "changed after it was measured" in out
+
+
+def test_what_a_killed_write_leaves_behind_is_not_a_record(cli, committed):
+    path = next(committed.glob("records/*.json"))
+    whole = path.read_bytes()
+    with atomic(path) as partial:
+        partial.write_bytes(whole[:100])
+        assert cli("check", "--only", "records")[0] == 0
+        partial.write_bytes(whole)
 
 
 def test_a_table_edited_by_hand_fails(cli, committed):
