@@ -10,9 +10,7 @@ from typing import NamedTuple
 from amodalbench import catalog
 from amodalbench.cli.selection import add_selection, selected
 from amodalbench.errors import BadInput
-from amodalbench.experiments.cells import fill
-from amodalbench.experiments.measure import measure
-from amodalbench.experiments.plan import make_plan
+from amodalbench.experiments.cells import score_files_and_fill
 from amodalbench.experiments.records import Store, file_name
 from amodalbench.experiments.tables import TableSpec, table_names
 from amodalbench.files import work_dir, write_atomic
@@ -65,10 +63,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _measured(name: str, spec: TableSpec, args: argparse.Namespace, store: Store) -> _Measured:
-    for request in spec.requests(args.tier):
-        if request.predictions:
-            measure(make_plan(request), store)
-    table = fill(spec, args.tier, store)
+    table = score_files_and_fill(spec, args.tier, store)
     return _Measured(name, table, entrants(spec, table, args.tier, store))
 
 

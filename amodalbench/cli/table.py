@@ -4,9 +4,7 @@ import argparse
 import sys
 
 from amodalbench.cli.selection import add_selection, selected
-from amodalbench.experiments.cells import fill
-from amodalbench.experiments.measure import measure
-from amodalbench.experiments.plan import make_plan
+from amodalbench.experiments.cells import score_files_and_fill
 from amodalbench.experiments.records import Store
 from amodalbench.report.text import FORMATS
 
@@ -19,10 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     spec, store = selected([args.table], args)[args.table], Store(shipped=not args.remeasure)
-    for request in spec.requests(args.tier):
-        if request.predictions:
-            measure(make_plan(request), store)
-    table = fill(spec, args.tier, store)
+    table = score_files_and_fill(spec, args.tier, store)
     for problem in dict.fromkeys(cell.problem for cell in table.cells if cell.problem):
         print(problem, file=sys.stderr)
     sys.stdout.write(FORMATS[args.format](table))

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from amodalbench.errors import BadInput
+from amodalbench.experiments.measure import measure
 from amodalbench.experiments.plan import Plan, make_plan
 from amodalbench.experiments.records import Record, Store
 from amodalbench.experiments.request import Request, Tier
@@ -43,6 +44,14 @@ def find_records(request: Request, store: Store) -> Found:
         records.append(record)
     outdated = () if records or request.predictions else store.of_method(request.method)
     return Found(records, first, any(record.request == request for record in outdated))
+
+
+def score_files_and_fill(spec: TableSpec, tier: Tier, store: Store) -> Table:
+    """Rows that are predictions files need no training, so commands that never train can score them."""
+    for request in spec.requests(tier):
+        if request.predictions:
+            measure(make_plan(request), store)
+    return fill(spec, tier, store)
 
 
 def fill(spec: TableSpec, tier: Tier, store: Store) -> Table:
