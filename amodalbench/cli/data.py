@@ -117,7 +117,7 @@ def _check_split(source: Source) -> bool:
         return False
     for label, value in inspection.describe(dataset):
         print(f"  {label:<22} {value}")
-    problems = inspection.pixel_problems(dataset)
+    problems = inspection.pixel_problems(dataset) + inspection.mask_problems(dataset)
     if not dataset.instances:
         problems.append("it has no objects")
     if source.kind == "official":

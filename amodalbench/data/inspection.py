@@ -3,13 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
 from tqdm import tqdm
 
 from amodalbench.data.pixels import read_flow, read_rgb
 from amodalbench.data.schema import Dataset, Frame
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.runs import venn
+from amodalbench.masks.runs import Ints, venn
 
 EXAMPLES = 3  # of unreadable files
 
@@ -65,18 +66,34 @@ def describe(dataset: Dataset) -> list[tuple[str, str]]:
             f"{len(dataset.categories):,}, of which {len({each.category_id for each in objects}):,} occur",
         ),
     ]
+    if not len(areas := _areas(dataset)):
+        return [*lines, ("occlusion", "unknown: no object has both an amodal and a visible mask")]
+    return lines + _occlusion(areas)
+
+
+def mask_problems(dataset: Dataset) -> list[str]:
+    """Masks drawn separately stray a little from each other, but far less than they are hidden."""
+    _, hidden, beyond, shown = _areas(dataset).sum(axis=0)
+    if beyond <= hidden + shown / 100:
+        return []
+    return [
+        f"visible masks reach {beyond:,} pixels beyond the amodal ones, which hide only {hidden:,}. "
+        "Are the two swapped?"
+    ]
+
+
+def _areas(dataset: Dataset) -> Ints:
+    """(N, 4): the pixels in neither mask, only the amodal, only the visible, and both."""
     pairs = [
         (each.amodal, each.visible)
-        for each in objects
-        if each.amodal and each.visible and rle.area(each.amodal)
+        for each in dataset.instances
+        if not each.crowd and each.amodal and each.visible and rle.area(each.amodal)
     ]
-    if not pairs:
-        return [*lines, ("occlusion", "unknown: no object has both an amodal and a visible mask")]
-    return lines + _occlusion(pairs)
+    return venn(*zip(*pairs, strict=True)) if pairs else np.zeros((0, 4), np.int64)
 
 
-def _occlusion(pairs: list[tuple[rle.Rle, rle.Rle]]) -> list[tuple[str, str]]:
-    _, occluded, beyond, shown = venn(*zip(*pairs, strict=True)).T
+def _occlusion(areas: Ints) -> list[tuple[str, str]]:
+    _, occluded, beyond, shown = areas.T
     hidden = occluded / (occluded + shown)
     levels = {
         "unoccluded": hidden == 0,

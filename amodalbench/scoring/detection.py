@@ -160,6 +160,11 @@ def score_detections(
         notes.append(
             f"{detections.without_visible} detection(s) lack `visible_segmentation`; it counts as empty."
         )
+    wanted = {each.frame for each, counts in zip(objects, counted, strict=True) if counts}
+    if bare := len(wanted - set(detections.frame.tolist())):
+        notes.append(
+            f"{bare} of the {len(wanted)} images with objects have no detection; those count as missed."
+        )
     if blank := (detections.area == 0).sum():
         notes.append(f"{blank} detection(s) have an empty mask, and count as false.")
     if blank := (counted & (area == 0)).sum():

@@ -47,6 +47,21 @@ def test_no_detections(score):
     assert set(score([]).metrics.values()) == {0}
 
 
+def test_a_file_that_stops_early_is_said_to(score):
+    truth, found = (json.loads((REFERENCE / f"{name}.json").read_text()) for name in ("truth", "detections"))
+    first = [each for each in found if each["image_id"] == found[0]["image_id"]]
+    assert any(note.startswith("59 of the 60 images") for note in score(first, truth).notes)
+    assert not any("no detection" in note for note in score(found, truth).notes)
+
+
+def test_data_check_notices_swapped_masks(cli, tmp_path):
+    truth = make.truth()
+    assert "swapped" not in cli("data", "check", write(tmp_path / "right.json", truth))[1]
+    for each in truth["annotations"]:
+        each["segmentation"], each["visible_mask"] = each["visible_mask"], each["segmentation"]
+    assert "Are the two swapped?" in cli("data", "check", write(tmp_path / "swapped.json", truth))[1]
+
+
 def test_no_completions(score):
     for scores in (score([], task="completion"), score([], None, "eoras")):
         assert (scores.metrics["mIoU_full"], scores.counts["missing"]) == (0, 2)
