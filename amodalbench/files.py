@@ -43,9 +43,23 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise BadInput(f"{path}: {error}") from error
 
 
+class _UniqueKeys(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys, so a forgotten `-` would drop a row in silence."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats the key {key.value!r}")
+                seen.add(key.value)
+        return node
+
+
 @lru_cache(maxsize=128)
 def _parse_yaml(content: bytes) -> dict[str, Any]:
-    return msgspec.convert(yaml.safe_load(content) or {}, dict[str, Any])
+    return msgspec.convert(yaml.load(content, _UniqueKeys) or {}, dict[str, Any])
 
 
 @contextmanager

@@ -12,7 +12,7 @@ claims:
     table: eoras-1
     rows: [EoRaS, SaVos-sup.]
     metric: mIoU_occ
-  - text: The temporal module helps
+  - text: The temporal module helps (in both directions, without BEV)
     table: eoras-2
     rows: [temporal+bidirectional, none]
     metric: mIoU_occ

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from amodalbench.experiments.overrides import merge
 from amodalbench.experiments.request import TIERS
 
 
@@ -21,6 +22,10 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="change a setting, such as train.steps=500 or model.slots=16",
     )
+
+
+def overrides(args: argparse.Namespace) -> dict[str, Any]:
+    return merge(*({key: value} for key, value in args.set))
 
 
 def setting(text: str) -> tuple[str, Any]:

@@ -106,7 +106,7 @@ def _model(args: argparse.Namespace, task: Task) -> tuple[Recipe, Path | None]:
         task=task,
         train=args.train,
         seed=args.seed,
-        overrides=dict(args.set),
+        overrides=options.overrides(args),
         images=args.train_images,
         train_images=args.train_images,
         weights=weights,

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         task=args.task,
         train=args.train,
         seed=args.seed,
-        overrides=dict(args.set),
+        overrides=options.overrides(args),
         protocol=args.protocol,
         images=args.images,
         train_images=args.train_images,

@@ -1,11 +1,14 @@
 """The arguments that choose tables' rows and columns."""
 
 import argparse
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from amodalbench.cli import options
 from amodalbench.errors import BadInput
+from amodalbench.experiments.overrides import merge, set_by_both
+from amodalbench.experiments.request import Tier
 from amodalbench.experiments.tables import Column, Row, TableSpec, load_table, with_rows
 from amodalbench.plugins.registry import get_method
 
@@ -38,27 +41,29 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 def selected(names: list[str], args: argparse.Namespace) -> dict[str, TableSpec]:
     """The tables by name, narrowed and extended as asked. One that is left with no cell is dropped."""
     specs = {name: load_table(name) for name in names}
-    files: dict[str, dict[str, str]] = {}
-    for label, dataset, path in args.add_file:
-        files.setdefault(label, {})[dataset] = path
-    added = [Row(name=get_method(each).info.name, method=each) for each in dict.fromkeys(args.add)]
-    added += [Row(name=label, predictions=paths) for label, paths in files.items()]
-
     tables = list(specs.values())
-    rows = [each for spec in tables for row in spec.rows for each in (row.name, row.method) if each]
-    _require(args.row, [*rows, *args.add, *files], "row", tables)
+    if args.row:
+        rows = [each for spec in tables for row in spec.rows for each in _names(row, args.tier)]
+        _require(args.row, [*rows, *args.add, *(label for label, *_ in args.add_file)], "row", tables)
     _require(args.dataset, [each for spec in tables for each in _columns(spec, args)], "dataset", tables)
     _require(args.metric, [each for spec in tables for each in METRICS[spec.task]], "metric", tables)
     narrowed = {name: _narrowed(spec, args) for name, spec in specs.items()}
-    kept = {name: with_rows(spec, added) for name, spec in narrowed.items() if spec.columns and spec.metrics}
+    kept = {name: _extended(spec, args) for name, spec in narrowed.items() if spec.columns and spec.metrics}
     if not (kept := {name: spec for name, spec in kept.items() if spec.rows}):
         raise BadInput(f"no cell is left of {', '.join(names)}")
     for spec in kept.values():
         _require(spec.metrics, list(METRICS[spec.task]), "metric", [spec])
-        datasets = [column.dataset(args.tier) for column in spec.columns]
-        _require([dataset for _, dataset, _ in args.add_file], datasets, "dataset", [spec])
         _refuse_redefined_rows(spec, args)
     return kept
+
+
+def _names(row: Row, tier: Tier) -> list[str]:
+    """Whatever a user may know the row by, including its printed label."""
+    names = [row.name, row.method, row.variant(tier).name]
+    if row.name == row.method:
+        with suppress(BadInput):  # its cells report that
+            names.append(get_method(row.name).info.title)
+    return [name for name in names if name]
 
 
 def _columns(spec: TableSpec, args: argparse.Namespace) -> dict[str, Column]:
@@ -68,19 +73,36 @@ def _columns(spec: TableSpec, args: argparse.Namespace) -> dict[str, Column]:
 def _narrowed(spec: TableSpec, args: argparse.Namespace) -> TableSpec:
     rows, columns, metrics = spec.rows, spec.columns, spec.metrics
     if args.row:
-        rows = [row for row in rows if {row.name, row.method} & set(args.row)]
+        rows = [row for row in rows if set(_names(row, args.tier)) & set(args.row)]
     if args.dataset:
         known = _columns(spec, args)
         columns = list(dict.fromkeys(known[each] for each in args.dataset if each in known))
     if args.metric:
         metrics = [each for each in args.metric if each in METRICS[spec.task]]
-    changes = {**spec.set, **dict(args.set)}
+    changes = merge(spec.set, options.overrides(args))
     return replace(spec, rows=rows, columns=columns, metrics=list(dict.fromkeys(metrics)), set=changes)
+
+
+def _extended(spec: TableSpec, args: argparse.Namespace) -> TableSpec:
+    there = [row.method for row in spec.rows if not row.train and not row.settings(args.tier)]
+    methods = [each for each in dict.fromkeys(args.add) if each not in there]
+    # A column's title names the official dataset, so it can't label predictions for the stand-in.
+    datasets = {
+        name: column.dataset(args.tier)
+        for name, column in _columns(spec, args).items()
+        if column.dataset(args.tier) in (name, column.official)
+    }
+    _require([dataset for _, dataset, _ in args.add_file], list(datasets), "dataset", [spec])
+    files: dict[str, dict[str, str]] = {}
+    for label, dataset, path in args.add_file:
+        files.setdefault(label, {})[datasets[dataset]] = path
+    added = [Row(name=get_method(each).info.name, method=each) for each in methods]
+    return with_rows(spec, added + [Row(name=label, predictions=paths) for label, paths in files.items()])
 
 
 def _refuse_redefined_rows(spec: TableSpec, args: argparse.Namespace) -> None:
     for row in spec.rows:
-        if shared := [key for key, _ in args.set if key in {**row.set, **row.variant(args.tier).set}]:
+        if shared := set_by_both(row.settings(args.tier), spec.set):
             raise BadInput(
                 f"{spec.name}'s row {row.name!r} is defined by {shared[0]}, so --set can't change it"
             )

@@ -18,7 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     spec, store = selected([args.table], args)[args.table], Store(shipped=not args.remeasure)
     table = score_files_and_fill(spec, args.tier, store)
-    for problem in dict.fromkeys(cell.problem for cell in table.cells if cell.problem):
+    problems = dict.fromkeys(cell.problem for cell in table.cells if cell.problem)
+    for problem in problems:
         print(problem, file=sys.stderr)
     sys.stdout.write(FORMATS[args.format](table))
-    return 0
+    return 2 if problems else 0

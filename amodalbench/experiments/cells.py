@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from amodalbench.catalog import Source
 from amodalbench.errors import BadInput
 from amodalbench.experiments.measure import measure
 from amodalbench.experiments.plan import Plan, make_plan
@@ -61,32 +62,42 @@ def fill(spec: TableSpec, tier: Tier, store: Store) -> Table:
         tier=tier,
         protocol=spec.protocol(tier),
         metrics=spec.metrics,
-        cells=[
-            cell
-            for column in spec.columns
-            for row in spec.rows
-            for cell in _cells(spec, row, column, tier, store)
-        ],
+        cells=[cell for column in spec.columns for cell in _column(spec, column, tier, store)],
         notes=[
             *spec.notes,
             *(spec.mini_notes if tier == "mini" else []),
             *([f"Run with {spec.changes}."] if spec.set else []),
         ],
         ranked=spec.every_method,
+        generated=all(Source.parse(column.dataset(tier)).kind == "generated" for column in spec.columns),
     )
 
 
-def _cells(spec: TableSpec, row: Row, column: Column, tier: Tier, store: Store) -> Iterator[Cell]:
-    protocol = spec.protocol(tier)
-    request = spec.request(row, column, tier, 0, protocol)
-    found = standard = find_records(request, store) if request else Found([])
-    if request and protocol != "standard":
-        standard = find_records(msgspec.structs.replace(request, protocol="standard"), store)
+def _column(spec: TableSpec, column: Column, tier: Tier, store: Store) -> Iterator[Cell]:
+    found = standard = _on_shared_seeds(spec, column, tier, spec.protocol(tier), store)
+    if spec.protocol(tier) != "standard":
+        standard = _on_shared_seeds(spec, column, tier, "standard", store)
+    for row, *results in zip(spec.rows, found, standard, strict=True):
+        yield from _cells(spec, row, column, tier, *results)
+
+
+def _on_shared_seeds(spec: TableSpec, column: Column, tier: Tier, protocol: str, store: Store) -> list[Found]:
+    """By row. A mean of three seeds beside another row's one would show a difference that isn't there."""
+    requests = (spec.request(row, column, tier, 0, protocol) for row in spec.rows)
+    rows = [find_records(request, store) if request else Found([]) for request in requests]
+    seeds = min((len(it.records) for it in rows if it.records and it.records[0].keys.train), default=1)
+    return [found._replace(records=found.records[:seeds]) for found in rows]
+
+
+def _cells(
+    spec: TableSpec, row: Row, column: Column, tier: Tier, found: Found, standard: Found
+) -> Iterator[Cell]:
+    protocol, runnable = spec.protocol(tier), bool(found.plan or found.problem)
     first = found.records[0] if found.records else None
     method = found.plan.method if found.plan else None
     label = row.variant(tier).name or (method.info.title if method and row.name == row.method else row.name)
     for metric in spec.metrics:
-        quoted = published().get((spec.name, column.title(tier), row.name, metric))
+        quoted = published().get((spec.quotes or "", column.title(tier), row.name, metric))
         values = _values(found, metric)
         yield Cell(
             table=spec.name,
@@ -95,7 +106,7 @@ def _cells(spec: TableSpec, row: Row, column: Column, tier: Tier, store: Store) 
             metric=metric,
             published=quoted.value if quoted else None,
             measured=statistics.fmean(values) if values else None,
-            status=first.status if first else "published" if quoted and not request else "not run",
+            status=first.status if first else "published" if quoted and not runnable else "not run",
             tier=tier,
             measured_on=column.dataset(tier),
             label=label,

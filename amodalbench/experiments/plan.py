@@ -12,19 +12,12 @@ from amodalbench.catalog import Source
 from amodalbench.data.folders import splits_of
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
+from amodalbench.experiments.overrides import merge, nested
 from amodalbench.experiments.prediction import GivenPredictions, Prediction
 from amodalbench.experiments.recipe import Recipe
 from amodalbench.experiments.request import Request
 from amodalbench.experiments.routes import CompletedDetections, DetectedObjects, PseudoLabelled
-from amodalbench.experiments.settings import (
-    DetectionSettings,
-    Route,
-    convert,
-    merge,
-    nested,
-    resolve,
-    tier_config,
-)
+from amodalbench.experiments.settings import DetectionSettings, Route, convert, resolve, tier_config
 from amodalbench.experiments.training import Data, GivenFile, Training
 from amodalbench.experiments.weights import read_header
 from amodalbench.files import file_digest, key_of

@@ -15,6 +15,7 @@ import msgspec
 from amodalbench.engine.completion.model import Post
 from amodalbench.engine.detection.settings import Detector
 from amodalbench.errors import BadInput
+from amodalbench.experiments.overrides import merge, nested
 from amodalbench.experiments.request import TIERS
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.plugins.head import MaskHead
@@ -77,17 +78,6 @@ def tier_config(tier: str) -> dict[str, Any]:
     }
 
 
-def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        for key, value in layer.items():
-            both = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-            merged[key] = merge(merged[key], value) if both else value
-            if key == "steps" and "epochs" not in layer and "epochs" in merged:
-                merged["epochs"] = None  # or a tier's epochs would silently win over these steps
-    return merged
-
-
 def _layers(section: Mapping[str, Any], task: Task, dataset: str, head: bool) -> Iterable[Mapping[str, Any]]:
     yield {
         key: value
@@ -101,11 +91,6 @@ def _layers(section: Mapping[str, Any], task: Task, dataset: str, head: bool) ->
     ]
     for each in filter(None, narrower):
         yield from _layers(each, task, dataset, head)
-
-
-def nested(key: str, value: Any) -> dict[str, Any]:
-    first, _, rest = key.partition(".")
-    return {first: nested(rest, value) if rest else value}
 
 
 def _options(method: type[Method], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from typing import Any, Literal
 import msgspec
 
 from amodalbench.errors import BadInput
-from amodalbench.experiments.request import Request, Tier
+from amodalbench.experiments.overrides import merge, set_by_both
+from amodalbench.experiments.request import TIERS, Request, Tier
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.settings import Section
 
@@ -54,10 +55,14 @@ class Row(Section, frozen=True, kw_only=True):
     def variant(self, tier: Tier) -> Variant:
         return self.paper if tier == "paper" else self.generated
 
+    def settings(self, tier: Tier) -> dict[str, Any]:
+        return merge(self.set, self.variant(tier).set)
+
 
 class TableSpec(Section, frozen=True, kw_only=True):
     name: str = ""
     title: str
+    quotes: str | None = None  # the table of published.csv whose values and protocol it takes
     task: Literal["completion", "detection"]
     metrics: list[str]
     columns: list[Column]
@@ -73,7 +78,7 @@ class TableSpec(Section, frozen=True, kw_only=True):
 
     def protocol(self, tier: Tier) -> str:
         """A published value is compared under its own protocol; everything else is `standard`."""
-        quoted = (each.protocol for each in published().values() if each.table == self.name)
+        quoted = (each.protocol for each in published().values() if each.table == self.quotes)
         return next(quoted, "standard") if tier == "paper" else "standard"
 
     def request(self, row: Row, column: Column, tier: Tier, seed: int, protocol: str) -> Request | None:
@@ -87,7 +92,7 @@ class TableSpec(Section, frozen=True, kw_only=True):
             task=self.task,
             train=row.train.dataset(tier) if row.train else None,
             seed=seed,
-            overrides={**row.set, **row.variant(tier).set, **self.set},
+            overrides=merge(row.settings(tier), self.set),
             protocol=protocol,
             predictions=row.predictions.get(test),
         )
@@ -114,6 +119,8 @@ def load_table(name: str) -> TableSpec:
         spec = msgspec.convert({**read_yaml(path), "name": path.stem}, TableSpec)
     except msgspec.ValidationError as error:
         raise BadInput(f"{path}: {error}") from error
+    if problem := next(_ambiguities(spec), None):
+        raise BadInput(f"{path}: {problem}")
     if spec.every_method:
         from amodalbench.plugins.registry import method_names  # only these tables need torch to be listed
 
@@ -121,11 +128,33 @@ def load_table(name: str) -> TableSpec:
     return spec
 
 
+def _ambiguities(spec: TableSpec) -> Iterator[str]:
+    """Whatever would make a cell show something other than the file seems to say."""
+    if spec.quotes and spec.quotes not in (known := sorted({table for table, *_ in published()})):
+        yield f"`quotes` is {spec.quotes!r}; choose from {', '.join(known)}"
+    if name := _repeated([row.name for row in spec.rows]):
+        yield f"two rows are named {name!r}"
+    for tier in TIERS:
+        if name := _repeated([column.title(tier) for column in spec.columns]):
+            yield f"two columns are named {name!r}; give each a `name` of its own"
+    datasets = dict.fromkeys(column.dataset(tier) for column in spec.columns for tier in TIERS)
+    for row in spec.rows:
+        if row.predictions and (row.method or row.train or any(map(row.settings, TIERS))):
+            yield f"the row {row.name!r} scores `predictions`, so it can't have `method`, `train` or `set`"
+        for name in row.predictions.keys() - datasets.keys():
+            yield f"the row {row.name!r} has predictions for {name!r}; the datasets are {', '.join(datasets)}"
+        for key in (key for tier in TIERS for key in set_by_both(row.settings(tier), spec.set)):
+            yield f"the row {row.name!r} is defined by {key}, so the table's `set` can't change it"
+
+
+def _repeated(names: list[str]) -> str | None:
+    return next((name for name in names if names.count(name) > 1), None)
+
+
 def with_rows(spec: TableSpec, rows: list[Row]) -> TableSpec:
     """Add rows. One that is there already is left as it is."""
     added = [*spec.rows, *(row for row in rows if row not in spec.rows)]
-    names = [row.name for row in added]
-    if repeated := next((name for name in names if names.count(name) > 1), None):
+    if repeated := _repeated([row.name for row in added]):
         raise BadInput(f"{spec.name} would have two rows named {repeated!r}")
     return msgspec.structs.replace(spec, rows=added)
 

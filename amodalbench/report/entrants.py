@@ -34,6 +34,7 @@ def entrants(spec: TableSpec, table: Table, tier: Tier, store: Store) -> list[li
                 path = found.plan.prediction.path
                 at_hand = path.is_file() and file_digest(path) == found.records[0].predictions_sha256
                 source = found.plan.truth.source
-                measured.append(Entrant(first.label, cells, found.records, source, path if at_hand else None))
+                records = found.records[: first.seeds]
+                measured.append(Entrant(first.label, cells, records, source, path if at_hand else None))
         blocks.append(measured)
     return blocks

@@ -33,12 +33,13 @@ def lay_out(table: Table) -> Layout:
 
 def _grid(table: Table, rows: list[list[Cell]], footnotes: dict[str, int]) -> Grid:
     first = rows[0][0]
-    caption = f"Measured on {first.measured_on}, tier {table.tier}, protocol {table.protocol}."
+    state = "Measured" if any(row[0].seeds for row in rows) else "Not run"
+    caption = f"{state} on {first.measured_on}, tier {table.tier}, protocol {table.protocol}."
     quoted = [cell for row in rows for cell in row if cell.published is not None]
     if quoted:
         caption += f" Published on {first.dataset}, protocol {quoted[0].published_protocol}."
     header = ["Method", "Inputs"]
-    lines = [[Entry(row[0].label, marks=_marks(row, footnotes)), Entry(row[0].inputs)] for row in rows]
+    lines = [[Entry(row[0].label, marks=_marks(row, footnotes)), Entry(_inputs(row[0]))] for row in rows]
     fields = ["measured", "standard"] if table.protocol != "standard" else ["measured"]
     for field in [*fields, "published"]:
         for position, metric in enumerate(table.metrics):
@@ -48,7 +49,13 @@ def _grid(table: Table, rows: list[list[Cell]], footnotes: dict[str, int]) -> Gr
                 for line, cell in zip(lines, cells, strict=True):
                     rivals = [other for other in cells if not table.ranked or other.inputs == cell.inputs]
                     line.append(_number(cell, field, rivals))
+    if len({row[0].inputs for row in rows if row[0].seeds}) > 1:
+        caption += f" Bold is the highest {'among equal' if table.ranked else 'whatever the'} inputs."
     return Grid(caption, header, lines)
+
+
+def _inputs(cell: Cell) -> str:
+    return "not stated" if cell.route == "file" else cell.inputs
 
 
 def _number(cell: Cell, field: str, rivals: list[Cell]) -> Entry:

@@ -8,17 +8,19 @@ Status = Literal["published", "rescored", "retrained", "not run"]
 
 
 class Cell(msgspec.Struct, kw_only=True):
+    """In the order of CSV's columns, where a measured value must not follow an official dataset's name."""
+
     table: str
-    dataset: str  # these three are spelled as in published.csv
-    row: str
-    metric: str
-    published: float | None  # quoted, and always about the official dataset
-    measured: float | None  # the mean over `seeds`, on `measured_on`
-    status: Status
     tier: str
     measured_on: str
     label: str  # the row as it was run: at `mini` a small backbone stands in for R50, for example
+    metric: str
+    measured: float | None  # the mean over `seeds`
+    status: Status
     protocol: str  # of `measured`
+    dataset: str  # this, `row` and `metric` are spelled as in published.csv
+    row: str
+    published: float | None  # quoted, and always about the official dataset
     published_protocol: str | None = None
     standard: float | None = None  # `measured` under the standard protocol
     interval: tuple[float, float] | None = None  # 95%, resampling test videos or images
@@ -45,6 +47,7 @@ class Table(msgspec.Struct, kw_only=True):
     cells: list[Cell]
     notes: list[str]
     ranked: bool  # rows are grouped by their inputs, and sorted by score within each group
+    generated: bool = False  # whether every dataset is
 
     def blocks(self) -> list[list[list[Cell]]]:
         """Per dataset, the rows in display order, each a cell per metric."""
@@ -65,6 +68,8 @@ class Table(msgspec.Struct, kw_only=True):
                 "Measured with small models on generated scenes. The published values are for other data "
                 "and another protocol: they are quoted beside them, and are not reproduced."
             )
+        if self.tier == "mini" and any(cell.seeds and cell.route != "file" for cell in self.cells):
+            return f"Measured with small models{' on generated scenes' * self.generated}."
         return ""
 
 

@@ -1,4 +1,5 @@
 title: Amodal detection in street scenes
+quotes: aisformer-1
 task: detection
 metrics: [AP, AP50, AP75, AR1, AP_occ]
 columns:

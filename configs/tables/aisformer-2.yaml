@@ -1,4 +1,5 @@
 title: Amodal detection of products and everyday objects
+quotes: aisformer-2
 task: detection
 metrics: [AP, AP50, AP75, AR1, AP_occ]
 columns:

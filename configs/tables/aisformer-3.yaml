@@ -1,4 +1,5 @@
 title: AISFormer by its queries
+quotes: aisformer-3
 task: detection
 metrics: [AP, AP50]
 columns:

@@ -1,4 +1,5 @@
 title: Video amodal completion
+quotes: eoras-1
 task: completion
 metrics: [mIoU_full, mIoU_occ]
 columns:

@@ -1,4 +1,5 @@
 title: EoRaS without its temporal, bidirectional and BEV modules
+quotes: eoras-2
 task: completion
 metrics: [mIoU_full, mIoU_occ]
 columns:

@@ -1,4 +1,5 @@
 title: EoRaS by number of slots
+quotes: eoras-3
 task: completion
 metrics: [mIoU_full, mIoU_occ]
 columns:

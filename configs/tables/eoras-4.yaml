@@ -1,4 +1,5 @@
 title: EoRaS by weight of the visible mask's loss
+quotes: eoras-4
 task: completion
 metrics: [mIoU_full, mIoU_occ]
 columns:

@@ -1,4 +1,5 @@
 title: Transfer to other data without fine-tuning
+quotes: eoras-5
 task: completion
 metrics: [mIoU_full, mIoU_occ]
 columns:

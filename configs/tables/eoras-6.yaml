@@ -1,4 +1,5 @@
 title: EoRaS helped by the visible mask
+quotes: eoras-6
 task: completion
 metrics: [mIoU_full, mIoU_occ]
 columns:
