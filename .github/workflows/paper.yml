@@ -20,12 +20,13 @@ jobs:
     timeout-minutes: 7200
     env:
       AMODALBENCH_DATA: ${{ vars.AMODALBENCH_DATA }}
-      AMODALBENCH_WORK: ${{ vars.AMODALBENCH_WORK }}
+      # A folder per commit, or an earlier commit's records would spare every run.
+      AMODALBENCH_WORK: ${{ vars.AMODALBENCH_WORK }}/${{ github.sha }}
       TABLE: ${{ inputs.table }}
       JOBS: ${{ inputs.jobs }}
     steps:
       - uses: actions/checkout@v4
-      - run: make reproduce-table TIER=paper
+      - run: make reproduce-table TIER=paper ARGS=--remeasure
       - run: .venv/bin/amodalbench check --only paper --require "$TABLE"
       - if: always()
         run: .venv/bin/amodalbench publish "$TABLE"

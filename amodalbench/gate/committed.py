@@ -50,7 +50,10 @@ def rendered() -> dict[Path, bytes]:
 
 
 def check_records() -> Iterator[Finding]:
-    for path in sorted((results_dir() / "records").glob("*.json")):
+    paths = sorted((results_dir() / "records").glob("*.json"))
+    if not paths and not (results_dir() / "smoke.json").exists():
+        yield Finding("FAIL", str(results_dir()), "holds nothing to check; `amodalbench publish` fills it")
+    for path in paths:
         try:
             record = read_record(path)
             key = make_plan(record.request, record.fingerprints).key

@@ -28,6 +28,9 @@ def check_published(required: list[str]) -> Iterator[Finding]:
     cells = (cell for table in tables for cell in fill(load_table(table), "paper", Store()).cells)
     targets = {f"{cell.table}/{cell.dataset}/{cell.row}/{cell.metric}": cell for cell in cells if cell.target}
     for name, cell in targets.items():
+        if cell.problem or cell.stale:
+            yield Finding("FAIL", name, cell.problem or "its record is stale. Delete it and measure again.")
+            continue
         if cell.measured is None or cell.published is None:
             needed = any(_matches(name, pattern) for pattern in required)
             yield Finding("FAIL" if needed else "not run", name, "no current record")

@@ -1,39 +1,40 @@
-"""Hold each method's behaviour at `smoke` to a stored summary."""
+"""Hold each method's behaviour at `smoke`, and each protocol's, to a stored summary."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import msgspec
 import numpy as np
-import torch
 
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.experiments.measure import measure
-from amodalbench.experiments.plan import Plan, make_plan
-from amodalbench.experiments.prediction import Prediction
+from amodalbench.experiments.plan import make_plan
 from amodalbench.experiments.records import Store
 from amodalbench.experiments.request import Request
-from amodalbench.experiments.training import trained_model
 from amodalbench.files import results_dir, write_atomic
+from amodalbench.gate.contest import score_contest
 from amodalbench.gate.finding import Finding, verdict
+from amodalbench.gate.probes import probe
 from amodalbench.gate.reruns import EXACT, close, empty_work_folder
+from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method
+from amodalbench.scoring.protocols import PROTOCOLS, Protocol
 
 # Another CPU or torch build rounds differently, which a few steps of training magnify a little.
 LOSS_SHARE = 0.01
 POINTS = 0.5
-OUTPUT_SHARE = 0.05  # of the range of an output's stored values
+OUTPUT_SHARE = 0.005  # of an output's stored range; other instruction sets move it by up to 0.00003
 SETS = {"completion": "orbit-simple", "detection": "tabletop"}
-PROBES = 6
 
 
 class Summary(msgspec.Struct, omit_defaults=True):
-    """One method's behaviour at `smoke`, in its own task."""
+    """A method's behaviour at `smoke` in one task, or a protocol's."""
 
     key: str
     losses: list[float]  # of each training stage
     metrics: dict[str, float | None]
-    outputs: dict[str, list[float]] = {}  # a mask head's; see `_probe`
+    outputs: dict[str, list[float]] = {}  # see `probe`
 
     def changes(self, now: "Summary") -> Iterator[str]:
         if len(self.losses) != len(now.losses) or not all(
@@ -46,12 +47,13 @@ class Summary(msgspec.Struct, omit_defaults=True):
         for name, values in self.outputs.items():
             found = now.outputs.get(name)
             if not (found and np.allclose(found, values, rtol=1e-4, atol=OUTPUT_SHARE * np.ptp(values))):
-                yield f"the head's {name} output went from {values} to {found}"
+                yield f"the {name} output went from {values} to {found}"
 
 
 class Summaries(msgspec.Struct):
     format_version: int = 1
     methods: dict[str, Summary] = {}
+    protocols: dict[str, Summary] = {}
 
 
 def stored_summaries() -> Summaries:
@@ -62,62 +64,64 @@ def stored_summaries() -> Summaries:
         raise BadInput(f"{path}: {error}") from error
 
 
-def summarise(method: str) -> Summary:
+def summarise(method: str, task: Task) -> Summary:
     with empty_work_folder():
-        plan = make_plan(Request(method=method, test=SETS[get_method(method).task], tier="smoke"))
+        plan = make_plan(Request(method=method, test=SETS[task], task=task, tier="smoke"))
         record = measure(plan, Store(shipped=False))
-        outputs = _probe(plan) if plan.task == "detection" else {}
-    return Summary(record.keys.score, [stage.loss for stage in record.stages], record.scores.metrics, outputs)
+        losses = [stage.loss for stage in record.stages]
+        return Summary(record.keys.score, losses, record.scores.metrics, probe(plan))
 
 
-@torch.no_grad()
-def _probe(plan: Plan) -> dict[str, list[float]]:
-    """One logit of each mask, and the score, that the trained head gives to a few regions of fixed noise.
+def _summarise_protocol(protocol: Protocol, task: Task) -> Summary:
+    return Summary(f"version {protocol.version}", [], score_contest(protocol.name, task))
 
-    A `smoke` detector scores 0 whatever its head predicts. Its detections would not do instead: their
-    scores are so close that rounding picks others on another CPU.
-    """
-    step = plan.prediction
-    assert isinstance(step, Prediction) and step.weights
-    model = trained_model(step.recipe, step.weights.ensure(), plan.truth.load())[0].eval()
-    rng, size = np.random.default_rng(0), model.settings.roi_size
-    features = torch.from_numpy(rng.standard_normal((PROBES, model.settings.channels, size, size), "float32"))
-    regions = torch.arange(PROBES)
-    labels = regions % len(model.category_ids)
-    rows, columns = torch.from_numpy(rng.integers(2 * size, size=(2, PROBES)))
-    outputs = {name: logits[regions, rows, columns] for name, logits in model.head(features, labels).items()}
-    outputs["score"] = model.head.rescore(features, labels, torch.full([PROBES], 0.5))
-    return {name: [float(f"{value:.6g}") for value in values.tolist()] for name, values in outputs.items()}
+
+def subjects(methods: list[str]) -> dict[str, dict[str, Callable[[], Summary]]]:
+    """How to make each summary, by the field of `Summaries` and the name that it is stored under."""
+    runs: dict[str, Callable[[], Summary]] = {}
+    for method in methods:
+        runs[method] = partial(summarise, method, own := get_method(method).task)
+        if own == "detection":  # for completion a head trains a second network
+            runs[f"{method} for completion"] = partial(summarise, method, "completion")
+    rules: dict[str, Callable[[], Summary]] = {
+        f"protocol {name} for {task}": partial(_summarise_protocol, protocol, task)
+        for name, protocol in PROTOCOLS.items()
+        for task in protocol.tasks
+    }
+    return {"methods": runs, "protocols": rules}
 
 
 def check_smoke(methods: list[str]) -> Iterator[Finding]:
-    stored = stored_summaries().methods
-    for method in methods:
-        subject = f"{method} at smoke"
-        if method not in stored:
-            yield Finding("not run", subject, "no stored summary; `amodalbench publish --smoke` writes one")
-            continue
-        try:
-            before, now = stored[method], summarise(method)
-        except (BadInput, RunFailed) as error:
-            yield Finding("FAIL", subject, str(error))
-            continue
-        if before.key != now.key:
-            yield Finding("FAIL", subject, "its summary is stale; run `amodalbench publish --smoke`")
-        else:
-            changes = "; ".join(before.changes(now))
-            yield verdict(not changes, subject, f"with no new version, {changes}" if changes else "unchanged")
+    stored = stored_summaries()
+    for field, makers in subjects(methods).items():
+        for name, make in makers.items():
+            yield _check(f"{name} at smoke", getattr(stored, field).get(name), make)
+
+
+def _check(subject: str, before: Summary | None, make: Callable[[], Summary]) -> Finding:
+    if before is None:
+        return Finding("not run", subject, "no stored summary; `amodalbench publish --smoke` writes one")
+    try:
+        now = make()
+    except (BadInput, RunFailed) as error:
+        return Finding("FAIL", subject, str(error))
+    if before.key != now.key:
+        return Finding("FAIL", subject, "its summary is stale; run `amodalbench publish --smoke`")
+    changes = "; ".join(before.changes(now))
+    return verdict(not changes, subject, f"with no new version, {changes}" if changes else "unchanged")
 
 
 def store_summaries(methods: list[str]) -> None:
     """What a summary with a current key holds is kept, so that this can't wave a change through."""
     summaries = stored_summaries()
-    for method in methods:
-        before, now = summaries.methods.get(method), summarise(method)
-        if before and before.key == now.key:
-            before.outputs = now.outputs | before.outputs
-        else:
-            summaries.methods[method] = now
+    for field, makers in subjects(methods).items():
+        stored: dict[str, Summary] = getattr(summaries, field)
+        for name, make in makers.items():
+            before, now = stored.get(name), make()
+            if before and before.key == now.key:
+                before.outputs = now.outputs | before.outputs
+            else:
+                stored[name] = now
     write_atomic(
         results_dir() / "smoke.json", msgspec.json.format(msgspec.json.encode(summaries), indent=1) + b"\n"
     )

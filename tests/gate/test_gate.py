@@ -15,8 +15,9 @@ from amodalbench.experiments.request import Request
 from amodalbench.experiments.tables import load_table
 from amodalbench.files import atomic
 from amodalbench.gate import reruns, smoke
-from amodalbench.plugins.registry import get_method
+from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.scoring import Scores
+from amodalbench.scoring.protocols import PROTOCOLS
 
 
 @pytest.fixture
@@ -91,8 +92,62 @@ def test_a_cell_without_a_record_never_passes(cli, results):
     assert cli("check", "--only", "paper", "--require", "eoras-1/KITTI/Convex")[0] == 2  # unfit as a target
 
 
+def test_a_damaged_or_stale_record_cannot_turn_a_cell_into_not_run(cli, committed, work, monkeypatch):
+    (damaged := work / f"records/convex-{'0' * 16}.json").write_text("{")
+    status, out, _ = cli("check", "--only", "paper")
+    assert status == 1 and "is not a whole record" in out
+    damaged.unlink()
+    convex = get_method("convex")
+    monkeypatch.setattr(convex, "info", dataclasses.replace(convex.info, version=99))
+    status, out, _ = cli("check", "--only", "paper")
+    assert status == 1 and "stale" in out
+
+
+def test_an_empty_results_folder_fails(cli, results):
+    status, out, _ = cli("check", "--only", "records")
+    assert status == 1 and "holds nothing to check" in out
+
+
+def test_every_method_and_protocol_has_a_committed_summary():
+    stored = smoke.stored_summaries()
+    for field, makers in smoke.subjects(method_names()).items():
+        assert getattr(stored, field).keys() == makers.keys()
+
+
 def outcomes(method):
-    return [finding.outcome for finding in smoke.check_smoke([method])]
+    return [next(smoke.check_smoke([method])).outcome]
+
+
+def failing(*methods):
+    return [finding.subject for finding in smoke.check_smoke(list(methods)) if finding.outcome != "pass"]
+
+
+def test_a_changed_protocol_fails_until_it_has_a_new_version(results, monkeypatch):
+    smoke.store_summaries([])
+    scores = [tuple(each.metrics.values()) for each in smoke.stored_summaries().protocols.values()]
+    assert len(set(scores)) == len(scores) == 8
+    assert failing() == []
+    monkeypatch.setattr("amodalbench.scoring.detection.OCCLUDED_PERCENT", 16)
+    monkeypatch.setitem(PROTOCOLS, "savos", dataclasses.replace(PROTOCOLS["savos"], mean_within="track"))
+    smoke.store_summaries([])
+    assert failing() == ["protocol standard for detection at smoke", "protocol savos for completion at smoke"]
+    monkeypatch.setitem(PROTOCOLS, "savos", dataclasses.replace(PROTOCOLS["savos"], version=2))
+    smoke.store_summaries([])
+    assert failing() == ["protocol standard for detection at smoke"]
+
+
+@pytest.mark.parametrize("changed", ["infer", "loss"])
+def test_a_network_that_scores_alike_and_computes_otherwise_fails(results, monkeypatch, changed):
+    eoras = get_method("eoras")
+    smoke.store_summaries(["eoras"])
+    infer, loss = eoras.infer, eoras.loss
+    if changed == "infer":
+        monkeypatch.setattr(eoras, "infer", lambda *args: {k: v.mT for k, v in infer(*args).items()})
+    else:
+        monkeypatch.setattr(
+            eoras, "loss", lambda it, clip, t: loss(it, clip, {**t, "amodal": t["amodal"].mT})
+        )
+    assert failing("eoras") == ["eoras at smoke"]
 
 
 def test_a_changed_scoring_rule_fails(results, monkeypatch):
@@ -132,19 +187,19 @@ def test_a_head_that_trains_alike_and_predicts_otherwise_fails(results, monkeypa
     else:
         monkeypatch.setattr(head, "rescore", lambda self, features, labels, scores: scores**2)
     smoke.store_summaries(["mask-rcnn"])
-    (finding,) = smoke.check_smoke(["mask-rcnn"])
+    finding = next(smoke.check_smoke(["mask-rcnn"]))
     assert finding.outcome == "FAIL"
     assert "output went from" in finding.detail and "losses" not in finding.detail
 
 
 def test_a_summary_stored_without_outputs_passes_and_gains_them(results):
-    summary = smoke.summarise("mask-rcnn")
+    summary = smoke.summarise("mask-rcnn", "detection")
     stored = {"key": summary.key, "losses": summary.losses, "metrics": summary.metrics}
     results.mkdir(exist_ok=True)
     (results / "smoke.json").write_text(json.dumps({"format_version": 1, "methods": {"mask-rcnn": stored}}))
     assert outcomes("mask-rcnn") == ["pass"]
     smoke.store_summaries(["mask-rcnn"])
-    assert smoke.stored_summaries().methods == {"mask-rcnn": summary}
+    assert smoke.stored_summaries().methods["mask-rcnn"] == summary
 
 
 def test_retraining_is_held_to_the_spread_of_the_seeds(results, work):

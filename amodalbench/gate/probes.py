@@ -1,0 +1,51 @@
+"""A few of a trained network's raw outputs on fixed input.
+
+Scores would not do: a `smoke` detector scores 0, and a `smoke` completion network fills its whole window,
+whatever they compute. Nor would detections: their scores are so close that another CPU picks others.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from amodalbench.data.schema import Dataset
+from amodalbench.experiments.plan import Plan
+from amodalbench.experiments.prediction import Prediction
+from amodalbench.experiments.recipe import Recipe
+from amodalbench.experiments.training import trained_model
+
+PROBES = 6
+
+
+@torch.no_grad()
+def probe(plan: Plan) -> dict[str, list[float]]:
+    """By output; empty for a method without weights."""
+    step, truth = plan.prediction, plan.truth.load()
+    if not isinstance(step, Prediction) or not step.weights:
+        return {}
+    model = trained_model(step.recipe, step.weights.ensure(), truth)[0].eval()
+    rng = np.random.default_rng(0)
+    outputs = _head(model, rng) if plan.task == "detection" else _network(model, step.recipe, truth, rng)
+    return {name: [float(f"{value:.6g}") for value in values.tolist()] for name, values in outputs.items()}
+
+
+def _head(model: Any, rng: np.random.Generator) -> dict[str, Tensor]:
+    """One logit of each mask, and the score, for regions of noise."""
+    size = model.settings.roi_size
+    features = torch.from_numpy(rng.standard_normal((PROBES, model.settings.channels, size, size), "float32"))
+    regions = torch.arange(PROBES)
+    labels = regions % len(model.category_ids)
+    rows, columns = torch.from_numpy(rng.integers(2 * size, size=(2, PROBES)))
+    outputs = {name: logits[regions, rows, columns] for name, logits in model.head(features, labels).items()}
+    return {**outputs, "score": model.head.rescore(features, labels, torch.full([PROBES], 0.5))}
+
+
+def _network(model: Any, recipe: Recipe, dataset: Dataset, rng: np.random.Generator) -> dict[str, Tensor]:
+    """Logits at random places in one clip."""
+    samples = recipe.samples(model, model.method, dataset)[0]
+    clip = samples.collate([samples.draw(0, rng)])[0]
+    outputs = model.method.infer(clip, ("amodal", "visible"))
+    places = torch.from_numpy(rng.random(2 * PROBES))
+    return {name: each.flatten()[(places * each.numel()).long()] for name, each in outputs.items()}
