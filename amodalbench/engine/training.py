@@ -55,7 +55,10 @@ class Batches:
 
     def __getitem__(self, step: int) -> Any:
         numbers = range(step * self.batch_size + self.rank, (step + 1) * self.batch_size, self.ranks)
-        return self.samples.collate([self._draw(number) for number in numbers])
+        try:
+            return self.samples.collate([self._draw(number) for number in numbers])
+        except BadInput as error:  # raised in a loader's worker, it would arrive wrapped in a traceback
+            return error
 
     def _draw(self, number: int) -> Any:
         epoch, position = divmod(number, len(self.samples))
@@ -78,6 +81,8 @@ class ResumableLoop(IterBasedTrainLoop):
         while self.iter < self.max_iters:
             started, cpu_started = time.perf_counter(), time.process_time()
             batch = next(self.dataloader_iterator)
+            if isinstance(batch["batch"], BadInput):
+                raise batch["batch"]
             self.stats.data_seconds += time.perf_counter() - started
             self.run_iter(batch)
             self.stats.seconds += time.perf_counter() - started

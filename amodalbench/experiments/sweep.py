@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import torch
+from mmengine import dist
 
 from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput, RunFailed
@@ -21,6 +22,8 @@ from amodalbench.experiments.plan import Plan, make_plan
 from amodalbench.experiments.records import Store
 from amodalbench.experiments.request import Request
 from amodalbench.files import work_dir
+
+SLURM_MINUTES = {"smoke": 30, "mini": 120, "paper": 3 * 24 * 60}  # submitit's own limit is 5
 
 
 class Agenda(NamedTuple):
@@ -60,13 +63,14 @@ def attempt(request: Request) -> bool:
     try:
         with redirect_stdout(sys.stderr):
             measure(make_plan(request), Store(shipped=False))
-    except (BadInput, RunFailed, OSError) as error:
-        say(f"FAILED {request}: {error}")
-    except Exception:  # a plugin's bug, whose author needs the traceback
-        say(f"FAILED {request}:\n{traceback.format_exc()}")
-    else:
-        return True
-    return False
+    except Exception as error:
+        if dist.is_distributed():  # the other ranks may not have failed, and would wait for this one
+            raise
+        # Anything else is a plugin's bug, whose author needs the traceback.
+        foreseen = isinstance(error, BadInput | RunFailed | OSError)
+        say(f"FAILED {request}: {error}" if foreseen else f"FAILED {request}:\n{traceback.format_exc()}")
+        return False
+    return True
 
 
 def run_here(requests: list[Request], jobs: int) -> list[bool]:
@@ -103,14 +107,16 @@ def run_on_cluster(requests: list[Request], jobs: int, options: dict[str, Any]) 
         import submitit
     except ImportError as error:
         raise BadInput("--slurm needs submitit: install amodalbench with its [slurm] extra") from error
-    options = {"slurm_array_parallelism": jobs, **options}
+    minutes = SLURM_MINUTES[requests[0].tier]
+    options = {"slurm_array_parallelism": jobs, "timeout_min": minutes, **options}
     try:
         executor = submitit.AutoExecutor(work_dir() / "slurm", cluster=options.pop("cluster", "slurm"))
         executor.update_parameters(**options)
+        submitted = executor.map_array(attempt, requests)
     except (RuntimeError, NameError, ValueError, AssertionError) as error:
         raise BadInput(f"--slurm: {error}") from error
     outcomes = []
-    for request, job in zip(requests, executor.map_array(attempt, requests), strict=True):
+    for request, job in zip(requests, submitted, strict=True):
         outcomes.append(job.exception() is None and bool(job.result()))
         if not outcomes[-1]:
             say(f"FAILED {request}: see {job.paths.stderr}")

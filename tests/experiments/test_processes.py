@@ -3,16 +3,16 @@
 import json
 import os
 import random
+import re
+import shutil
 import signal
 import subprocess
 import sys
-import time
-from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 
-from amodalbench import catalog
+from amodalbench import catalog, scenes
 from amodalbench.data.native import write_native
 from amodalbench.experiments.plan import make_plan
 from amodalbench.experiments.records import Store
@@ -29,28 +29,36 @@ rows:
   - {name: EoRaS, method: eoras, set: {train.steps: 40}}
   - {name: VRSP-Net, method: vrsp-net, set: {train.steps: 40, prior.steps: 40}}
 """
-# Imports first and then says so, or every kill would land in an import. Checkpoints at nearly every step.
+# Kills itself just before a chosen file operation, which no race can miss. Checkpoints at nearly every step.
 VICTIM = """
-import sys
-from amodalbench.cli import main, reproduce
+import fnmatch, os, signal, sys
+from amodalbench.cli import main
 from amodalbench.engine import training
-import torch._dynamo, trimesh
 training.CHECKPOINT_SECONDS, training.CHECKPOINT_SHARE = 0, 1
-print("ready", flush=True)
-sys.exit(main.main(sys.argv[1:]))
+pattern, left = sys.argv[1], int(sys.argv[2])
+
+def watch(event, arguments):
+    global left
+    if event in ("open", "os.rename") and fnmatch.fnmatch(f"{event} {arguments[0]}", pattern):
+        left -= 1
+        if not left:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(watch)
+sys.exit(main.main(sys.argv[3:]))
 """
-# What appears on disk as each phase begins, in order.
+# The file operations of each phase, in order, and how many of them may go by before the kill.
 PHASES = [
-    "datasets/generated/*",
-    "datasets/generated/**/*.png",
-    "work/predictions/.convex*.parts",
-    "work/predictions/convex*.json",
-    "work/training/eoras*/unfinished",
-    "work/training/eoras*/unfinished/checkpoint.pt",
-    "work/predictions/.eoras*.parts",
-    "work/training/vrsp-net-prior*/unfinished/checkpoint.pt",
-    "work/training/vrsp-net-????????????????/unfinished/checkpoint.pt",
-    "work/predictions/vrsp*.json",
+    ("open */generated/*.png*", 10),
+    ("os.rename */generated/*annotations.json*", 1),
+    ("os.rename */predictions/*convex*", 3),
+    ("os.rename */records/*convex*", 1),
+    ("os.rename */training/eoras*checkpoint*", 30),
+    ("os.rename */training/eoras*weights*", 1),
+    ("open */predictions/*eoras*.lines", 2),
+    ("os.rename */training/vrsp-net-prior*checkpoint*", 30),
+    ("os.rename */training/vrsp-net-????????????????/*checkpoint*", 30),
+    ("os.rename */records/*vrsp*", 1),
 ]
 
 
@@ -72,45 +80,31 @@ def test_a_sweep_killed_ten_times_ends_as_an_unbroken_one(cli, work, sweep, tmp_
     assert cli(*sweep)[0] == 0
     root, chance = tmp_path / "killed", random.Random(0)
     env = {**os.environ, "AMODALBENCH_WORK": str(root / "work"), "AMODALBENCH_DATA": str(root / "datasets")}
-    command, killed = [sys.executable, "-c", VICTIM, *sweep], 0
-    for phase in PHASES:
-        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as victim:
-            victim.stdout.readline()
-            while victim.poll() is None and not found(root, phase):
-                time.sleep(0.001)
-            time.sleep(chance.uniform(0, 0.02))
-            victim.kill()
-        killed += victim.returncode == -signal.SIGKILL
-    subprocess.run(command, env=env, check=True)
-    assert killed == 10
+    moments, log = [(pattern, chance.randint(1, most)) for pattern, most in PHASES], ""
+    for pattern, count in [*moments, ("never", 1)]:
+        command = [sys.executable, "-c", VICTIM, pattern, str(count), *sweep]
+        ran = subprocess.run(command, env=env, capture_output=True, text=True)
+        assert ran.returncode == (0 if pattern == "never" else -signal.SIGKILL), (pattern, ran.stderr)
+        log += ran.stderr
     assert len(results(work)) == 3
     assert results(root / "work") == results(work)
-
-
-def found(root, pattern):
-    with suppress(OSError):  # a folder can vanish while it is listed
-        return any(root.glob(pattern))
+    assert any(root.glob("work/records/.*.partial"))
+    assert len(re.findall(r"^train eoras.* 0/40 ", log, re.MULTILINE)) == 1  # it resumed, and never restarted
 
 
 def test_two_commands_in_one_folder_train_once(work):
-    command = [
-        sys.executable,
-        "-m",
-        "amodalbench",
-        "run",
-        "eoras",
-        "orbit-simple",
-        "--tier",
-        "smoke",
-        "--json",
-    ]
-    command += ["--set", "train.steps=100"]
+    command = [sys.executable, "-m", "amodalbench", "run", "eoras", "orbit-simple", "--tier", "smoke"]
+    # Their predictions differ, so only the training's own lock can keep them apart.
     both = [
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) for _ in "ab"
+        subprocess.Popen(
+            [*command, "--set", "train.steps=200", "--set", post], stderr=subprocess.PIPE, text=True
+        )
+        for post in ("post=none", "post=true-visible")
     ]
-    (first, first_log), (second, second_log) = (each.communicate() for each in both)
-    assert json.loads(first) == json.loads(second)
-    assert (first_log + second_log).count(" 0/100 ") == 1
+    logs = "".join(each.communicate()[1] for each in both)
+    assert [each.returncode for each in both] == [0, 0]
+    assert len(results(work)) == 2
+    assert logs.count(" 0/200 ") == 1
 
 
 @pytest.mark.parametrize("spread", [["--jobs", "2"], ["--slurm", "cluster=local", "timeout_min=10"]])
@@ -168,3 +162,44 @@ def test_the_loader_workers_of_a_gpu_run_change_nothing(cli, work, monkeypatch, 
     monkeypatch.setattr("amodalbench.engine.processes.loader_workers", lambda: 2)
     assert cli(*words)[0] == 0
     assert results(work) == alone
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked")
+def test_a_loader_worker_names_a_bad_image_in_one_line(cli, work, monkeypatch, tmp_path):
+    annotations = scenes.generate("tabletop", "smoke", "test")
+    copy = shutil.copytree(annotations.parent, tmp_path / "copy")
+    for image in copy.rglob("*.png"):
+        image.write_bytes(image.read_bytes()[:100])
+    monkeypatch.setattr("amodalbench.engine.processes.loader_workers", lambda: 1)
+    status, _, err = cli("run", "eoras", "tabletop", "--train", copy / annotations.name, "--tier", "smoke")
+    assert status == 2
+    assert ".png" in err.splitlines()[-1] and "Traceback" not in err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+def test_under_torchrun_a_failed_run_ends_the_sweep(work, sweep):
+    """A rank that went on to the next run would meet the others in the wrong collective."""
+    ran = torchrun(*sweep, "--row", "eoras", "--row", "vrsp-net", "--set", "train.lr=1e38")
+    assert ran.returncode != 0
+    assert "A lower train.lr may help" in ran.stderr
+    assert "vrsp-net" not in ran.stderr
+
+
+def test_slurm_jobs_get_time_enough_and_a_refusal_is_a_message(cli, work, sweep, tmp_path, monkeypatch):
+    for name in ("sbatch", "srun"):
+        (tmp_path / name).write_text(
+            f'#!/bin/sh\ncp "$1" {tmp_path}/job\necho no such partition >&2\nexit 1\n'
+        )
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    status, _, err = cli(*sweep, "--slurm")
+    assert status == 2 and "no such partition" in err
+    assert "--time=30" in (tmp_path / "job").read_text()
+
+
+@pytest.mark.parametrize("method", ["eoras", "mask-rcnn"])
+def test_a_training_that_diverges_on_its_last_step_writes_no_record(cli, work, method):
+    settings = ["--set", "train.steps=1", "--set", "train.lr=1e37"]
+    status, _, err = cli("run", method, "tabletop", "--tier", "smoke", *settings)
+    assert status == 1 and "lower train.lr" in err
+    assert results(work) == []

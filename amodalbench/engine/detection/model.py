@@ -15,7 +15,7 @@ from amodalbench.engine.detection.roi_head import Detections, Pyramid
 from amodalbench.engine.detection.samples import TestImage, TrainingImage
 from amodalbench.engine.detection.settings import Detector
 from amodalbench.engine.detection.weights import load_start
-from amodalbench.errors import BadInput
+from amodalbench.errors import BadInput, RunFailed
 from amodalbench.plugins.head import MaskHead
 
 # Mean and deviation of each channel, in 0..255.
@@ -115,6 +115,10 @@ class DetectionModel(nn.Module):
 
     def _detect(self, item: TestImage) -> tuple[Pyramid, Detections]:
         pyramid, (shape,) = self._pyramid([item.pixels.to(next(self.parameters()).device)])
+        if not pyramid[-1].isfinite().all():  # that would pass for an image with nothing in it
+            raise RunFailed(
+                "the detector's features are not finite. If its training diverged, lower train.lr."
+            )
         (proposals,) = self.detector.rpn_head.predict(pyramid, [DetDataSample(metainfo=shape)])
         return pyramid, self.detector.roi_head.detect(pyramid, proposals.bboxes, shape["img_shape"])
 
