@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -64,7 +65,8 @@ def stored_summaries() -> Summaries:
         raise BadInput(f"{path}: {error}") from error
 
 
-def summarise(method: str, task: Task) -> Summary:
+def summarise(method: str, task: Task | None = None) -> Summary:
+    task = task or get_method(method).task
     with empty_work_folder():
         plan = make_plan(Request(method=method, test=SETS[task], task=task, tier="smoke"))
         record = measure(plan, Store(shipped=False))
@@ -80,9 +82,10 @@ def subjects(methods: list[str]) -> dict[str, dict[str, Callable[[], Summary]]]:
     """How to make each summary, by the field of `Summaries` and the name that it is stored under."""
     runs: dict[str, Callable[[], Summary]] = {}
     for method in methods:
-        runs[method] = partial(summarise, method, own := get_method(method).task)
-        if own == "detection":  # for completion a head trains a second network
-            runs[f"{method} for completion"] = partial(summarise, method, "completion")
+        runs[method] = partial(summarise, method)
+        with suppress(BadInput):  # a plugin that can't be loaded must not stop the others' checks
+            if get_method(method).task == "detection":  # for completion a head trains a second network
+                runs[f"{method} for completion"] = partial(summarise, method, "completion")
     rules: dict[str, Callable[[], Summary]] = {
         f"protocol {name} for {task}": partial(_summarise_protocol, protocol, task)
         for name, protocol in PROTOCOLS.items()
