@@ -18,5 +18,5 @@ notes:
   - SaVos-sup.'s output is united with the true visible mask that it is given.
 mini_notes:
   - >-
-    Steps differ, so that a training takes 1.5 to 3.5 CPU-minutes. Mask heads predict a 16×16 mask over the crop,
+    Steps differ, so that a training takes about 1.5 to 4 CPU-minutes. Mask heads predict a 16×16 mask over the crop,
     and EoRaS and BiLSTM a 41×41 one, which leaves the heads a lower ceiling.

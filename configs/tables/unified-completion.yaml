@@ -9,5 +9,5 @@ notes:
   - Rows with equal inputs have an equal job, and are ranked together. Mask heads run on the doubled visible box.
 mini_notes:
   - >-
-    Steps differ, so that a training takes 1.5 to 3.5 CPU-minutes. Mask heads predict a 16×16 mask over the crop,
+    Steps differ, so that a training takes about 1.5 to 4 CPU-minutes. Mask heads predict a 16×16 mask over the crop,
     and EoRaS and BiLSTM a 41×41 one, which leaves the heads a lower ceiling.
