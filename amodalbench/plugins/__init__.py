@@ -3,6 +3,7 @@
 from amodalbench.plugins.completion import CompletionNetwork, Rule
 from amodalbench.plugins.head import MaskHead, ShapePrior
 from amodalbench.plugins.info import Input, Method, MethodInfo
+from amodalbench.plugins.outputs import to_probabilities
 from amodalbench.plugins.track import Example, Neighbour, Track
 from amodalbench.settings import Backbone, Crop
 
@@ -19,4 +20,5 @@ __all__ = [
     "Rule",
     "ShapePrior",
     "Track",
+    "to_probabilities",
 ]

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from amodalbench.errors import RunFailed
 from amodalbench.masks.crop import crop_image, crop_mask, doubled, paste
 from amodalbench.masks.rle import Box, Mask
 from amodalbench.plugins.info import Method
+from amodalbench.plugins.outputs import to_probabilities
 from amodalbench.plugins.track import Example, Track
 from amodalbench.settings import Crop
 
@@ -121,9 +121,7 @@ class CompletionNetwork(Method):
             k: torch.from_numpy(v)[None].to(device) for k, v in self.prepare(track, windows, crop).items()
         }
         logits = self.infer(clip, wanted)
-        maps = {name: logits[name][0].float().sigmoid().cpu().numpy() for name in wanted if name in logits}
-        if any(np.isnan(each).any() for each in maps.values()):  # they would pass for empty masks
-            raise RunFailed(f"{self.info.name} predicts NaN. If its training diverged, lower train.lr.")
+        maps = {name: to_probabilities(logits[name][0], self) for name in wanted if name in logits}
         for time, window in enumerate(windows):
             yield {name: self.paste(p[time], window, track.height, track.width) for name, p in maps.items()}
 

@@ -18,6 +18,7 @@ from amodalbench.masks.crop import crop_mask, paste
 from amodalbench.masks.rle import Mask
 from amodalbench.plugins import CompletionNetwork, Crop, Example, Input, MethodInfo, Neighbour, Track
 from amodalbench.plugins.completion import Arrays, Tensors
+from amodalbench.plugins.outputs import to_probabilities
 from amodalbench.settings import Amount, Count
 
 from .erasing import erase, square
@@ -174,7 +175,7 @@ class PCNet(CompletionNetwork):
         numbers = np.array([self._number(category) for category in categories], np.float32)
         masks = np.stack([(visible & ~erasers) * numbers[:, None, None], erasers], axis=1)
         left, eraser = torch.from_numpy(masks).to(self.unet.out.weight.device).split(1, dim=1)
-        return self.logits(self.outputs(left, eraser)).float().sigmoid().cpu().numpy()
+        return to_probabilities(self.logits(self.outputs(left, eraser)), self)
 
     def _category(self, track: Track) -> int | None:
         return track.category if self.use_category else None

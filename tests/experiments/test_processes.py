@@ -1,6 +1,7 @@
 """Runs that are killed, that race each other, or that are spread over processes."""
 
 import json
+import math
 import os
 import random
 import re
@@ -16,6 +17,7 @@ from amodalbench import catalog, scenes
 from amodalbench.data.native import write_native
 from amodalbench.experiments.plan import make_plan
 from amodalbench.experiments.records import Store
+from amodalbench.plugins.registry import get_method
 
 pytestmark = pytest.mark.slow
 
@@ -185,6 +187,21 @@ def test_under_torchrun_a_failed_run_ends_the_sweep(work, sweep):
     assert "vrsp-net" not in ran.stderr
 
 
+def test_a_head_with_good_boxes_and_nan_masks_writes_no_record(cli, work, monkeypatch):
+    head = get_method("mask-rcnn")
+    forward = head.forward
+
+    def nan_in_prediction(self, *args):
+        return {
+            name: each if self.training else each * math.nan for name, each in forward(self, *args).items()
+        }
+
+    monkeypatch.setattr(head, "forward", nan_in_prediction)
+    status, _, err = cli("run", "mask-rcnn", "tabletop", "--tier", "smoke")
+    assert status == 1 and "predicts NaN" in err
+    assert results(work) == []
+
+
 def test_slurm_jobs_get_time_enough_and_a_refusal_is_a_message(cli, work, sweep, tmp_path, monkeypatch):
     for name in ("sbatch", "srun"):
         (tmp_path / name).write_text(
@@ -197,7 +214,7 @@ def test_slurm_jobs_get_time_enough_and_a_refusal_is_a_message(cli, work, sweep,
     assert "--time=30" in (tmp_path / "job").read_text()
 
 
-@pytest.mark.parametrize("method", ["eoras", "mask-rcnn"])
+@pytest.mark.parametrize("method", ["eoras", "pcnet", "asbu", "mask-rcnn"])
 def test_a_training_that_diverges_on_its_last_step_writes_no_record(cli, work, method):
     settings = ["--set", "train.steps=1", "--set", "train.lr=1e37"]
     status, _, err = cli("run", method, "tabletop", "--tier", "smoke", *settings)

@@ -17,6 +17,7 @@ from amodalbench.engine.detection.settings import Detector
 from amodalbench.engine.detection.weights import load_start
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.plugins.head import MaskHead
+from amodalbench.plugins.outputs import to_probabilities
 
 # Mean and deviation of each channel, in 0..255.
 _IMAGENET_RGB = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
@@ -81,7 +82,7 @@ class DetectionModel(nn.Module):
         for features, chunk in self.detector.roi_head.chunks(pyramid, found):
             logits = self.head(features, chunk.labels)
             maps = {
-                field: logits[name].float().sigmoid().cpu().numpy()
+                field: to_probabilities(logits[name], self.head)
                 for name, field in _RESULT_FIELDS.items()
                 if name in logits
             }
