@@ -44,7 +44,8 @@ def selected(names: list[str], args: argparse.Namespace) -> dict[str, TableSpec]
     tables = list(specs.values())
     if args.row:
         rows = [each for spec in tables for row in spec.rows for each in _names(row, args.tier)]
-        _require(args.row, [*rows, *args.add, *(label for label, *_ in args.add_file)], "row", tables)
+        added = [*args.add, *(get_method(each).info.title for each in args.add)]
+        _require(args.row, [*rows, *added, *(label for label, *_ in args.add_file)], "row", tables)
     _require(args.dataset, [each for spec in tables for each in _columns(spec, args)], "dataset", tables)
     _require(args.metric, [each for spec in tables for each in METRICS[spec.task]], "metric", tables)
     narrowed = {name: _narrowed(spec, args) for name, spec in specs.items()}

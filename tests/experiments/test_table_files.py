@@ -116,6 +116,7 @@ def test_rows_are_known_by_their_printed_labels_and_not_added_twice(cli):
     assert {it["row"] for it in cells(cli, "aisformer-1", "--row", "ASN resnet-small")} == {"ASN R50"}
     assert {it["row"] for it in cells(cli, "unified-detection", "--row", "Mask R-CNN")} == {"mask-rcnn"}
     assert cells(cli, "demo", "--add", "eoras") == cells(cli, "demo")
+    assert {it["row"] for it in cells(cli, "demo", "--add", "pcnet", "--row", "PCNet")} == {"pcnet"}
 
 
 def test_captions_say_what_was_measured(cli, work):
