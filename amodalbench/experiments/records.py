@@ -96,6 +96,7 @@ class Store:
         return next((read_record(path) for path in paths if path.exists()), None)
 
     def of_method(self, name: str) -> Iterator[Record]:
-        for folder in self.folders:
-            for path in sorted(folder.glob(f"{name}-{'?' * 16}.json")):
-                yield read_record(path)
+        return map(read_record, self.paths(name))
+
+    def paths(self, method: str) -> list[Path]:
+        return [path for folder in self.folders for path in sorted(folder.glob(f"{method}-{'?' * 16}.json"))]

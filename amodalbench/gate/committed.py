@@ -52,7 +52,8 @@ def rendered() -> dict[Path, bytes]:
 def check_records() -> Iterator[Finding]:
     paths = sorted((results_dir() / "records").glob("*.json"))
     if not paths and not (results_dir() / "smoke.json").exists():
-        yield Finding("FAIL", str(results_dir()), "holds nothing to check; `amodalbench publish` fills it")
+        advice = "holds nothing to check; `amodalbench publish --smoke` fills it"
+        yield Finding("FAIL", str(results_dir()), advice)
     for path in paths:
         try:
             record = read_record(path)

@@ -7,10 +7,11 @@ import msgspec
 
 from amodalbench.errors import BadInput
 from amodalbench.experiments.cells import fill
-from amodalbench.experiments.records import Store
-from amodalbench.experiments.tables import load_table, published
+from amodalbench.experiments.records import Store, read_record
+from amodalbench.experiments.tables import TableSpec, load_table, published
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.gate.finding import Finding, verdict
+from amodalbench.report.table import Cell
 
 
 def validate(required: list[str]) -> None:
@@ -24,20 +25,30 @@ def validate(required: list[str]) -> None:
 def check_published(required: list[str]) -> Iterator[Finding]:
     """Cells are named TABLE/DATASET/ROW/METRIC. One that matches a `required` pattern needs a record."""
     tolerances = msgspec.convert(read_yaml(configs_dir() / "tolerances.yaml"), dict[str, float])
-    tables = dict.fromkeys(table for table, *_ in published())
-    cells = (cell for table in tables for cell in fill(load_table(table), "paper", Store()).cells)
+    specs = {table: load_table(table) for table in dict.fromkeys(table for table, *_ in published())}
+    cells = (cell for spec in specs.values() for cell in fill(spec, "paper", Store()).cells)
     targets = {f"{cell.table}/{cell.dataset}/{cell.row}/{cell.metric}": cell for cell in cells if cell.target}
     for name, cell in targets.items():
-        if cell.problem or cell.stale:
-            yield Finding("FAIL", name, cell.problem or "its record is stale. Delete it and measure again.")
+        if (cell.problem or cell.stale) and (files := ", ".join(_record_files(specs[cell.table], cell))):
+            stale = f"its record is stale. Delete {files} and measure again."
+            yield Finding("FAIL", name, f"can't check {files}: {cell.problem}" if cell.problem else stale)
             continue
         if cell.measured is None or cell.published is None:
             needed = any(_matches(name, pattern) for pattern in required)
-            yield Finding("FAIL" if needed else "not run", name, "no current record")
+            yield Finding("FAIL" if needed else "not run", name, cell.problem or "no current record")
             continue
         tolerance = [value for pattern, value in tolerances.items() if _matches(name, pattern)][-1]
         detail = f"measured {cell.measured:.2f}, published {cell.published} ± {tolerance}"
         yield verdict(abs(cell.measured - cell.published) <= tolerance, name, detail)
+
+
+def _record_files(spec: TableSpec, cell: Cell) -> list[str]:
+    """Those measured for the cell, current or not. A damaged record of its method raises."""
+    row = next(row for row in spec.rows if row.name == cell.row)
+    column = next(column for column in spec.columns if column.title("paper") == cell.dataset)
+    request = spec.request(row, column, "paper", 0, cell.protocol)
+    paths = Store().paths(request.method) if request else []
+    return [str(path) for path in paths if read_record(path).request == request]
 
 
 def _matches(name: str, pattern: str) -> bool:

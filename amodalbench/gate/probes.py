@@ -17,6 +17,7 @@ from amodalbench.experiments.recipe import Recipe
 from amodalbench.experiments.training import trained_model
 
 PROBES = 6
+MASKS = ("amodal", "visible")  # whatever else a network returns is its own affair, and may be no tensor
 
 
 @torch.no_grad()
@@ -38,7 +39,9 @@ def _head(model: Any, rng: np.random.Generator) -> dict[str, Tensor]:
     regions = torch.arange(PROBES)
     labels = regions % len(model.category_ids)
     rows, columns = torch.from_numpy(rng.integers(2 * size, size=(2, PROBES)))
-    outputs = {name: logits[regions, rows, columns] for name, logits in model.head(features, labels).items()}
+    logits = model.head(features, labels)
+    masks = {name: each for name, each in logits.items() if each.shape == logits["amodal"].shape}
+    outputs = {name: each[regions, rows, columns] for name, each in masks.items()}
     return {**outputs, "score": model.head.rescore(features, labels, torch.full([PROBES], 0.5))}
 
 
@@ -46,6 +49,7 @@ def _network(model: Any, recipe: Recipe, dataset: Dataset, rng: np.random.Genera
     """Logits at random places in one clip."""
     samples = recipe.samples(model, model.method, dataset)[0]
     clip = samples.collate([samples.draw(0, rng)])[0]
-    outputs = model.method.infer(clip, ("amodal", "visible"))
+    outputs = model.method.infer(clip, MASKS)
     places = torch.from_numpy(rng.random(2 * PROBES))
-    return {name: each.flatten()[(places * each.numel()).long()] for name, each in outputs.items()}
+    logits = {name: outputs[name].flatten() for name in MASKS if name in outputs}
+    return {name: each[(places * len(each)).long()] for name, each in logits.items()}

@@ -1,6 +1,7 @@
 """Hold each method's behaviour at `smoke`, and each protocol's, to a stored summary."""
 
 import math
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -19,7 +20,7 @@ from amodalbench.gate.finding import Finding, verdict
 from amodalbench.gate.probes import probe
 from amodalbench.gate.reruns import EXACT, close, empty_work_folder
 from amodalbench.plugins.info import Task
-from amodalbench.plugins.registry import get_method
+from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.scoring.protocols import PROTOCOLS, Protocol
 
 # Another CPU or torch build rounds differently, which a few steps of training magnify a little.
@@ -27,6 +28,7 @@ LOSS_SHARE = 0.01
 POINTS = 0.5
 OUTPUT_SHARE = 0.005  # of an output's stored range; other instruction sets move it by up to 0.00003
 SETS = {"completion": "orbit-simple", "detection": "tabletop"}
+SECOND_TASK = " for completion"  # ends the name of a head's second summary
 
 
 class Summary(msgspec.Struct, omit_defaults=True):
@@ -85,7 +87,7 @@ def subjects(methods: list[str]) -> dict[str, dict[str, Callable[[], Summary]]]:
         runs[method] = partial(summarise, method)
         with suppress(BadInput):  # a plugin that can't be loaded must not stop the others' checks
             if get_method(method).task == "detection":  # for completion a head trains a second network
-                runs[f"{method} for completion"] = partial(summarise, method, "completion")
+                runs[method + SECOND_TASK] = partial(summarise, method, "completion")
     rules: dict[str, Callable[[], Summary]] = {
         f"protocol {name} for {task}": partial(_summarise_protocol, protocol, task)
         for name, protocol in PROTOCOLS.items()
@@ -99,6 +101,10 @@ def check_smoke(methods: list[str]) -> Iterator[Finding]:
     for field, makers in subjects(methods).items():
         for name, make in makers.items():
             yield _check(f"{name} at smoke", getattr(stored, field).get(name), make)
+    # Or a CI job that forgot to install its plugin would pass.
+    for name in sorted({name.removesuffix(SECOND_TASK) for name in stored.methods} - set(method_names())):
+        advice = f"it is not installed. Install it, or delete its summary from {results_dir() / 'smoke.json'}"
+        yield Finding("FAIL", f"{name} at smoke", advice)
 
 
 def _check(subject: str, before: Summary | None, make: Callable[[], Summary]) -> Finding:
@@ -108,6 +114,8 @@ def _check(subject: str, before: Summary | None, make: Callable[[], Summary]) ->
         now = make()
     except (BadInput, RunFailed) as error:
         return Finding("FAIL", subject, str(error))
+    except Exception:  # a bug in one plugin must not stop the others' checks
+        return Finding("FAIL", subject, traceback.format_exc().rstrip())
     if before.key != now.key:
         return Finding("FAIL", subject, "its summary is stale; run `amodalbench publish --smoke`")
     changes = "; ".join(before.changes(now))

@@ -101,6 +101,16 @@ def test_a_damaged_or_stale_record_cannot_turn_a_cell_into_not_run(cli, committe
     monkeypatch.setattr(convex, "info", dataclasses.replace(convex.info, version=99))
     status, out, _ = cli("check", "--only", "paper")
     assert status == 1 and "stale" in out
+    assert str(work / "records") in out and str(committed / "records") in out
+
+
+def test_an_incomplete_dataset_fails_only_the_cells_with_a_record(cli, committed, tmp_path, monkeypatch):
+    monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path / "half"))
+    for split in ("train", "test"):
+        (tmp_path / "half/movib_bev" / split).mkdir(parents=True)
+    status, out, _ = cli("check", "--only", "paper")
+    assert (status, out.splitlines()[-1]) == (1, "paper: 0 pass, 2 fail, 232 not run")
+    assert "eoras-1/MOVi-B/Convex/mIoU_occ: can't check" in out
 
 
 def test_an_empty_results_folder_fails(cli, results):
@@ -148,6 +158,36 @@ def test_a_network_that_scores_alike_and_computes_otherwise_fails(results, monke
             eoras, "loss", lambda it, clip, t: loss(it, clip, {**t, "amodal": t["amodal"].mT})
         )
     assert failing("eoras") == ["eoras at smoke"]
+
+
+def test_a_network_may_return_more_than_masks(results, monkeypatch):
+    eoras = get_method("eoras")
+    smoke.store_summaries(["eoras"])
+    infer = eoras.infer
+    monkeypatch.setattr(eoras, "infer", lambda *args: {**infer(*args), "stages": [1, 2]})
+    assert outcomes("eoras") == ["pass"]
+
+
+def test_a_head_may_return_more_than_masks(results, monkeypatch):
+    head = get_method("mask-rcnn")
+    smoke.store_summaries(["mask-rcnn"])
+    forward = head.forward
+    monkeypatch.setattr(head, "forward", lambda it, x, labels: {**forward(it, x, labels), "iou": labels})
+    assert failing("mask-rcnn") == []
+
+
+def test_a_method_that_crashes_fails_alone(results, monkeypatch):
+    smoke.store_summaries(["convex", "vm"])
+    monkeypatch.setattr(get_method("convex"), "complete", lambda *args: {}["typo"])
+    crashed, *others = smoke.check_smoke(["convex", "vm"])
+    assert crashed.outcome == "FAIL" and "KeyError: 'typo'" in crashed.detail
+    assert [finding.outcome for finding in others] == ["pass"] * 9
+
+
+def test_a_summary_of_a_method_that_is_not_installed_fails(results, monkeypatch):
+    smoke.store_summaries(["convex", "vm"])
+    monkeypatch.setattr(smoke, "method_names", lambda: ["vm"])
+    assert failing("vm") == ["convex at smoke"]
 
 
 def test_a_changed_scoring_rule_fails(results, monkeypatch):
