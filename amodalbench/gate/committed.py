@@ -21,7 +21,8 @@ RESULT_TIERS: tuple[Tier, ...] = ("mini", "paper")
 
 def publish(tables: list[str]) -> Iterator[Path]:
     """Copy the tables' current records from the work folder, and render everything again."""
-    folder, store = results_dir() / "records", Store(shipped=False)
+    # Seeds count up to the first gap, and the earlier ones may exist only among the committed records.
+    folder, store = results_dir() / "records", Store()
     for tier in RESULT_TIERS:
         for request in (each for name in tables for each in load_table(name).requests(tier)):
             for record in find_records(request, store).records:

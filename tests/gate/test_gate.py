@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 
 import msgspec
 import pytest
@@ -252,6 +253,16 @@ def test_retraining_is_held_to_the_spread_of_the_seeds(results, work):
             record.scores.metrics["mIoU_full"] += shift
             write_record(record, results / "records")
         assert next(reruns.check_retrained(request)).outcome == outcome
+
+
+def test_a_seed_that_follows_committed_ones_is_published(cli, results, work, monkeypatch):
+    monkeypatch.setattr("amodalbench.gate.committed.RESULT_TIERS", ("smoke",))
+    monkeypatch.setattr("amodalbench.gate.committed.rendered", dict)
+    for seed in (0, 1):
+        assert cli("run", "eoras", "orbit-simple", "--tier", "smoke", "--seed", seed)[0] == 0
+        assert cli("publish", "demo")[0] == 0
+        shutil.rmtree(work / "records")
+    assert sorted(record.request.seed for record in Store().of_method("eoras")) == [0, 1]
 
 
 def scored(*values):
