@@ -115,9 +115,10 @@ def _check_split(source: Source) -> bool:
     except BadInput as error:
         print(f"  PROBLEM {error}")
         return False
-    for label, value in inspection.describe(dataset):
+    areas = inspection.mask_areas(dataset)
+    for label, value in inspection.describe(dataset) + inspection.occlusion(areas):
         print(f"  {label:<22} {value}")
-    problems = inspection.pixel_problems(dataset) + inspection.mask_problems(dataset)
+    problems = inspection.pixel_problems(dataset) + inspection.mask_problems(areas)
     if not dataset.instances:
         problems.append("it has no objects")
     if source.kind == "official":

@@ -45,7 +45,7 @@ def _pixel_problem(dataset: Dataset, frame: Frame) -> str | None:
 
 
 def describe(dataset: Dataset) -> list[tuple[str, str]]:
-    """Counts and occlusion statistics, as labelled lines."""
+    """Counts, as labelled lines."""
     videos = {frame.video_id for frame in dataset.frames} - {None}
     objects = [each for each in dataset.instances if not each.crowd]
     lines = [("format", dataset.format), ("images", f"{len(dataset.frames):,}")]
@@ -56,7 +56,8 @@ def describe(dataset: Dataset) -> list[tuple[str, str]]:
         ]
     labelled = sum(each.amodal is not None for each in objects)
     crowds = len(dataset.instances) - len(objects)
-    lines += [
+    return [
+        *lines,
         (
             "objects",
             f"{len(objects):,}, of which {labelled:,} have an amodal mask; {crowds:,} crowds besides",
@@ -66,14 +67,11 @@ def describe(dataset: Dataset) -> list[tuple[str, str]]:
             f"{len(dataset.categories):,}, of which {len({each.category_id for each in objects}):,} occur",
         ),
     ]
-    if not len(areas := _areas(dataset)):
-        return [*lines, ("occlusion", "unknown: no object has both an amodal and a visible mask")]
-    return lines + _occlusion(areas)
 
 
-def mask_problems(dataset: Dataset) -> list[str]:
+def mask_problems(areas: Ints) -> list[str]:
     """Masks drawn separately stray a little from each other, but far less than they are hidden."""
-    _, hidden, beyond, shown = _areas(dataset).sum(axis=0)
+    _, hidden, beyond, shown = areas.sum(axis=0)
     if beyond <= hidden + shown / 100:
         return []
     return [
@@ -82,7 +80,7 @@ def mask_problems(dataset: Dataset) -> list[str]:
     ]
 
 
-def _areas(dataset: Dataset) -> Ints:
+def mask_areas(dataset: Dataset) -> Ints:
     """(N, 4): the pixels in neither mask, only the amodal, only the visible, and both."""
     pairs = [
         (each.amodal, each.visible)
@@ -92,7 +90,10 @@ def _areas(dataset: Dataset) -> Ints:
     return venn(*zip(*pairs, strict=True)) if pairs else np.zeros((0, 4), np.int64)
 
 
-def _occlusion(areas: Ints) -> list[tuple[str, str]]:
+def occlusion(areas: Ints) -> list[tuple[str, str]]:
+    """Statistics of `mask_areas`, as labelled lines."""
+    if not len(areas):
+        return [("occlusion", "unknown: no object has both an amodal and a visible mask")]
     _, occluded, beyond, shown = areas.T
     hidden = occluded / (occluded + shown)
     levels = {
