@@ -43,8 +43,8 @@ def find_records(request: Request, store: Store) -> Found:
         if (seed and plan.key == first.key) or not (record := store.find(request, plan.key)):
             break
         records.append(record)
-    outdated = () if records or request.predictions else store.of_method(request.method)
-    return Found(records, first, any(record.request == request for record in outdated))
+    stale = not records and not request.predictions and any(store.files_for(request))
+    return Found(records, first, stale)
 
 
 def score_files_and_fill(spec: TableSpec, tier: Tier, store: Store) -> Table:

@@ -96,7 +96,11 @@ class Store:
         return next((read_record(path) for path in paths if path.exists()), None)
 
     def of_method(self, name: str) -> Iterator[Record]:
-        return map(read_record, self.paths(name))
+        return map(read_record, self._paths(name))
 
-    def paths(self, method: str) -> list[Path]:
+    def files_for(self, request: Request) -> Iterator[Path]:
+        """The records measured for it, current or not. A damaged record of its method raises."""
+        return (path for path in self._paths(request.method) if read_record(path).request == request)
+
+    def _paths(self, method: str) -> list[Path]:
         return [path for folder in self.folders for path in sorted(folder.glob(f"{method}-{'?' * 16}.json"))]

@@ -7,7 +7,7 @@ import msgspec
 
 from amodalbench.errors import BadInput
 from amodalbench.experiments.cells import fill
-from amodalbench.experiments.records import Store, read_record
+from amodalbench.experiments.records import Store
 from amodalbench.experiments.tables import TableSpec, load_table, published
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.gate.finding import Finding, verdict
@@ -43,12 +43,10 @@ def check_published(required: list[str]) -> Iterator[Finding]:
 
 
 def _record_files(spec: TableSpec, cell: Cell) -> list[str]:
-    """Those measured for the cell, current or not. A damaged record of its method raises."""
     row = next(row for row in spec.rows if row.name == cell.row)
     column = next(column for column in spec.columns if column.title("paper") == cell.dataset)
     request = spec.request(row, column, "paper", 0, cell.protocol)
-    paths = Store().paths(request.method) if request else []
-    return [str(path) for path in paths if read_record(path).request == request]
+    return [str(path) for path in Store().files_for(request)] if request else []
 
 
 def _matches(name: str, pattern: str) -> bool:
