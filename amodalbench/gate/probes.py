@@ -23,9 +23,10 @@ MASKS = ("amodal", "visible")  # whatever else a network returns is its own affa
 @torch.no_grad()
 def probe(plan: Plan) -> dict[str, list[float]]:
     """By output; empty for a method without weights."""
-    step, truth = plan.prediction, plan.truth.load()
+    step = plan.prediction
     if not isinstance(step, Prediction) or not step.weights:
         return {}
+    truth = plan.truth.load()
     model = trained_model(step.recipe, step.weights.ensure(), truth)[0].eval()
     rng = np.random.default_rng(0)
     outputs = _head(model, rng) if plan.task == "detection" else _network(model, step.recipe, truth, rng)
