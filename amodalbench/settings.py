@@ -1,11 +1,32 @@
 """Typed settings that plugins and both tasks share. Every field can be changed with `--set`."""
 
-from typing import Annotated, Literal
+from dataclasses import dataclass
+from enum import Enum
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 Count = Annotated[int, Meta(gt=0)]
 Amount = Annotated[float, Meta(ge=0)]
+
+
+class Shapes(Enum):
+    """What a setting can change, as in `Annotated[float, Shapes.PREDICTION]`. The default is TRAINING."""
+
+    TRAINING = "training"
+    PREDICTION = "prediction"  # the same weights serve every value
+    NOTHING = "nothing"  # such as workers and logging
+
+
+@dataclass(frozen=True)
+class Added:
+    """Marks a setting that came later, as in `Annotated[bool, Added(False)]`.
+
+    `before` is the value that gives the earlier behaviour. Keys leave the setting out while it has that
+    value, so earlier results stay current; a changed default still makes them stale.
+    """
+
+    before: Any
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

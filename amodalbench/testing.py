@@ -23,17 +23,17 @@ from torch import Tensor, nn
 
 from amodalbench import catalog
 from amodalbench.data.awkward import write_awkward
-from amodalbench.experiments.measure import forget, measure
-from amodalbench.experiments.plan import Plan, make_plan
-from amodalbench.experiments.prediction import Prediction
-from amodalbench.experiments.recipe import Recipe
-from amodalbench.experiments.records import Store
-from amodalbench.experiments.request import TIERS, Request
-from amodalbench.experiments.settings import resolve
-from amodalbench.experiments.training import Training, trained_model
 from amodalbench.plugins import CompletionNetwork, Input, MaskHead, Method
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method
+from amodalbench.records.record import Store
+from amodalbench.records.request import TIERS, Request
+from amodalbench.runs.measure import forget, measure
+from amodalbench.runs.plan import Plan, make_plan
+from amodalbench.runs.prediction import Prediction
+from amodalbench.runs.recipe import Recipe
+from amodalbench.runs.resolve import resolve
+from amodalbench.runs.training import Training, trained_model
 
 __all__ = ["CHECKS", "TASKS", "conform"]
 

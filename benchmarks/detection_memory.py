@@ -18,11 +18,11 @@ from PIL import Image
 
 from amodalbench.data.schema import Dataset, Frame
 from amodalbench.engine import processes
-from amodalbench.engine.detection.model import DetectionModel
-from amodalbench.engine.detection.samples import TestImages
-from amodalbench.engine.detection.settings import Detector
-from amodalbench.engine.prediction import write_predictions
-from amodalbench.experiments.settings import tier_config
+from amodalbench.engine.infer import write_predictions
+from amodalbench.runs.resolve import tier_config
+from amodalbench.tasks.detection.detector import Detector
+from amodalbench.tasks.detection.model import DetectionModel
+from amodalbench.tasks.detection.samples import TestImages
 from amodalbench_methods.aisformer import AISFormer
 
 WARM_UP = 200

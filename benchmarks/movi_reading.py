@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from amodalbench.data.movi_split import read_split
+from amodalbench.data.formats.movi_split import read_split
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from official_layouts import picture, write_movi_video

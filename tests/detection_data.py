@@ -6,9 +6,9 @@ import numpy as np
 import yaml
 
 from amodalbench.data.schema import Dataset, Frame, Instance
-from amodalbench.engine.detection.settings import Detector
 from amodalbench.files import configs_dir
 from amodalbench.masks import rle
+from amodalbench.tasks.detection.detector import Detector
 
 CATEGORIES = {3: "red", 7: "green", 8: "blue"}
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 from amodalbench.errors import BadInput
-from amodalbench.experiments.request import Request
 from amodalbench.gate import committed, paper, reruns, smoke
 from amodalbench.gate.finding import Finding
 from amodalbench.plugins.registry import method_names
+from amodalbench.records.request import Request
 
 PARTS = ("records", "tables", "paper", "smoke", "untrained")
 

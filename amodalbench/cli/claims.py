@@ -4,9 +4,9 @@ import argparse
 import sys
 
 from amodalbench.cli import options
-from amodalbench.experiments.claims import judge_all
-from amodalbench.experiments.records import Store
+from amodalbench.records.record import Store
 from amodalbench.report.text import claims_markdown
+from amodalbench.tables.claims import judge_all
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

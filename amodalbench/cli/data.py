@@ -9,7 +9,7 @@ from amodalbench import catalog, scenes
 from amodalbench.catalog import Source
 from amodalbench.data import folders, inspection
 from amodalbench.data.cards import card_split, cards
-from amodalbench.data.pasting import make_pasted
+from amodalbench.data.pasting.splits import make_pasted
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
 from amodalbench.report.drawing import png

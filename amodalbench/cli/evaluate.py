@@ -10,7 +10,7 @@ import msgspec
 from tabulate import tabulate
 
 from amodalbench.api import load_truth
-from amodalbench.data.jsonfile import paused_collector
+from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.scoring.evaluator import read_for, score
 from amodalbench.scoring.predictions import read_predictions
 from amodalbench.scoring.protocols import PROTOCOLS

@@ -6,9 +6,9 @@ import sys
 from tabulate import tabulate
 
 from amodalbench import catalog
-from amodalbench.experiments.tables import load_table, table_names
 from amodalbench.plugins.registry import all_methods
 from amodalbench.scoring.protocols import PROTOCOLS
+from amodalbench.tables.spec import load_table, table_names
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -14,18 +14,18 @@ from amodalbench.data.pixels import read_rgb
 from amodalbench.data.schema import Dataset, Id
 from amodalbench.engine import processes
 from amodalbench.errors import BadInput
-from amodalbench.experiments.applying import Applied
-from amodalbench.experiments.plan import make_plan
-from amodalbench.experiments.prediction import Prediction
-from amodalbench.experiments.recipe import Recipe
-from amodalbench.experiments.request import Request
-from amodalbench.experiments.training import Training
-from amodalbench.experiments.weights import read_header
 from amodalbench.files import work_dir
 from amodalbench.plugins import MaskHead, Rule
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method, method_names
+from amodalbench.records.request import Request
 from amodalbench.report.predicted import write_attention, write_frame
+from amodalbench.runs.applying import Applied
+from amodalbench.runs.plan import make_plan
+from amodalbench.runs.prediction import Prediction
+from amodalbench.runs.recipe import Recipe
+from amodalbench.runs.training import Training
+from amodalbench.runs.weights import read_header
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

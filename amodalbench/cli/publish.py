@@ -2,10 +2,10 @@
 
 import argparse
 
-from amodalbench.experiments.tables import table_names
 from amodalbench.gate.committed import publish
 from amodalbench.gate.smoke import store_summaries
 from amodalbench.plugins.registry import method_names
+from amodalbench.tables.spec import table_names
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

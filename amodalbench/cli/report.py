@@ -10,15 +10,15 @@ from typing import NamedTuple
 from amodalbench import catalog
 from amodalbench.cli.selection import add_selection, selected
 from amodalbench.errors import BadInput
-from amodalbench.experiments.cells import score_files_and_fill
-from amodalbench.experiments.records import Store, file_name
-from amodalbench.experiments.tables import TableSpec, table_names
 from amodalbench.files import work_dir, write_atomic
+from amodalbench.records.record import Store, file_name
 from amodalbench.report import figures
 from amodalbench.report.entrants import Entrant, entrants
 from amodalbench.report.gallery import Gallery, Panel
 from amodalbench.report.html import Exhibits, report_page
 from amodalbench.report.table import Table
+from amodalbench.tables.cells import score_files_and_fill
+from amodalbench.tables.spec import TableSpec, table_names
 
 FIGURE_OBJECTS = 3
 

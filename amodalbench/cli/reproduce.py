@@ -9,11 +9,11 @@ from amodalbench.cli import options
 from amodalbench.cli.selection import add_selection, selected
 from amodalbench.engine import processes
 from amodalbench.errors import BadInput
-from amodalbench.experiments.cells import fill
-from amodalbench.experiments.records import Store
-from amodalbench.experiments.sweep import Agenda, make_agenda, run_here, run_on_cluster
-from amodalbench.experiments.tables import table_names
+from amodalbench.records.record import Store
 from amodalbench.report.text import FORMATS
+from amodalbench.runs.sweep import Agenda, make_agenda, run_here, run_on_cluster
+from amodalbench.tables.cells import fill
+from amodalbench.tables.spec import table_names
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

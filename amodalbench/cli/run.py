@@ -10,10 +10,10 @@ from amodalbench.cli import options
 from amodalbench.cli.evaluate import print_scores
 from amodalbench.data.folders import SPLITS
 from amodalbench.engine import processes
-from amodalbench.experiments.measure import forget, measure
-from amodalbench.experiments.plan import make_plan
-from amodalbench.experiments.records import Store
-from amodalbench.experiments.request import Request
+from amodalbench.records.record import Store
+from amodalbench.records.request import Request
+from amodalbench.runs.measure import forget, measure
+from amodalbench.runs.plan import make_plan
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

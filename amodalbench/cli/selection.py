@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from amodalbench.cli import options
 from amodalbench.errors import BadInput
-from amodalbench.experiments.overrides import merge, set_by_both
-from amodalbench.experiments.request import Tier
-from amodalbench.experiments.tables import Column, Row, TableSpec, load_table, with_rows
 from amodalbench.plugins.registry import get_method
+from amodalbench.records.overrides import merge, set_by_both
+from amodalbench.records.request import Tier
+from amodalbench.tables.spec import Column, Row, TableSpec, load_table, with_rows
 
 METRICS = {
     "completion": ("mIoU_full", "mIoU_occ"),

@@ -4,9 +4,9 @@ import argparse
 import sys
 
 from amodalbench.cli.selection import add_selection, selected
-from amodalbench.experiments.cells import score_files_and_fill
-from amodalbench.experiments.records import Store
+from amodalbench.records.record import Store
 from amodalbench.report.text import FORMATS
+from amodalbench.tables.cells import score_files_and_fill
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

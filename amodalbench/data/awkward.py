@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from amodalbench.data.native import write_native
+from amodalbench.data.formats.native import write_native
 from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.files import write_atomic
 from amodalbench.masks import rle

@@ -36,7 +36,8 @@ def locate(path: Path, split: str) -> Path:
 def read_folder(path: Path) -> Dataset:
     """A folder's test split, one split of MOVi, or one of KITTI's track files."""
     # Imported here so that scoring a JSON file doesn't wait for the image libraries.
-    from amodalbench.data import kitti, movi_split, reading
+    from amodalbench.data import reading
+    from amodalbench.data.formats import kitti, movi_split
 
     path = locate(path, "test")
     if path.suffix == ".pkl":
@@ -48,7 +49,7 @@ def content_files(path: Path) -> list[Path]:
     """Files that together hold all of one split's annotations."""
     if path.is_file() and path.suffix != ".pkl":
         return [path]
-    from amodalbench.data import kitti, movi_split
+    from amodalbench.data.formats import kitti, movi_split
 
     if path.is_dir():
         return [movi_split.parsed(path)]

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from amodalbench.data.coco import read_coco
-from amodalbench.data.jsonfile import paused_collector, read_json
+from amodalbench.data.formats.coco import read_coco
+from amodalbench.data.formats.jsonfile import paused_collector, read_json
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
 
@@ -43,7 +43,7 @@ def _read_file(path: Path) -> Dataset:
             f"{path}: a list, as predictions are; an annotation file has `images` and `annotations`"
         )
     if outline.format == Raw(b'"amodalbench"'):
-        from amodalbench.data.native import read_native
+        from amodalbench.data.formats.native import read_native
 
         return read_native(path)
     return read_coco(path, outline.images, outline.annotations, outline.categories, path.parent)

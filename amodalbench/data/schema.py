@@ -12,6 +12,11 @@ from amodalbench.masks.rle import Rle
 Id = int | str
 
 
+def class_key(name: str) -> str:
+    """Two class names mean the same class if their keys are equal."""
+    return name.strip().casefold()
+
+
 class FlowFile(Struct, frozen=True, gc=False):
     """Optical flow from a frame to the next one; `amodalbench.data.pixels.read_flow` opens it."""
 

@@ -6,15 +6,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from amodalbench.errors import BadInput
-from amodalbench.experiments.cells import fill, find_records
-from amodalbench.experiments.claims import judge_all
-from amodalbench.experiments.plan import make_plan
-from amodalbench.experiments.records import Store, file_name, read_record, write_record
-from amodalbench.experiments.request import Tier
-from amodalbench.experiments.tables import load_table, table_names
 from amodalbench.files import results_dir, write_atomic
 from amodalbench.gate.finding import Finding, verdict
+from amodalbench.records.record import Store, file_name, read_record, write_record
+from amodalbench.records.request import Tier
 from amodalbench.report.text import claims_markdown, markdown
+from amodalbench.runs.plan import make_plan
+from amodalbench.tables.cells import fill, find_records
+from amodalbench.tables.claims import judge_all
+from amodalbench.tables.spec import load_table, table_names
 
 RESULT_TIERS: tuple[Tier, ...] = ("mini", "paper")
 

@@ -6,12 +6,12 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from amodalbench.errors import BadInput
-from amodalbench.experiments.cells import fill
-from amodalbench.experiments.records import Store
-from amodalbench.experiments.tables import TableSpec, load_table, published
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.gate.finding import Finding, verdict
+from amodalbench.records.record import Store
 from amodalbench.report.table import Cell
+from amodalbench.tables.cells import fill
+from amodalbench.tables.spec import TableSpec, load_table, published
 
 
 def validate(required: list[str]) -> None:

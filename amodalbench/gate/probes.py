@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from amodalbench.data.schema import Dataset
-from amodalbench.experiments.plan import Plan
-from amodalbench.experiments.prediction import Prediction
-from amodalbench.experiments.recipe import Recipe
-from amodalbench.experiments.training import trained_model
+from amodalbench.runs.plan import Plan
+from amodalbench.runs.prediction import Prediction
+from amodalbench.runs.recipe import Recipe
+from amodalbench.runs.training import trained_model
 
 PROBES = 6
 MASKS = ("amodal", "visible")  # whatever else a network returns is its own affair, and may be no tensor

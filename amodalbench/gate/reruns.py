@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from scipy import stats
 
 from amodalbench.errors import RunFailed
-from amodalbench.experiments.cells import find_records
-from amodalbench.experiments.measure import measure
-from amodalbench.experiments.plan import make_plan
-from amodalbench.experiments.records import Record, Store
-from amodalbench.experiments.request import Request
 from amodalbench.gate.finding import Finding, verdict
+from amodalbench.records.record import Record, Store
+from amodalbench.records.request import Request
+from amodalbench.runs.measure import measure
+from amodalbench.runs.plan import make_plan
+from amodalbench.tables.cells import find_records
 
 EXACT = 1e-9
 LEAST_SEEDS = 3

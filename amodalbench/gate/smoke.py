@@ -10,10 +10,6 @@ import msgspec
 import numpy as np
 
 from amodalbench.errors import BadInput, RunFailed
-from amodalbench.experiments.measure import measure
-from amodalbench.experiments.plan import make_plan
-from amodalbench.experiments.records import Store
-from amodalbench.experiments.request import Request
 from amodalbench.files import results_dir, write_atomic
 from amodalbench.gate.contest import score_contest
 from amodalbench.gate.finding import Finding, verdict
@@ -21,6 +17,10 @@ from amodalbench.gate.probes import probe
 from amodalbench.gate.reruns import EXACT, close, empty_work_folder
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method, method_names
+from amodalbench.records.record import Store
+from amodalbench.records.request import Request
+from amodalbench.runs.measure import measure
+from amodalbench.runs.plan import make_plan
 from amodalbench.scoring.protocols import PROTOCOLS, Protocol
 
 # Another CPU or torch build rounds differently, which a few steps of training magnify a little.

@@ -2,12 +2,13 @@
 
 from amodalbench.plugins.completion import CompletionNetwork, Rule
 from amodalbench.plugins.head import MaskHead, ShapePrior
-from amodalbench.plugins.info import Input, Method, MethodInfo
+from amodalbench.plugins.info import Input, Method, MethodInfo, Pretrained
 from amodalbench.plugins.outputs import to_probabilities
 from amodalbench.plugins.track import Example, Neighbour, Track
-from amodalbench.settings import Backbone, Crop
+from amodalbench.settings import Added, Backbone, Crop, Shapes
 
 __all__ = [
+    "Added",
     "Backbone",
     "CompletionNetwork",
     "Crop",
@@ -17,8 +18,10 @@ __all__ = [
     "Method",
     "MethodInfo",
     "Neighbour",
+    "Pretrained",
     "Rule",
     "ShapePrior",
+    "Shapes",
     "Track",
     "to_probabilities",
 ]

@@ -12,6 +12,16 @@ Input = Literal["rgb", "visible_box", "visible_mask", "category", "neighbours", 
 
 
 @dataclass(frozen=True, kw_only=True)
+class Pretrained:
+    """Weights that were trained elsewhere."""
+
+    source: str | Path  # a Hugging Face name, or a file such as one in the plugin's package
+    trained_on: str  # in plain words, for tables
+    revision: str | None = None  # of a hub model
+    sha256: str | None = None  # of a hub model's weights file; a local file is hashed where it lies
+
+
+@dataclass(frozen=True, kw_only=True)
 class MethodInfo:
     name: str  # the entry point's name
     title: str  # as tables print it
@@ -19,7 +29,9 @@ class MethodInfo:
     citation: str
     inputs: Collection[Input]  # at test time
     reconstruction: bool = False  # rebuilt without the authors' code
-    # Settings by tier, or a YAML file of them: see `amodalbench.experiments.settings`.
+    pretrained: Pretrained | None = None  # what `load_pretrained` loads
+    trained: bool = True  # false if the pretrained weights are used as they are
+    # Settings by tier, or a YAML file of them: see `amodalbench.runs.resolve`.
     config: Mapping[str, Any] | Path = field(default_factory=dict)
 
 
@@ -36,14 +48,26 @@ class Method(nn.Module):
 
     info: ClassVar[MethodInfo]
     task: ClassVar[Task]  # the task it was made for; an adapter gives it the other
+    # Submodules that keep their pretrained weights. They are not trained, and no weights file holds them.
+    frozen: tuple[str, ...] = ()
 
     @classmethod
     def inputs_for(cls, options: Mapping[str, Any]) -> frozenset[Input]:
         """The inputs under these resolved options. Override it if an option adds or removes one."""
         return frozenset(cls.info.inputs)
 
+    @classmethod
+    def pretrained_for(cls, options: Mapping[str, Any]) -> Pretrained | None:
+        """`info.pretrained` under these resolved options. Override it if an option chooses the weights."""
+        return cls.info.pretrained
+
+    @classmethod
+    def trained_for(cls, options: Mapping[str, Any]) -> bool:
+        """`info.trained` under these resolved options."""
+        return cls.info.trained
+
     def load_pretrained(self) -> None:
-        """Called once before training, and never before loading trained weights."""
+        """Called once before training. Before predicting, only if it is not trained or has `frozen` parts."""
 
     def convert_checkpoint(self, state: Mapping[str, Any]) -> Mapping[str, Any]:
         """Translate a weights file that the user names, such as the authors' own, to this module's keys."""

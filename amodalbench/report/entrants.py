@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from amodalbench.catalog import Source
-from amodalbench.experiments.cells import find_records
-from amodalbench.experiments.records import Record, Store
-from amodalbench.experiments.request import Tier
-from amodalbench.experiments.tables import TableSpec
 from amodalbench.files import file_digest
+from amodalbench.records.record import Record, Store
+from amodalbench.records.request import Tier
 from amodalbench.report.table import Cell, Table
+from amodalbench.tables.cells import find_records
+from amodalbench.tables.spec import TableSpec
 
 
 class Entrant(NamedTuple):

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from amodalbench.experiments.records import Record
+from amodalbench.records.record import Record
 from amodalbench.report.entrants import Entrant
 from amodalbench.report.gallery import Panel
 

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from amodalbench.data.pixels import Rgb
-from amodalbench.experiments.applying import Found, Looked
 from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_image, crop_mask
 from amodalbench.report.drawing import Shape, colour, overlay, sheet
+from amodalbench.runs.applying import Found, Looked
 
 SMALLEST_OVERLAY = 512  # its longer side; a smaller image is enlarged, so that outlines and labels fit
 TILE = 224

@@ -49,7 +49,7 @@ def generate(name: str, tier: str, split: str, jobs: int | None = None) -> Path:
 def _fill(recipe: Recipe, path: Path, jobs: int | None) -> None:
     from joblib import Parallel, delayed, parallel_config
 
-    from amodalbench.data.native import write_native
+    from amodalbench.data.formats.native import write_native
     from amodalbench.scenes.export import SceneLabels, join_scenes, write_scene
 
     root = path.parent

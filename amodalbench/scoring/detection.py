@@ -4,7 +4,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from amodalbench.data.jsonfile import id_order
+from amodalbench.data.formats.jsonfile import id_order
 from amodalbench.data.schema import Dataset, Instance
 from amodalbench.masks.rle import Rle
 from amodalbench.masks.runs import Ints, areas, venn

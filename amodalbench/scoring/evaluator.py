@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from amodalbench.data.jsonfile import paused_collector
+from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.scoring.completion import score_completions

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from amodalbench.data.coco import visible_field
+from amodalbench.data.formats.coco import visible_field
 from amodalbench.data.schema import Dataset, Instance
 from amodalbench.masks.runs import Ints
 from amodalbench.scoring.scores import Bools

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amodalbench.data.jsonfile import id_order
+from amodalbench.data.formats.jsonfile import id_order
 from amodalbench.data.schema import Frame
 from amodalbench.masks.runs import Ints
 from amodalbench.scoring.scores import Comparison, Difference, Floats, Scores

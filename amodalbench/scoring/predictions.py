@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from msgspec import Struct
 
-from amodalbench.data.jsonfile import WrittenId, paused_collector, positions, read_json
+from amodalbench.data.formats.jsonfile import WrittenId, paused_collector, positions, read_json
 from amodalbench.data.schema import Dataset, Id
 from amodalbench.errors import BadInput
 from amodalbench.masks.encodings import WrittenMask, empty, to_rle

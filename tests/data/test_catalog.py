@@ -10,7 +10,7 @@ from PIL import Image
 from amodalbench import catalog
 from amodalbench.catalog import Source
 from amodalbench.data.cards import cards
-from amodalbench.data.native import read_native, write_native
+from amodalbench.data.formats.native import read_native, write_native
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.report import drawing

@@ -7,9 +7,9 @@ from PIL import Image
 
 from amodalbench import catalog
 from amodalbench.catalog import Source
-from amodalbench.data import composites
-from amodalbench.data.cutouts import whole_mask
 from amodalbench.data.folders import SPLITS
+from amodalbench.data.pasting import composites
+from amodalbench.data.pasting.cutouts import whole_mask
 from amodalbench.data.pixels import read_rgb
 from amodalbench.data.schema import Instance
 from amodalbench.masks import rle

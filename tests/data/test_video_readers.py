@@ -7,10 +7,10 @@ import pytest
 from official_layouts import FRAMES, KITTI_LABELLED, picture, save_palette, write_movi_video, write_official
 from PIL import Image
 
-from amodalbench.data import movi, movi_split
-from amodalbench.data.kitti import read_calibration
+from amodalbench.data.formats import movi, movi_split
+from amodalbench.data.formats.kitti import read_calibration
+from amodalbench.data.formats.plain_pickle import read_plain_pickle
 from amodalbench.data.pixels import read_flow, read_rgb
-from amodalbench.data.plain_pickle import read_plain_pickle
 from amodalbench.data.reading import read_dataset
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle

@@ -11,11 +11,11 @@ import torch
 from detection_data import CATEGORIES, detector_of, ellipses
 from torch import nn
 
-from amodalbench.engine.detection import roi_head, samples
-from amodalbench.engine.detection.model import DetectionModel
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.plugins import MaskHead
+from amodalbench.tasks.detection import roi_head, samples
+from amodalbench.tasks.detection.model import DetectionModel
 from amodalbench_methods.aisformer import AISFormer
 from amodalbench_methods.mask_rcnn import MaskRCNN
 
@@ -168,9 +168,9 @@ import sys
 from pathlib import Path
 import torch
 from detection_data import CATEGORIES, detector_of, ellipses
-from amodalbench.engine import processes, training
-from amodalbench.engine.detection.model import DetectionModel
-from amodalbench.engine.detection.samples import TrainingImages
+from amodalbench.engine import fit as training, processes
+from amodalbench.tasks.detection.model import DetectionModel
+from amodalbench.tasks.detection.samples import TrainingImages
 from amodalbench.settings import Schedule
 from amodalbench_methods.aisformer import AISFormer
 

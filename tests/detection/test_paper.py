@@ -10,10 +10,10 @@ from detection_data import CATEGORIES, detector_of, ellipses
 from mask_heads import HEADS
 from official_layouts import write_official
 
-from amodalbench.engine.detection import samples
-from amodalbench.engine.detection.model import DetectionModel
-from amodalbench.experiments.recipe import Recipe
-from amodalbench.experiments.settings import resolve
+from amodalbench.runs.recipe import Recipe
+from amodalbench.runs.resolve import resolve
+from amodalbench.tasks.detection import samples
+from amodalbench.tasks.detection.model import DetectionModel
 from amodalbench_methods.mask_rcnn import MaskRCNN
 
 CLASSES = {"kins": 7, "d2sa": 60, "cocoa-cls": 80}

@@ -12,11 +12,11 @@ from torchvision.ops import roi_align
 
 from amodalbench.data.occluders import occluder_mask, occluder_masks
 from amodalbench.data.schema import Instance
-from amodalbench.engine.detection import samples
-from amodalbench.engine.detection.region_masks import cut_targets, paste_rle
-from amodalbench.engine.detection.samples import TrainingImages
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
+from amodalbench.tasks.detection import samples
+from amodalbench.tasks.detection.region_masks import cut_targets, paste_rle
+from amodalbench.tasks.detection.samples import TrainingImages
 
 TARGETS = ("amodal", "visible", "invisible", "occluder")
 
@@ -150,7 +150,7 @@ def test_occluders_need_21_pixels_and_a_box_that_is_near(rows, boxes, area):
 
 
 def test_pasting_agrees_with_mmdet():
-    importlib.import_module("amodalbench.engine.detection.mmcv_ops")
+    importlib.import_module("amodalbench.tasks.detection.mmcv_ops")
     from mmdet.models.roi_heads.mask_heads.fcn_mask_head import _do_paste_mask
 
     rng = np.random.default_rng(0)

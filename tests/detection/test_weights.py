@@ -10,11 +10,11 @@ from detection_data import detector_of
 from safetensors.torch import save_file
 from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
-from amodalbench.engine.detection.model import DetectionModel
-from amodalbench.engine.detection.settings import Detector
-from amodalbench.engine.detection.weights import COCO_IDS
 from amodalbench.errors import BadInput
 from amodalbench.nn.pretrained import read_weights
+from amodalbench.tasks.detection.detector import Detector
+from amodalbench.tasks.detection.model import DetectionModel
+from amodalbench.tasks.detection.start import COCO_IDS
 from amodalbench_methods.mask_rcnn import MaskRCNN
 
 

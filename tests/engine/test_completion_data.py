@@ -5,12 +5,12 @@ from msgspec.structs import replace
 
 from amodalbench import catalog
 from amodalbench.data.schema import Dataset, Frame, Instance
-from amodalbench.engine.completion.samples import TrainingClips, _mirror
-from amodalbench.engine.completion.tracks import TrackReader, flow_source
 from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_mask, doubled, paste
 from amodalbench.plugins import CompletionNetwork, Crop
 from amodalbench.plugins.track import Track, UndeclaredInput
+from amodalbench.tasks.completion.samples import TrainingClips, _mirror
+from amodalbench.tasks.completion.tracks import TrackReader, flow_source
 
 BOXED = {"visible_box", "visible_mask"}
 

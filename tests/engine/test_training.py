@@ -6,9 +6,10 @@ import pytest
 import torch
 from torch import nn
 
-from amodalbench.engine import checkpoint, training
+from amodalbench.engine import checkpoint
+from amodalbench.engine import fit as training
+from amodalbench.engine.fit import Batches, fit
 from amodalbench.engine.optimizer import build_optimizer, learning_rate, total_steps
-from amodalbench.engine.training import Batches, fit
 from amodalbench.errors import RunFailed
 from amodalbench.settings import Schedule
 

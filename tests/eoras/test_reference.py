@@ -11,10 +11,10 @@ from official_layouts import write_official
 from reference import weights
 
 from amodalbench import catalog
-from amodalbench.engine.completion.tracks import TrackReader
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.crop import doubled
+from amodalbench.tasks.completion.tracks import TrackReader
 from amodalbench_methods.eoras import load_released
 
 FOLDER = Path(weights.__file__).parent

@@ -4,7 +4,7 @@ import pytest
 from eoras_builders import eoras
 
 from amodalbench.errors import BadInput
-from amodalbench.experiments.settings import resolve
+from amodalbench.runs.resolve import resolve
 from amodalbench_methods.bilstm import BiLSTM
 from amodalbench_methods.eoras import EoRaS, load_released
 from amodalbench_methods.eoras.geometry import MOVI_D_TILT

@@ -8,17 +8,17 @@ import msgspec
 import pytest
 from official_layouts import write_official
 
-from amodalbench.experiments import measure
-from amodalbench.experiments.claims import Claim, claims, judge
-from amodalbench.experiments.plan import make_plan
-from amodalbench.experiments.records import Store, write_record
-from amodalbench.experiments.request import Request
-from amodalbench.experiments.tables import load_table
 from amodalbench.files import atomic
 from amodalbench.gate import reruns, smoke
 from amodalbench.plugins.registry import get_method, method_names
+from amodalbench.records.record import Store, write_record
+from amodalbench.records.request import Request
+from amodalbench.runs import measure
+from amodalbench.runs.plan import make_plan
 from amodalbench.scoring import Scores
 from amodalbench.scoring.protocols import PROTOCOLS
+from amodalbench.tables.claims import Claim, claims, judge
+from amodalbench.tables.spec import load_table
 
 
 @pytest.fixture

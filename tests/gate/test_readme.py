@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from amodalbench.experiments.cells import find_records
-from amodalbench.experiments.records import Store
-from amodalbench.experiments.tables import load_table
+from amodalbench.records.record import Store
+from amodalbench.tables.cells import find_records
+from amodalbench.tables.spec import load_table
 
 ROOT = Path(__file__).parents[2]
 PAGES = [

@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from amodalbench.data.schema import Dataset, Frame, Instance
-from amodalbench.engine.completion.samples import TrainingClips
-from amodalbench.engine.completion.tracks import TrackReader
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_mask
 from amodalbench.plugins import Crop, Example, Neighbour, Track
+from amodalbench.tasks.completion.samples import TrainingClips
+from amodalbench.tasks.completion.tracks import TrackReader
 from amodalbench_methods import pcnet
 from amodalbench_methods.asbu import ASBU, MIN_SIGMA, occlusion_boundary
 from amodalbench_methods.pcnet import PCNet

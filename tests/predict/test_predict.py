@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from amodalbench import catalog
-from amodalbench.experiments.plan import make_plan
-from amodalbench.experiments.request import Request
 from amodalbench.masks import rle
+from amodalbench.records.request import Request
+from amodalbench.runs.plan import make_plan
 
 SIZE = 40, 56
 

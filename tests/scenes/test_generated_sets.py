@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from amodalbench import scenes
-from amodalbench.data.native import read_native
+from amodalbench.data.formats.native import read_native
 from amodalbench.data.pixels import read_flow, read_rgb
 from amodalbench.masks import rle
 from amodalbench.scenes.config import VERSION

@@ -9,7 +9,7 @@ from pycocotools import mask as coco
 from scoring_files import BOXES, HEIGHT, REFERENCE, WIDTH, code, polygon, rectangle, uncompressed, write
 
 import amodalbench
-from amodalbench.data.jsonfile import MAX_FILE_BYTES
+from amodalbench.data.formats.jsonfile import MAX_FILE_BYTES
 from amodalbench.data.reading import read_dataset
 from amodalbench.errors import BadInput
 from amodalbench.scoring import evaluate

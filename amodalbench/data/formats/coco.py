@@ -1,0 +1,264 @@
+"""COCO-style annotation files: KINS, D2SA, COCOA and its relatives, aistron's format and plain COCO."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from amodalbench.data.formats.jsonfile import WrittenId, explain, plain_id, positions
+from amodalbench.data.schema import Dataset, Frame, Id, Instance
+from amodalbench.errors import BadInput
+from amodalbench.masks.encodings import WrittenMask, check_size, empty, to_rle, without
+from amodalbench.masks.rle import Rle
+from amodalbench.masks.runs import BadMask, areas, checked_areas
+
+_ABSENT, _NULL = Raw(), Raw(b"null")
+_MASK = msgspec.json.Decoder(WrittenMask | None, strict=False)
+_ONE_CLASS: dict[Id, str] = {1: "object"}
+
+
+class _Image(Struct, gc=False):
+    id: WrittenId
+    height: int
+    width: int
+    file_name: str | int | None = None
+
+
+class _Category(Struct, gc=False):
+    id: WrittenId
+    name: str | int | None = None
+
+
+class _Annotation(Struct, gc=False):
+    """The fields of every dialect. Masks stay unparsed until their turn: polygons as floats are large."""
+
+    id: WrittenId | None = None
+    image_id: WrittenId | None = None
+    category_id: WrittenId | None = None
+    iscrowd: bool | Annotated[float, Meta(ge=0, le=1, multiple_of=1)] | None = None
+    occlude_rate: float | None = None
+    # Exporters put all sorts in these, and most runs never use them, so they count only if numbers.
+    area: Any = None
+    a_area: Any = None
+    order: Any = None
+    ico_id: Any = None
+    occl_depth: Any = None
+    regions: "list[_Annotation] | None" = None
+    segmentation: Raw = _ABSENT
+    a_segm: Raw = _ABSENT
+    amodal_segm: Raw = _ABSENT
+    amodal_segmentation: Raw = _ABSENT
+    inmodal_seg: Raw = _ABSENT
+    i_segm: Raw = _ABSENT
+    visible_segm: Raw = _ABSENT
+    visible_mask: Raw = _ABSENT
+    visible_segmentation: Raw = _ABSENT
+    invisible_mask: Raw = _ABSENT
+
+
+class Dialect(NamedTuple):
+    name: str
+    amodal: str  # the fields that hold the masks
+    visible: str
+    stated_area: str | None = None  # the amodal area that the AISFormer authors divide by
+
+
+_COCOA = Dialect("cocoa", "segmentation", "visible_mask")
+_COCO = Dialect("coco", "segmentation", "visible_mask")
+_COCO_AMODAL = Dialect("coco-amodal", "segmentation", "visible_mask", "area")
+# Converted and merged files mix these spellings, and none can mean anything else.
+_VISIBLE = ("visible_mask", "inmodal_seg", "i_segm", "visible_segm", "visible_segmentation")
+# Each with the field that gives it away. aistron keeps its source's fields too, so it comes first.
+_DIALECTS = [
+    ("regions", _COCOA),
+    ("amodal_segm", Dialect("aistron", "amodal_segm", "visible_segm")),
+    ("a_segm", Dialect("kins-2020", "a_segm", "i_segm", "a_area")),
+    ("amodal_segmentation", Dialect("coco-amodal", "amodal_segmentation", "visible_mask")),
+    ("inmodal_seg", Dialect("kins-2019", "segmentation", "inmodal_seg", "area")),
+    *((field, _COCO_AMODAL) for field in _VISIBLE),
+]
+
+
+def visible_field(format_: str) -> str:
+    """How a format spells the visible mask, for messages."""
+    fields = {dialect.name: f"`{dialect.visible}`" for _, dialect in _DIALECTS}
+    fields[_COCO.name] = " or ".join(f"`{field}`" for field in _VISIBLE)
+    return fields.get(format_, "`visible`")
+
+
+def read_coco(path: Path, images: Raw, annotations: Raw, categories: Raw, root: Path) -> Dataset:
+    """From the three lists of the file at `path`."""
+    frames = _frames(path, _section(path, "images", images, list[_Image]))
+    listed = _section(path, "categories", categories or _NULL, list[_Category] | None) or []
+    names: dict[Id, str] = {}
+    for position, category in enumerate(listed):
+        id_ = plain_id(category.id)
+        if names.setdefault(id_, name := str(category.name or id_)) != name:
+            raise BadInput(f"{path}: categories[{position}].id: {id_!r} belongs to {names[id_]!r} too")
+    records = _section(path, "annotations", annotations, list[_Annotation])
+    dialect = next((found for key, found in _DIALECTS if any(_has(r, key) for r in records)), _COCO)
+    if dialect is _COCOA:
+        names = _ONE_CLASS
+    elif not names:
+        used = [plain_id(record.category_id) for record in records if record.category_id is not None]
+        names = {id_: str(id_) for id_ in used} or _ONE_CLASS
+    dataset = Dataset(str(path), dialect.name, root, dict(names), frames, [])
+    _Reader(dataset, dialect).read(records)
+    return dataset
+
+
+def _section(path: Path, name: str, content: Raw, shape: Any) -> Any:
+    if not content:
+        raise BadInput(f"{path}: no `{name}` list, so this is not an annotation file that we can read")
+    try:
+        return msgspec.json.decode(content, type=shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{path}: {explain(error, name)}") from None
+    except (UnicodeDecodeError, RecursionError, msgspec.DecodeError) as error:
+        raise BadInput(f"{path}: {name}: not valid JSON: {error}") from None
+
+
+def _has(record: _Annotation, field: str) -> bool:
+    """Tables exported to JSON give every record every key, with null where it has no value."""
+    return bool(content := getattr(record, field)) and content != _NULL
+
+
+def _frames(path: Path, images: list[_Image]) -> list[Frame]:
+    frames: dict[Id, Frame] = {}
+    for position, image in enumerate(images):
+        frame = Frame(plain_id(image.id), str(image.file_name or ""), image.height, image.width)
+        try:
+            check_size(image.height, image.width)
+        except BadMask as error:
+            raise BadInput(f"{path}: images[{position}] (id {frame.id!r}), height×width: {error}") from None
+        if frames.setdefault(frame.id, frame) != frame:  # merged files often list an image twice, harmlessly
+            raise BadInput(f"{path}: images[{position}].id: {frame.id!r} belongs to another image too")
+    return list(frames.values())
+
+
+class _Reader:
+    """Fills a dataset's instances."""
+
+    def __init__(self, dataset: Dataset, dialect: Dialect) -> None:
+        self.dataset, self.dialect = dataset, dialect
+        self.frame_of = positions([frame.id for frame in dataset.frames])
+        self.label_of = positions(dataset.category_ids)
+        self.unchecked: list[tuple[Rle, str, str]] = []  # mask, record, field
+
+    def read(self, records: list[_Annotation]) -> None:
+        sources: list[tuple[_Annotation, str]] = []
+        seen: set[int] = set()
+        for position, record in enumerate(records):
+            place = f"annotations[{position}] (id {record.id!r}, image {record.image_id!r})"
+            frame = self.frame_of.get(record.image_id)
+            if frame is None:
+                raise self._bad(place, "image_id", f"{record.image_id!r} is not in `images`")
+            if self.dialect is not _COCOA:
+                self._add(record, place, frame, None if record.id is None else plain_id(record.id))
+                sources.append((record, place))
+                continue
+            if record.regions is None or frame in seen:
+                raise self._bad(place, "regions", "COCOA has exactly one list of regions for each image")
+            seen.add(frame)
+            for number, region in enumerate(record.regions):
+                sources.append((region, f"{place}, regions[{number}]"))
+                self._add(*sources[-1], frame, None)
+        self._check_masks()
+        if self.dialect is not _COCO or any(r.invisible_mask or r.occlude_rate is not None for r in records):
+            self._infer_visible(sources)
+        self._state_fractions([record for record, _ in sources])
+        self._settle_ids()
+
+    def _add(self, record: _Annotation, place: str, frame: int, id_: Id | None) -> None:
+        category_ids, dialect = self.dataset.category_ids, self.dialect
+        classless = len(category_ids) == 1 and (record.category_id is None or dialect is _COCOA)
+        label = 0 if classless else self.label_of.get(record.category_id)
+        if label is None:
+            raise self._bad(place, "category_id", f"{record.category_id!r} is not in `categories`")
+        amodal = self._mask(record, place, dialect.amodal, frame)
+        if amodal is None:
+            raise self._bad(place, dialect.amodal, "the mask is missing")
+        field = next((each for each in (dialect.visible, *_VISIBLE) if _has(record, each)), dialect.visible)
+        unoccluded = getattr(record, field) == getattr(record, dialect.amodal)
+        visible = amodal if unoccluded else self._mask(record, place, field, frame)
+        if record.occlude_rate == 0 and visible == empty(*amodal["size"]):
+            visible = amodal  # an exporter's placeholder, since nothing is hidden
+        depths = [each for each in (record.order, record.ico_id, record.occl_depth) if isinstance(each, int)]
+        self.dataset.instances.append(
+            Instance(
+                frame,
+                category_ids[label],
+                amodal,
+                visible,
+                id_,
+                crowd=bool(record.iscrowd),
+                depth_order=depths[0] if depths else None,
+            )
+        )
+
+    def _mask(self, record: _Annotation, place: str, field: str, frame: int) -> Rle | None:
+        content, image = getattr(record, field), self.dataset.frames[frame]
+        try:
+            written = _MASK.decode(content) if content else None
+            if written is None:
+                return None
+            rle = to_rle(written, image.height, image.width)
+        except msgspec.ValidationError as error:
+            raise BadInput(f"{self.dataset.name}: {place}, {explain(error, field)}") from None
+        except (ValueError, msgspec.DecodeError) as error:
+            raise self._bad(place, field, str(error)) from None
+        if rle is written:
+            self.unchecked.append((rle, place, field))
+        return rle
+
+    def _check_masks(self) -> None:
+        try:
+            checked_areas([rle for rle, _, _ in self.unchecked])
+        except BadMask as error:
+            _, place, field = self.unchecked[error.position]
+            raise self._bad(place, field, str(error)) from None
+        self.unchecked.clear()
+
+    def _settle_ids(self) -> None:
+        """If ids don't single objects out, each is addressed as COCOA's are: by place in its image."""
+        instances = self.dataset.instances
+        if len({each.id for each in instances} - {None}) == len(instances):
+            return
+        so_far: Counter[int] = Counter()
+        distinct: dict[bytes | int, Instance] = {}
+        for position, each in enumerate(instances):
+            # Merged files list an object twice, id and all. Its copy could only ever count as missed.
+            distinct.setdefault(position if each.id is None else msgspec.json.encode(each), each)
+            so_far[each.frame] += 1
+            each.region = so_far[each.frame]
+        instances[:] = distinct.values()
+
+    def _infer_visible(self, sources: list[tuple[_Annotation, str]]) -> None:
+        """Where the visible mask is left out but the file leaves no doubt about it."""
+        for instance, (record, place) in zip(self.dataset.instances, sources, strict=True):
+            if instance.visible is None and instance.amodal is not None:
+                invisible = self._mask(record, place, "invisible_mask", instance.frame)
+                implied = self.dialect is _COCOA and record.occlude_rate is None
+                if invisible is not None:
+                    self._check_masks()
+                    instance.visible = without(instance.amodal, invisible)
+                elif record.occlude_rate == 0 or instance.crowd or implied:
+                    instance.visible = instance.amodal
+
+    def _state_fractions(self, records: list[_Annotation]) -> None:
+        field, measured = self.dialect.stated_area, []
+        for instance, record in zip(self.dataset.instances, records, strict=True):
+            if record.occlude_rate is not None:
+                instance.stated_visible_fraction = 1 - record.occlude_rate
+            elif field and instance.visible is not None:
+                area = getattr(record, field)
+                if isinstance(area, int | float) and 0 < area < 1e300:
+                    measured.append((instance, instance.visible, area))
+        pixels = areas([visible for _, visible, _ in measured]).tolist()
+        for (instance, _, area), visible_pixels in zip(measured, pixels, strict=True):
+            instance.stated_visible_fraction = visible_pixels / area
+
+    def _bad(self, place: str, field: str, reason: str) -> BadInput:
+        return BadInput(f"{self.dataset.name}: {place}, {field}: {reason}")

@@ -1,0 +1,121 @@
+"""The KITTI video set of SaVos and EoRaS: tracks of cars, a few of whose frames have amodal labels."""
+
+import math
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from amodalbench.data.formats.plain_pickle import read_plain_pickle
+from amodalbench.data.pixels import image_size
+from amodalbench.data.schema import Dataset, FlowFile, Frame, Instance
+from amodalbench.errors import BadInput
+from amodalbench.masks import rle
+from amodalbench.masks.encodings import WrittenRle, to_rle
+from amodalbench.masks.runs import BadMask, checked_areas
+
+Tracks = dict[int, dict[Annotated[int, Meta(ge=0)], dict[str, Any]]]
+"""One video: track id, then frame index, then field."""
+
+
+def label_file(path: Path) -> Path:
+    """The amodal labels that go with `car_data/<split>_data.pkl`."""
+    return path.with_name(f"{path.stem}_full_mask.pkl")
+
+
+def read_kitti(path: Path) -> Dataset:
+    """`path` is `car_data/<split>_data.pkl`. Frames that no track enters are left out."""
+    root = path.absolute().parent.parent
+    videos = _read_videos(path)
+    if not label_file(path).is_file():
+        raise BadInput(f"{path}: its amodal labels are missing: {label_file(path)}, from EoRaSMissing.zip")
+    labels = _read_videos(label_file(path))
+    dataset = Dataset(str(path), "kitti-video", root, {1: "car"}, [], [])
+    for video, tracks in sorted(videos.items()):
+        times = sorted({t for track in tracks.values() for t in track})
+        if not times:
+            continue
+        positions = {t: position for position, t in enumerate(times, len(dataset.frames))}
+        dataset.frames += _frames(root, path, video, times)
+        for track_id, track in sorted(tracks.items()):
+            for t, fields in sorted(track.items()):
+                frame = dataset.frames[positions[t]]
+                record = f"video {video}, track {track_id}, frame {t}"
+                visible = _mask(fields, "VM", frame, f"{path}: {record}")
+                if visible is None:
+                    raise BadInput(f"{path}: {record}: `VM` is missing")
+                others = _mask(fields, "loss_mask", frame, f"{path}: {record}")
+                label = labels.get(video, {}).get(track_id, {}).get(t, {})
+                amodal = _mask(label, "FM", frame, f"{label_file(path)}: {record}")
+                if amodal is not None and not rle.area(amodal):
+                    amodal = None  # an empty mask is how the release says "not labelled"
+                dataset.instances.append(
+                    Instance(positions[t], 1, amodal, visible, track_id=track_id, others_visible=others)
+                )
+    return dataset
+
+
+def _read_videos(path: Path) -> dict[str, Tracks]:
+    try:
+        return msgspec.convert(read_plain_pickle(path), dict[str, Tracks])
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{path}: it should nest video name, track id, frame and field: {error}") from None
+
+
+def _mask(fields: dict[str, Any], key: str, frame: Frame, where: str) -> rle.Rle | None:
+    if fields.get(key) is None:
+        return None
+    written = fields[key]
+    if isinstance(written, dict) and isinstance(written.get("counts"), bytes):
+        written = {**written, "counts": written["counts"].decode("latin-1")}
+    try:
+        mask = to_rle(msgspec.convert(written, WrittenRle), frame.height, frame.width)
+        checked_areas([mask])
+    except (BadMask, msgspec.ValidationError) as error:
+        raise BadInput(f"{where}: `{key}`: {error}") from None
+    return mask
+
+
+def _frames(root: Path, path: Path, video: str, times: list[int]) -> list[Frame]:
+    if not (match := re.fullmatch(r"(\d{4}_\d\d_(\d\d))_\w+", video)):
+        raise BadInput(f"{path}: the video name {video!r} does not start with a date, such as 2011_09_26_")
+    date, day = match.groups()
+    folder = f"Kitti/raw_video/{date}/{video}"
+    images = _numbered(root, folder, "png")
+    if times[-1] >= len(images):
+        raise BadInput(
+            f"{path}: video {video} has a frame {times[-1]}, but {root / folder} has {len(images)} images"
+        )
+    flow_folder = f"Kitti/Kitti_flow/{date}/{video}"
+    flows = _numbered(root, flow_folder, "flo")
+    if flows and len(flows) not in (len(images) - 1, len(images)):
+        raise BadInput(f"{root / flow_folder}: its {len(flows)} flow files don't fit {len(images)} frames")
+    height, width = image_size(root / images[0])
+    intrinsics = read_calibration(root / f"Kitti/calib/{int(day)}.txt")
+    frames = [Frame(f"{video}/{t}", images[t], height, width, video, t, intrinsics) for t in times]
+    for frame in frames if flows else ():
+        frame.flow = FlowFile(flows[min(frame.index, len(flows) - 1)], "flo")  # the last frame has none
+    return frames
+
+
+def _numbered(root: Path, folder: str, suffix: str) -> list[str]:
+    """The files in numeric order. Hidden ones, such as macOS leaves in archives, would shift it."""
+    names = [path.name for path in (root / folder).glob(f"[!.]*.{suffix}")]
+    numbers = {name: [int(number) for number in re.findall(r"\d+", name)] for name in names}
+    return [f"{folder}/{name}" for name in sorted(names, key=numbers.__getitem__) if numbers[name]]
+
+
+def read_calibration(path: Path) -> tuple[float, float, float, float]:
+    """The left colour camera's fx, fy, cx, cy, from the third line, P2."""
+    try:
+        _, *numbers = path.read_text("utf-8-sig").splitlines()[2].split()
+        fx, _, cx, _, _, fy, cy, _, _, _, _, _ = map(float, numbers)
+    except FileNotFoundError:
+        raise BadInput(f"{path}: no such file; it is that day's calibration") from None
+    except (IndexError, ValueError):
+        raise BadInput(f"{path}: line 3 should be P2, a label and 12 numbers") from None
+    if not (math.isfinite(fx + fy + cx + cy) and fx > 0 and fy > 0):
+        raise BadInput(f"{path}: line 3: P2's focal lengths should be positive and its centre finite")
+    return fx, fy, cx + 0.5, cy + 0.5  # KITTI puts the first pixel's centre at 0, and we at 0.5

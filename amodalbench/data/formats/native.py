@@ -1,0 +1,114 @@
+"""Our own annotation file: the in-memory schema as versioned JSON, beside the pixels it names."""
+
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from amodalbench.data.formats.jsonfile import paused_collector, read_json
+from amodalbench.data.schema import Dataset, Frame, Id, Instance
+from amodalbench.errors import BadInput
+from amodalbench.files import write_atomic
+from amodalbench.masks.encodings import check_size
+from amodalbench.masks.runs import BadMask, checked_areas
+
+VERSION = 1
+
+
+class Category(Struct):
+    id: Id
+    name: str
+
+
+class Header(Struct):
+    format: Literal["amodalbench"]
+    version: int
+
+
+class NativeFile(Header):
+    categories: list[Category]
+    frames: list[Frame]
+    instances: list[Instance]
+
+
+def write_native(dataset: Dataset, path: Path) -> None:
+    """The frames' paths are written as they are, so `dataset.root` should be the file's folder."""
+    categories = [Category(id_, name) for id_, name in dataset.categories.items()]
+    file = NativeFile("amodalbench", VERSION, categories, dataset.frames, dataset.instances)
+    write_atomic(path, msgspec.json.encode(file))
+
+
+def read_native(path: Path) -> Dataset:
+    version = read_json(path, Header).version
+    if version != VERSION:
+        raise BadInput(f"{path}: version: it is {version}, and this amodalbench reads version {VERSION}")
+    file = read_json(path, NativeFile)
+    _refuse_repeats(path, "categories", "id", [category.id for category in file.categories])
+    dataset = _dataset(path, file)
+    _check_frames(path, dataset)
+    _check_instances(path, dataset)
+    return dataset
+
+
+def read_trusted(path: Path) -> Dataset:
+    """For our own caches, which can be too large to check on every use."""
+    with paused_collector():
+        return _dataset(path, msgspec.json.decode(path.read_bytes(), type=NativeFile))
+
+
+def _dataset(path: Path, file: NativeFile) -> Dataset:
+    categories = {category.id: category.name for category in file.categories}
+    return Dataset(str(path), "amodalbench", path.parent, categories, file.frames, file.instances)
+
+
+def _refuse_repeats(path: Path, section: str, field: str, keys: Sequence[Hashable]) -> None:
+    first: dict[Hashable, int] = {}
+    for position, key in enumerate(keys):
+        if first.setdefault(key, position) != position:
+            raise BadInput(f"{path}: {section}[{position}].{field}: the same as in {section}[{first[key]}]")
+
+
+def _check_frames(path: Path, dataset: Dataset) -> None:
+    _refuse_repeats(path, "frames", "id", [frame.id for frame in dataset.frames])
+    moments = [
+        frame.id if frame.video_id is None else (frame.video_id, frame.index) for frame in dataset.frames
+    ]
+    _refuse_repeats(path, "frames", "index", moments)
+    for position, frame in enumerate(dataset.frames):
+        try:
+            check_size(frame.height, frame.width)
+        except BadMask as error:
+            raise BadInput(f"{path}: frames[{position}], height×width: {error}") from None
+
+
+def _check_instances(path: Path, dataset: Dataset) -> None:
+    masks, places = [], []
+    for position, instance in enumerate(dataset.instances):
+        place = f"{path}: instances[{position}]"
+        if not 0 <= instance.frame < len(dataset.frames):
+            raise BadInput(f"{place}.frame: {instance.frame} is not a position in `frames`")
+        if instance.category_id not in dataset.categories:
+            raise BadInput(f"{place}.category_id: {instance.category_id!r} is not in `categories`")
+        frame = dataset.frames[instance.frame]
+        if instance.track_id is not None and frame.video_id is None:
+            raise BadInput(f"{place}.track_id: its frame has no `video_id`")
+        if instance.id is None and instance.region is None and instance.track_id is None:
+            raise BadInput(f"{place}.id: an object needs an `id`, or in a video a `track_id`")
+        for field in ("amodal", "visible", "others_visible"):
+            if (mask := getattr(instance, field)) is not None:
+                if mask["size"] != [frame.height, frame.width]:
+                    raise BadInput(
+                        f"{place}.{field}: the mask's size is {mask['size']}, "
+                        f"but image {frame.id!r} is {[frame.height, frame.width]} (height, width)"
+                    )
+                masks.append(mask)
+                places.append((position, field))
+    addresses = [tuple(dataset.address(instance).values()) for instance in dataset.instances]
+    _refuse_repeats(path, "instances", "id (or track_id and frame)", addresses)
+    try:
+        checked_areas(masks)
+    except BadMask as error:
+        position, field = places[error.position]
+        raise BadInput(f"{path}: instances[{position}].{field}: {error}") from None

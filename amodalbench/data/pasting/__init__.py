@@ -1,0 +1,1 @@
+"""Amodal data made by laying a modal set's objects over each other."""

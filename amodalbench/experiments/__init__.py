@@ -1,1 +1,0 @@
-"""Runs, records, tables and the regression check."""

@@ -1,0 +1,106 @@
+"""A record is one measured result, with everything needed to say whether it is still current."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from amodalbench.errors import BadInput
+from amodalbench.files import key_of, results_dir, work_dir, write_atomic
+from amodalbench.records.request import Request
+from amodalbench.scoring import Scores
+
+FORMAT_VERSION = 1
+
+
+class Keys(msgspec.Struct):
+    train: list[str]  # in the order they ran; empty without training
+    predict: str
+    score: str
+
+
+class Stage(msgspec.Struct):
+    """One training."""
+
+    name: str
+    steps: int
+    seconds: float
+    cpu_seconds: float
+    data_seconds: float
+    loss: float
+    hardware: str
+
+
+class Record(msgspec.Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    request: Request
+    status: Literal["retrained", "rescored"]
+    route: str
+    method_version: int | None
+    reconstruction: bool
+    inputs: dict[str, str]  # each is true, predicted, estimated, default or zero
+    trained_on_test: bool
+    keys: Keys
+    fingerprints: dict[str, str]
+    settings: dict[str, Any]
+    predictions_sha256: str
+    parameters: int | None
+    stages: list[Stage]
+    predict_seconds: float | None
+    hardware: str
+    versions: dict[str, str]
+    created: str
+    scores: Scores
+    seal: str = ""  # a hash of the rest, which shows an edit by hand; it is no signature
+
+
+def file_name(request: Request, score_key: str) -> str:
+    return f"{'file' if request.predictions else request.method}-{score_key}.json"
+
+
+def write_record(record: Record, folder: Path) -> Path:
+    fields = msgspec.json.decode(msgspec.json.encode(record))
+    fields["seal"] = _seal(fields)
+    # A line per field: small, and still readable in a diff.
+    lines = [b" %b: %b" % (msgspec.json.encode(key), msgspec.json.encode(it)) for key, it in fields.items()]
+    path = folder / file_name(record.request, record.keys.score)
+    write_atomic(path, b"{\n" + b",\n".join(lines) + b"\n}\n")
+    return path
+
+
+def read_record(path: Path) -> Record:
+    try:
+        fields = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+        if fields.get("format_version") != FORMAT_VERSION:
+            raise BadInput(f"{path} has record format {fields.get('format_version')}; upgrade amodalbench")
+        if fields.get("seal") != _seal(fields):
+            raise BadInput(f"{path} was changed after it was measured. Restore it, or delete it and rerun.")
+        return msgspec.convert(fields, Record)
+    except msgspec.DecodeError as error:
+        raise BadInput(f"{path} is not a whole record: {error}") from error
+
+
+def _seal(fields: dict[str, Any]) -> str:
+    return key_of({key: value for key, value in fields.items() if key != "seal"})
+
+
+class Store:
+    """Where records are looked up: this work folder's first, then the shipped ones."""
+
+    def __init__(self, own: bool = True, shipped: bool = True) -> None:
+        self.folders = [work_dir() / "records"] * own + [results_dir() / "records"] * shipped
+
+    def find(self, request: Request, score_key: str) -> Record | None:
+        paths = (folder / file_name(request, score_key) for folder in self.folders)
+        return next((read_record(path) for path in paths if path.exists()), None)
+
+    def of_method(self, name: str) -> Iterator[Record]:
+        return map(read_record, self._paths(name))
+
+    def files_for(self, request: Request) -> Iterator[Path]:
+        """The records measured for it, current or not. A damaged record of its method raises."""
+        return (path for path in self._paths(request.method) if read_record(path).request == request)
+
+    def _paths(self, method: str) -> list[Path]:
+        return [path for folder in self.folders for path in sorted(folder.glob(f"{method}-{'?' * 16}.json"))]

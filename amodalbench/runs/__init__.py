@@ -1,0 +1,1 @@
+"""From a request to its record: plan, train, predict, score."""

@@ -1,0 +1,130 @@
+"""Run many requests: in this process, in several, or on Slurm. A failed run never stops the others."""
+
+import os
+import subprocess
+import sys
+import traceback
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+import msgspec
+import torch
+from mmengine import dist
+
+from amodalbench.engine.processes import say
+from amodalbench.errors import BadInput, RunFailed
+from amodalbench.files import work_dir
+from amodalbench.records.record import Store
+from amodalbench.records.request import Request
+from amodalbench.runs.measure import measure
+from amodalbench.runs.plan import Plan, make_plan
+from amodalbench.tables.cells import plan_anywhere
+
+SLURM_MINUTES = {"smoke": 30, "mini": 120, "paper": 3 * 24 * 60}  # submitit's own limit is 5
+
+
+class Agenda(NamedTuple):
+    done: list[Plan]
+    todo: list[Plan]
+    refused: dict[str, list[Request]]  # by reason
+
+
+def make_agenda(requests: Iterable[Request], store: Store) -> Agenda:
+    plans: dict[str, Plan] = {}
+    refused: dict[str, list[Request]] = {}
+    for request in requests:
+        try:
+            plan = plan_anywhere(request, store)
+            if not store.find(request, plan.key):
+                plan = make_plan(request)  # now the data has to be here
+            plans.setdefault(plan.key, plan)
+        except BadInput as error:
+            refused.setdefault(str(error), []).append(request)
+    done: list[Plan] = []
+    leaders: list[Plan] = []
+    followers: list[Plan] = []
+    claimed: set[str] = set()
+    for plan in plans.values():
+        trainings = {training.key for training in plan.trainings}
+        if store.find(plan.request, plan.key):
+            done.append(plan)
+        else:
+            # Runs that share a training with an earlier one go last, so that no job idles on its lock.
+            (followers if trainings & claimed else leaders).append(plan)
+            claimed |= trainings
+    return Agenda(done, leaders + followers, refused)
+
+
+def attempt(request: Request) -> bool:
+    """Measure one request, and report a failure instead of raising it."""
+    try:
+        with redirect_stdout(sys.stderr):
+            measure(make_plan(request), Store(shipped=False))
+    except Exception as error:
+        if dist.is_distributed():  # the other ranks may not have failed, and would wait for this one
+            raise
+        # Anything else is a plugin's bug, whose author needs the traceback.
+        foreseen = isinstance(error, BadInput | RunFailed | OSError)
+        say(f"FAILED {request}: {error}" if foreseen else f"FAILED {request}:\n{traceback.format_exc()}")
+        return False
+    return True
+
+
+def run_here(requests: list[Request], jobs: int) -> list[bool]:
+    if jobs == 1:
+        return [attempt(request) for request in requests]
+    # A process per run, not a pool: one that is killed for memory then takes no other run with it.
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = visible.split(",") if visible else list(map(str, range(torch.cuda.device_count())))
+    free: SimpleQueue[dict[str, str]] = SimpleQueue()
+    for job in range(jobs):
+        device = {"CUDA_VISIBLE_DEVICES": gpus[job % len(gpus)]} if gpus else {}
+        free.put({**os.environ, **device, "AMODALBENCH_JOB": str(job), "OMP_NUM_THREADS": "1"})
+
+    def in_process(request: Request) -> bool:
+        environment = free.get()
+        try:
+            command = [sys.executable, "-P", "-m", __name__]
+            status = subprocess.run(
+                command, input=msgspec.json.encode(request), env=environment, stdout=2
+            ).returncode
+        finally:
+            free.put(environment)
+        if status < 0:
+            say(f"FAILED {request}: killed by signal {-status}")
+        return status == 0
+
+    with ThreadPoolExecutor(jobs) as pool:
+        return list(pool.map(in_process, requests))
+
+
+def run_on_cluster(requests: list[Request], jobs: int, options: dict[str, Any]) -> list[bool]:
+    """`options` are submitit's executor parameters, and `cluster` (slurm, or local to try it out)."""
+    try:
+        import submitit
+    except ImportError as error:
+        raise BadInput("--slurm needs submitit: install amodalbench with its [slurm] extra") from error
+    minutes = SLURM_MINUTES[requests[0].tier]
+    options = {"slurm_array_parallelism": jobs, "timeout_min": minutes, **options}
+    try:
+        executor = submitit.AutoExecutor(work_dir() / "slurm", cluster=options.pop("cluster", "slurm"))
+        executor.update_parameters(**options)
+        submitted = executor.map_array(attempt, requests)
+    except (RuntimeError, NameError, ValueError, AssertionError) as error:
+        raise BadInput(f"--slurm: {error}") from error
+    outcomes = []
+    for request, job in zip(requests, submitted, strict=True):
+        outcomes.append(job.exception() is None and bool(job.result()))
+        if not outcomes[-1]:
+            say(f"FAILED {request}: see {job.paths.stderr}")
+    return outcomes
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(0 if attempt(msgspec.json.decode(sys.stdin.buffer.read(), type=Request)) else 1)
+    except KeyboardInterrupt:
+        sys.exit(130)

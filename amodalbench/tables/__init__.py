@@ -1,0 +1,1 @@
+"""Tables: their files, their cells and the claims that rest on them."""

@@ -1,0 +1,154 @@
+"""A dataset's frames as the detector's training and test items.
+
+G is the objects of an image. The *input frame* is the image after resizing and flipping.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from amodalbench.data.occluders import occluder_masks
+from amodalbench.data.pixels import read_rgb
+from amodalbench.data.schema import Dataset, Id, Instance
+from amodalbench.errors import BadInput
+from amodalbench.masks import rle
+from amodalbench.masks.rle import Rle
+from amodalbench.tasks.detection.detector import Detector
+
+
+class TrainingImage(NamedTuple):
+    pixels: Tensor  # uint8 RGB (H, W, 3), the input frame
+    boxes: Tensor  # float (G, 4): x0, y0, x1, y1 in the input frame
+    labels: Tensor  # long (G,)
+    # For each object, its masks as bool (T, h, w), in the order of `mask_names`. They keep the file's
+    # resolution but cover only the object, so a large frame costs no more than its objects do.
+    patches: list[Tensor]
+    windows: Tensor  # float (G, 4): what each patch covers of the input frame
+    mask_names: tuple[str, ...]
+
+
+class TestImage(NamedTuple):
+    pixels: Tensor  # uint8 RGB (H, W, 3), the input frame
+    image_id: Id
+    size: tuple[int, int]  # height and width of the original
+
+
+def _stored_masks(targets: Sequence[str]) -> tuple[str, ...]:
+    """The masks that a head's targets are cut from. `invisible` is derived after cutting."""
+    needed = {"amodal", *targets, *(["visible"] if "invisible" in targets else [])}
+    return tuple(name for name in ("amodal", "visible", "occluder") if name in needed)
+
+
+class TrainingImages:
+    """The frames in which every object that can be seen has the label that the detector trains on."""
+
+    def __init__(self, dataset: Dataset, detector: Detector, targets: tuple[str, ...]) -> None:
+        self.dataset, self.detector, self.masks = dataset, detector, _stored_masks(targets)
+        modal = detector.labels == "visible"
+        needs_visible = modal or self.masks != ("amodal",)
+        if needs_visible and dataset.instances and all(each.visible is None for each in dataset.instances):
+            raise BadInput(f"{dataset.name}: this method trains on visible masks, which the dataset lacks")
+
+        self.frames: list[tuple[int, list[Instance]]] = []
+        for position, instances in enumerate(dataset.by_frame):
+            seen = [
+                replace(each, amodal=each.visible) if modal else each
+                for each in instances
+                if not each.crowd and (rle.area(each.visible) if each.visible else not needs_visible)
+            ]
+            # An object without its label would be taught as background.
+            if all(each.amodal is not None for each in seen):
+                self.frames.append((position, [e for e in seen if e.amodal and rle.area(e.amodal)]))
+        if not any(objects for _, objects in self.frames):
+            raise BadInput(
+                f"{dataset.name}: nothing to train a detector on; "
+                f"no frame has objects that all have {detector.labels} masks"
+            )
+
+    def __len__(self) -> int:
+        return len(self.frames)
+
+    def draw(self, index: int, rng: np.random.Generator) -> TrainingImage:
+        position, objects = self.frames[index]
+        frame, sides = self.dataset.frames[position], self.detector.short_sides
+        short_side = sides[rng.integers(len(sides))] if sides else None
+        pixels = _resized(read_rgb(self.dataset, frame), short_side, self.detector.max_long_side)
+        height, width = pixels.shape[:2]
+
+        patches, corners = [], np.zeros((len(objects), 2, 4), np.float32)
+        for row, masks in enumerate(self._masks(objects)):
+            x0, y0, x1, y1 = rle.box(rle.union(masks))
+            # A pixel of background all round, or sampling would smear the patch's edge outwards.
+            x0, y0, x1, y1 = (
+                max(x0 - 1, 0),
+                max(y0 - 1, 0),
+                min(x1 + 1, frame.width),
+                min(y1 + 1, frame.height),
+            )
+            patches.append(np.stack([rle.decode(mask)[y0:y1, x0:x1].copy() for mask in masks]))
+            corners[row] = rle.box(masks[0]), (x0, y0, x1, y1)
+        corners *= [width / frame.width, height / frame.height] * 2
+
+        if rng.random() < self.detector.flip:
+            pixels, patches = pixels[:, ::-1], [patch[..., ::-1] for patch in patches]
+            corners[..., [0, 2]] = width - corners[..., [2, 0]]
+        return TrainingImage(
+            pixels=torch.from_numpy(pixels.copy()),
+            boxes=torch.from_numpy(corners[:, 0].copy()),
+            labels=torch.tensor(
+                [self.dataset.labels[each.category_id] for each in objects], dtype=torch.long
+            ),
+            patches=[torch.from_numpy(patch.copy()) for patch in patches],
+            windows=torch.from_numpy(corners[:, 1].copy()),
+            mask_names=self.masks,
+        )
+
+    def collate(self, items: Sequence[TrainingImage]) -> list[TrainingImage]:
+        """Images differ in size; the model pads them after normalising."""
+        return list(items)
+
+    def _masks(self, objects: list[Instance]) -> list[tuple[Rle, ...]]:
+        columns = [
+            occluder_masks(objects, objects, self.detector.occluder_boxes)
+            if name == "occluder"
+            else [getattr(each, name) for each in objects]
+            for name in self.masks
+        ]
+        return list(zip(*columns, strict=True))
+
+
+class TestImages:
+    """Every frame, without its labels."""
+
+    def __init__(self, dataset: Dataset, detector: Detector) -> None:
+        self.dataset = Dataset(dataset.name, dataset.format, dataset.root, {}, dataset.frames, [])
+        self.detector = detector
+
+    def __len__(self) -> int:
+        return len(self.dataset.frames)
+
+    def __getitem__(self, index: int) -> TestImage:
+        frame = self.dataset.frames[index]
+        return as_test_image(read_rgb(self.dataset, frame), frame.id, self.detector)
+
+
+def as_test_image(rgb: NDArray[np.uint8], image_id: Id, detector: Detector) -> TestImage:
+    """What `DetectionModel.predict` takes, from pixels (H, W, 3)."""
+    pixels = _resized(rgb, detector.test_short_side, detector.max_long_side)
+    return TestImage(torch.from_numpy(pixels.copy()), image_id, (rgb.shape[0], rgb.shape[1]))
+
+
+def _resized(rgb: NDArray[np.uint8], short_side: int | None, max_long_side: int) -> NDArray[np.uint8]:
+    height, width = rgb.shape[:2]
+    scale = min(short_side / min(height, width) if short_side else 1, max_long_side / max(height, width))
+    size = max(1, int(width * scale + 0.5)), max(1, int(height * scale + 0.5))
+    if size == (width, height):
+        return rgb
+    # Pillow, as the authors use: unlike OpenCV's bilinear filter it does not alias when it shrinks.
+    return np.asarray(Image.fromarray(rgb).resize(size, Image.Resampling.BILINEAR))
