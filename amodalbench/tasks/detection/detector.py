@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from amodalbench.settings import Count, Section
+from amodalbench.settings import Count, Section, Shapes
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(gt=0)]
@@ -36,22 +36,22 @@ class Detector(Section, frozen=True, kw_only=True):
 
     # Training draws one of these short sides for each image. With none, images keep their size.
     short_sides: tuple[Count, ...] = (800,)
-    test_short_side: Count | None = 800
+    test_short_side: Annotated[Count | None, Shapes.PREDICTION] = 800
     max_long_side: Count = 1333
     flip: Share = 0.5
 
     anchor_scale: Positive = 8  # an anchor's side, in strides of its level
     # Proposals for each image: how many of each level enter NMS, and how many leave it.
     train_proposals: tuple[Count, Count] = (2000, 1000)
-    test_proposals: tuple[Count, Count] = (1000, 1000)
+    test_proposals: Annotated[tuple[Count, Count], Shapes.PREDICTION] = (1000, 1000)
     rois: Count = 512  # sampled from each training image for the box head
     positive_share: Share = 0.25  # of those, at most
     box_weight: Positive = 1  # of the box head's regression loss, which grows with the share of positives
     mask_rois: Count | None = None  # at most this many of an image's positives train the mask head
 
-    min_score: Share = 0.05
-    nms_iou: Share = 0.5
-    max_detections: Count = 100
+    min_score: Annotated[Share, Shapes.PREDICTION] = 0.05
+    nms_iou: Annotated[Share, Shapes.PREDICTION] = 0.5
+    max_detections: Annotated[Count, Shapes.PREDICTION] = 100
 
     def __post_init__(self) -> None:
         if self.roi_size % 2:
