@@ -3,6 +3,8 @@ from pathlib import Path
 
 # Before torch or OpenCV load: several threads on busy cores are many times slower than one.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Tests compare bits and committed summaries, which hold on a CPU only. `make test-gpu` covers CUDA.
+os.environ["AMODALBENCH_DEVICE"] = "cpu"
 
 import pytest
 

@@ -13,6 +13,13 @@ def add_tier(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tier", choices=TIERS, default="mini", help="default: mini")
 
 
+def add_device(parser: argparse.ArgumentParser) -> None:
+    """For `engine.devices.using`."""
+    parser.add_argument(
+        "--device", help="cpu, cuda, cuda:N or mps; default: CUDA if there is one, else the CPU"
+    )
+
+
 def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set",

@@ -7,6 +7,7 @@ import torch
 from mmengine.optim import AmpOptimWrapper, OptimWrapper
 from torch import nn
 
+from amodalbench.engine import devices
 from amodalbench.settings import Schedule
 
 NORM_LAYERS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm)
@@ -32,7 +33,7 @@ def build_optimizer(model: nn.Module, schedule: Schedule) -> OptimWrapper:
         # The fused kernel walks parameter and gradient as flat memory, so both must share one layout.
         optimizer = adam(groups, schedule.lr, fused=all(p.is_contiguous() for p in trained) or None)
     clip = {"max_norm": schedule.clip_norm, "foreach": True} if schedule.clip_norm else None
-    wrapper = AmpOptimWrapper if schedule.mixed_precision and torch.cuda.is_available() else OptimWrapper
+    wrapper = AmpOptimWrapper if schedule.mixed_precision and devices.on_cuda() else OptimWrapper
     return wrapper(optimizer=optimizer, clip_grad=clip)
 
 

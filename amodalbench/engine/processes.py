@@ -13,6 +13,7 @@ import torch
 from filelock import FileLock, Timeout
 from mmengine import dist
 
+from amodalbench.engine import devices
 from amodalbench.errors import BadInput, RunFailed
 
 Result = TypeVar("Result")
@@ -27,8 +28,10 @@ def start() -> None:
         # Threads gain little on small networks, lose badly on busy cores, and change the rounding.
         torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    if "TORCHELASTIC_RUN_ID" in os.environ and not dist.is_distributed():
-        if torch.cuda.is_available():
+    if devices.on_cuda():
+        torch.cuda.set_device(devices.device())
+    if devices.under_torchrun() and not dist.is_distributed():
+        if devices.on_cuda():
             dist.init_dist("pytorch", timeout=int(PATIENCE.total_seconds()))
         else:  # MMEngine's launcher always selects a CUDA device
             torch.distributed.init_process_group("gloo", timeout=PATIENCE)
@@ -36,7 +39,7 @@ def start() -> None:
 
 def loader_workers() -> int:
     """Forked processes that prepare training batches. On a CPU they would take cores from the training."""
-    if not torch.cuda.is_available() or sys.platform != "linux":
+    if not devices.on_cuda() or sys.platform != "linux":
         return 0
     return min(8, len(os.sched_getaffinity(0)) // torch.cuda.device_count())
 

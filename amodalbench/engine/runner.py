@@ -6,9 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import torch
 from mmengine import dist
-from mmengine.device import get_device
 from mmengine.logging import MMLogger
 from mmengine.model import BaseModel, MMDistributedDataParallel
 from mmengine.runner import Runner
@@ -16,6 +14,8 @@ from mmengine.visualization import Visualizer
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
+
+from amodalbench.engine import devices
 
 # Checkpoints, progress and the learning rate have hooks of our own.
 DEFAULT_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
@@ -54,14 +54,14 @@ class QuietRunner(Runner):
         )
 
     def wrap_model(self, model_wrapper_cfg: None, model: nn.Module) -> nn.Module:
-        model = model.to(get_device())
+        model = model.to(devices.device())
         if not (self.distributed and self._trains):
             return model
-        on_gpu = torch.cuda.is_available()
+        on_gpu = devices.on_cuda()
         return MMDistributedDataParallel(
             # Torch synchronises BatchNorm on CUDA only.
             nn.SyncBatchNorm.convert_sync_batchnorm(model) if on_gpu else model,
-            device_ids=[int(os.environ["LOCAL_RANK"])] if on_gpu else None,
+            device_ids=[devices.device().index] if on_gpu else None,
             broadcast_buffers=False,
             find_unused_parameters=True,
         )

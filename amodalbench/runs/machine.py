@@ -9,13 +9,17 @@ from pathlib import Path
 import torch
 from mmengine import dist
 
+from amodalbench.engine import devices
+
 PACKAGES = ("amodalbench", "torch", "torchvision", "mmengine", "mmdet", "numpy", "hotcoco")
 
 
 def hardware() -> str:
     processes = f"{dist.get_world_size()} × " if dist.is_distributed() else ""
-    if torch.cuda.is_available():
-        return processes + torch.cuda.get_device_name()
+    if devices.on_cuda():
+        return processes + torch.cuda.get_device_name(devices.device())
+    if devices.on_gpu():
+        return f"{processes}Apple GPU (MPS)"
     cpuinfo = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
     return f"{processes}{named[1] if named else platform.machine()}, {torch.get_num_threads()} thread(s)"
