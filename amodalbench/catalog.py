@@ -3,15 +3,21 @@
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from amodalbench import scenes
-from amodalbench.data import folders
-from amodalbench.data.cards import card_split, cards
-from amodalbench.data.reading import join, read_dataset
+from amodalbench.data import digests, folders
+from amodalbench.data.cards import Pasting, Split, card_split, cards
+from amodalbench.data.digests import image_digests as image_digests
+from amodalbench.data.pasting import named
+from amodalbench.data.reading import join, read_dataset, select
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
-from amodalbench.files import data_dir, file_digest, key_of, work_dir, write_atomic
+from amodalbench.files import data_dir, file_digest, key_of
+
+Nature = Literal["generated", "pasted", "sample", "official", "own"]
+
+TOLERANCE = 0.05  # of a card's counts: sources disagree a little, over crowds and unusable masks
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Source:
 
     @property
     def kind(self) -> str:
+        """How it is found: `generated`, `official` (by its card) or `path`. `nature` says what it is."""
         return "generated" if self.name in scenes.NAMES else "official" if self.name in cards() else "path"
 
     def __str__(self) -> str:
@@ -44,7 +51,7 @@ class Source:
 
 class Known(NamedTuple):
     name: str
-    kind: str  # generated or official
+    kind: Nature
     description: str
     present: bool  # a generated set always is: it is made on first use
 
@@ -52,7 +59,7 @@ class Known(NamedTuple):
 def known() -> list[Known]:
     generated = [Known(name, "generated", scenes.DESCRIPTIONS[name], True) for name in scenes.NAMES]
     return generated + [
-        Known(name, "official", card.description, available(Source(name))) for name, card in cards().items()
+        Known(name, card.nature, card.description, available(Source(name))) for name, card in cards().items()
     ]
 
 
@@ -61,7 +68,7 @@ def available(source: Source) -> bool:
     if source.kind == "generated":
         return source.split in folders.SPLITS
     try:
-        _annotations(source)
+        (_present if source.kind == "official" else _annotations)(source)
     except BadInput:
         return False
     return True
@@ -69,33 +76,59 @@ def available(source: Source) -> bool:
 
 def load(source: Source) -> Dataset:
     """Callers share the result, so they must not change it."""
-    paths = _annotations(source)
-    images = source.images
-    if source.kind == "official" and images is None:
-        usual = card_split(source.name, source.split).images
-        images = data_dir() / usual if usual else None
-    name = str(source)
-    return _read(name, paths, images, _stamp(paths))
+    paths, images, only = _annotations(source), source.images, None
+    if source.kind == "official":
+        split = card_split(source.name, source.split)
+        images, only = images or (data_dir() / split.images if split.images else None), split.only
+    return _read(str(source), paths, images, only, digests.stamps(paths))
 
 
-def fingerprint(source: Source) -> str:
-    """Changes with the content, and stays when the files move."""
+def nature(source: Source) -> Nature:
+    """What its numbers are evidence of. It needs no files."""
+    if source.kind == "official":
+        return cards()[source.name].nature
+    return "generated" if source.kind == "generated" else "own"
+
+
+def shortfall(source: Source) -> str:
+    """How a split differs much from its card, such as "2 of its 1,223 images"; normally empty."""
+    if source.kind != "official" or not (expected := card_split(source.name, source.split).counts):
+        return ""
+    found = load(source).counts
+    for what, count in expected.items():
+        if found[what] < (1 - TOLERANCE) * count:
+            return f"{found[what]:,} of its {count:,} {what}"
+        if found[what] > (1 + TOLERANCE) * count:
+            return f"{found[what]:,} {what} in place of its {count:,}"
+    return ""
+
+
+def fingerprint(source: Source, images: bool | None = None, flow: bool = False) -> str:
+    """Of the annotations, and of the images and flow files if a step reads those. It stays when files move.
+
+    A generated or pasted set has one value, which follows from how it is made.
+    """
+    if images is None:
+        return fingerprint_v1(source)
     if source.kind == "generated":
-        annotations = scenes.identity(source.name, source.tier, source.split)
+        key = scenes.identity(source.name, source.tier, source.split)
+    elif pasting := _pasting(source):
+        _present(source)
+        key = key_of(named.identity(pasting), source.split)
     else:
-        annotations = key_of(_digests(paths := _annotations(source), _stamp(paths)))
-    # A known name says which pixels are meant, but users retouch and swap their own images.
-    own_images = source.kind == "path" or source.images
-    return key_of(annotations, _images_digest(load(source))) if own_images else annotations
+        key = key_of(_digests(paths := _annotations(source), digests.stamps(paths)))
+        if source.kind == "official" and (only := card_split(source.name, source.split).only):
+            key = key_of(key, only)
+    if nature(source) in ("generated", "pasted") and not source.images:
+        return key
+    if images:
+        key = key_of(key, digests.images_key(load(source)))
+    return key_of(key, "flow", digests.flow_key(load(source))) if flow else key
 
 
-def _images_digest(dataset: Dataset) -> str:
-    """Reading every image is slow, so the answer is kept until one of them is touched."""
-    images = tuple(path for frame in dataset.frames if (path := dataset.root / frame.path).is_file())
-    kept = work_dir() / "cache" / f"images-{key_of(list(map(str, _stamp(images))))}.txt"
-    if not kept.exists():
-        write_atomic(kept, key_of([file_digest(image) for image in images]).encode())
-    return kept.read_text()
+def fingerprint_v1(source: Source) -> str:
+    """The value in work folders of the first format, which covered only a user's own images."""
+    return fingerprint(source, images=source.kind == "path" or source.images is not None)
 
 
 def require_known(source: Source) -> None:
@@ -106,13 +139,24 @@ def require_known(source: Source) -> None:
         _annotations(source)
 
 
+def _pasting(source: Source) -> Pasting | None:
+    return cards()[source.name].pasting if source.kind == "official" else None
+
+
+def _present(source: Source) -> Split:
+    split = card_split(source.name, source.split)
+    if missing := [path for path in split.needs if not path.exists()]:
+        raise BadInput(f"{source} needs {missing[0]}.\n{cards()[source.name].instructions()}")
+    return split
+
+
 def _annotations(source: Source) -> tuple[Path, ...]:
     if source.kind == "generated":
         return (scenes.generate(source.name, source.tier, source.split),)
     if source.kind == "official":
-        split = card_split(source.name, source.split)
-        if missing := [path for path in split.needs if not path.exists()]:
-            raise BadInput(f"{source} needs {missing[0]}.\n{cards()[source.name].instructions()}")
+        split = _present(source)
+        if pasting := _pasting(source):
+            return (named.folder(source.name, pasting) / f"{source.split}.json",)
         return tuple(data_dir() / name for name in split.annotations)
     if not Path(source.name).exists():
         names = ", ".join([*scenes.NAMES, *cards()])
@@ -120,15 +164,13 @@ def _annotations(source: Source) -> tuple[Path, ...]:
     return (folders.locate(Path(source.name), source.split),)
 
 
-def _stamp(paths: tuple[Path, ...]) -> tuple[object, ...]:
-    """What tells the memos below that a name now means other content."""
-    return tuple((path.absolute(), path.stat().st_mtime_ns, path.stat().st_size) for path in paths)
-
-
 @lru_cache(maxsize=4)
-def _read(name: str, paths: tuple[Path, ...], images: Path | None, stamp: object) -> Dataset:
+def _read(
+    name: str, paths: tuple[Path, ...], images: Path | None, only: str | None, stamp: object
+) -> Dataset:
     parts = [read_dataset(path, images) for path in paths]
-    return join(parts, name) if len(parts) > 1 else replace(parts[0], name=name)
+    dataset = join(parts, name) if len(parts) > 1 else replace(parts[0], name=name)
+    return select(dataset, only) if only else dataset
 
 
 @lru_cache(maxsize=64)

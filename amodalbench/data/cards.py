@@ -1,11 +1,13 @@
-"""What we know of each official dataset: one YAML card in `configs/datasets/`."""
+"""What we know of each named dataset that is not generated: one YAML card in `configs/datasets/`."""
 
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
+from amodalbench.data.folders import SPLITS
 from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, data_dir
 
@@ -16,6 +18,8 @@ class Split(Struct, frozen=True, forbid_unknown_fields=True):
     annotations: tuple[str, ...]  # files that are read as one set, or a video set's folder
     images: str | None = None  # video sets find their own
     also: tuple[str, ...] = ()  # what else the reader opens
+    only: str | None = None  # a shell pattern: the split is the images with such a file name
+    photos: int | None = None  # how many of the images come with it, if not all
     counts: dict[str, int] = {}  # of `images` and `instances`, where a source gives them
 
     @property
@@ -29,12 +33,32 @@ class Download(Struct, frozen=True, forbid_unknown_fields=True):
     url: str
 
 
+class Pasting(Struct, frozen=True, forbid_unknown_fields=True):
+    sources: dict[str, str]  # each modal annotation file, and its images' folder
+    count: int
+    size: int
+    seed: int
+
+
 class Card(Struct, frozen=True, forbid_unknown_fields=True):
     description: str
     licence: str
     downloads: tuple[Download, ...]
-    splits: dict[str, Split]
+    splits: dict[str, Split] = {}
     counts_source: str = ""
+    origin: str = ""  # where the files come from, if not from the set's authors
+    labelled_by: str = ""
+    sample_of: str = ""  # the official set, which a sample never stands in for
+    pasting: Pasting | None = None
+
+    def __post_init__(self) -> None:
+        if self.pasting:  # every split is made from the same files
+            needs = Split(tuple(self.pasting.sources), also=tuple(self.pasting.sources.values()))
+            self.splits.update(dict.fromkeys(SPLITS, needs))
+
+    @property
+    def nature(self) -> Literal["official", "sample", "pasted"]:
+        return "pasted" if self.pasting else "sample" if self.sample_of else "official"
 
     def instructions(self) -> str:
         """What to download and where to put it."""
@@ -43,11 +67,13 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True):
         ]
         return "\n".join(
             [
+                *([self.origin] if self.origin else []),
                 "Download:",
                 *(f"  {download.what}: {download.url}" for download in self.downloads),
                 f"Unpack so that these are in {data_dir()} (AMODALBENCH_DATA names another folder):",
                 *(f"  {name}" for name in dict.fromkeys(names) if name),
                 f"Licence: {self.licence}",
+                *([f"The official set is `{self.sample_of}`."] if self.sample_of else []),
             ]
         )
 

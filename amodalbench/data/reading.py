@@ -1,13 +1,16 @@
 """Open any supported dataset, recognising its format from the content."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from amodalbench.data.formats.coco import read_coco
+from amodalbench.data.formats.detectron2 import read_detectron2
 from amodalbench.data.formats.jsonfile import paused_collector, read_json
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
@@ -30,15 +33,17 @@ def read_dataset(path: Path, images: Path | None = None) -> Dataset:
         dataset = read_folder(path)
     else:
         with paused_collector():
-            dataset = _read_file(path)
+            dataset = _read_file(path, images or path.parent)
     if images is not None:
         dataset.root = images
     return dataset
 
 
-def _read_file(path: Path) -> Dataset:
-    outline = read_json(path, _Outline | list[Raw])
+def _read_file(path: Path, root: Path) -> Dataset:
+    outline = read_json(path, _Outline | list[_Outline])
     if isinstance(outline, list):
+        if any(record.annotations for record in outline):
+            return read_detectron2(path, root)
         raise BadInput(
             f"{path}: a list, as predictions are; an annotation file has `images` and `annotations`"
         )
@@ -46,7 +51,14 @@ def _read_file(path: Path) -> Dataset:
         from amodalbench.data.formats.native import read_native
 
         return read_native(path)
-    return read_coco(path, outline.images, outline.annotations, outline.categories, path.parent)
+    return read_coco(path, outline.images, outline.annotations, outline.categories, root)
+
+
+def select(dataset: Dataset, pattern: str) -> Dataset:
+    """The frames whose file's name matches a shell pattern."""
+    kept = [at for at, frame in enumerate(dataset.frames) if fnmatchcase(Path(frame.path).name, pattern)]
+    instances = [replace(each, frame=new) for new, old in enumerate(kept) for each in dataset.by_frame[old]]
+    return dataclasses.replace(dataset, frames=[dataset.frames[at] for at in kept], instances=instances)
 
 
 def join(parts: Sequence[Dataset], name: str) -> Dataset:
@@ -65,7 +77,7 @@ def join(parts: Sequence[Dataset], name: str) -> Dataset:
                     f"{part.name}: categories, id {id_!r}: {class_name!r} here, "
                     f"but {categories[id_]!r} in a file that it is joined with"
                 )
-        folder = Path(os.path.relpath(part.root, root))
+        folder = Path(os.path.relpath(part.root.resolve(), root.resolve()))
         instances += [replace(each, frame=each.frame + len(frames)) for each in part.instances]
         frames += [replace(frame, path=(folder / frame.path).as_posix()) for frame in part.frames]
     if len({frame.id for frame in frames}) < len(frames):

@@ -76,6 +76,12 @@ class Dataset:
         """Each category id's position in `category_ids`."""
         return {id_: label for label, id_ in enumerate(self.category_ids)}
 
+    @property
+    def counts(self) -> dict[str, int]:
+        """What a card counts."""
+        videos = {frame.video_id for frame in self.frames} - {None}
+        return {"videos": len(videos), "images": len(self.frames), "instances": len(self.instances)}
+
     @cached_property
     def by_frame(self) -> list[list[Instance]]:
         groups: list[list[Instance]] = [[] for _ in self.frames]

@@ -22,7 +22,7 @@ def data(tmp_path, monkeypatch):
     return tmp_path / "data"
 
 
-@pytest.mark.parametrize("name", cards())
+@pytest.mark.parametrize("name", [name for name, card in cards().items() if card.nature == "official"])
 def test_every_card(name, data, tmp_path, monkeypatch):
     assert name in NAMES
     assert not catalog.available(Source(name))

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from amodalbench.data.formats.jsonfile import WrittenId, explain, plain_id, positions
+from amodalbench.data.formats.jsonfile import WrittenId, explain, plain_id, positions, posix_path
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks.encodings import WrittenMask, check_size, empty, to_rle, without
@@ -19,7 +19,7 @@ _MASK = msgspec.json.Decoder(WrittenMask | None, strict=False)
 _ONE_CLASS: dict[Id, str] = {1: "object"}
 
 
-class _Image(Struct, gc=False):
+class Image(Struct, gc=False):
     id: WrittenId
     height: int
     width: int
@@ -31,7 +31,7 @@ class _Category(Struct, gc=False):
     name: str | int | None = None
 
 
-class _Annotation(Struct, gc=False):
+class Annotation(Struct, gc=False):
     """The fields of every dialect. Masks stay unparsed until their turn: polygons as floats are large."""
 
     id: WrittenId | None = None
@@ -45,7 +45,7 @@ class _Annotation(Struct, gc=False):
     order: Any = None
     ico_id: Any = None
     occl_depth: Any = None
-    regions: "list[_Annotation] | None" = None
+    regions: "list[Annotation] | None" = None
     segmentation: Raw = _ABSENT
     a_segm: Raw = _ABSENT
     amodal_segm: Raw = _ABSENT
@@ -90,14 +90,27 @@ def visible_field(format_: str) -> str:
 
 def read_coco(path: Path, images: Raw, annotations: Raw, categories: Raw, root: Path) -> Dataset:
     """From the three lists of the file at `path`."""
-    frames = _frames(path, _section(path, "images", images, list[_Image]))
+    frames = frames_of(path, _section(path, "images", images, list[Image]))
     listed = _section(path, "categories", categories or _NULL, list[_Category] | None) or []
     names: dict[Id, str] = {}
     for position, category in enumerate(listed):
         id_ = plain_id(category.id)
         if names.setdefault(id_, name := str(category.name or id_)) != name:
             raise BadInput(f"{path}: categories[{position}].id: {id_!r} belongs to {names[id_]!r} too")
-    records = _section(path, "annotations", annotations, list[_Annotation])
+    records = _section(path, "annotations", annotations, list[Annotation])
+    places = [f"annotations[{at}] (id {r.id!r}, image {r.image_id!r})" for at, r in enumerate(records)]
+    return assemble(path, root, frames, names, records, places)
+
+
+def assemble(
+    path: Path,
+    root: Path,
+    frames: list[Frame],
+    names: dict[Id, str],
+    records: list[Annotation],
+    places: list[str],
+) -> Dataset:
+    """`places` says where each record is in the file, for messages."""
     dialect = next((found for key, found in _DIALECTS if any(_has(r, key) for r in records)), _COCO)
     if dialect is _COCOA:
         names = _ONE_CLASS
@@ -105,7 +118,7 @@ def read_coco(path: Path, images: Raw, annotations: Raw, categories: Raw, root: 
         used = [plain_id(record.category_id) for record in records if record.category_id is not None]
         names = {id_: str(id_) for id_ in used} or _ONE_CLASS
     dataset = Dataset(str(path), dialect.name, root, dict(names), frames, [])
-    _Reader(dataset, dialect).read(records)
+    _Reader(dataset, dialect).read(records, places)
     return dataset
 
 
@@ -120,15 +133,15 @@ def _section(path: Path, name: str, content: Raw, shape: Any) -> Any:
         raise BadInput(f"{path}: {name}: not valid JSON: {error}") from None
 
 
-def _has(record: _Annotation, field: str) -> bool:
+def _has(record: Annotation, field: str) -> bool:
     """Tables exported to JSON give every record every key, with null where it has no value."""
     return bool(content := getattr(record, field)) and content != _NULL
 
 
-def _frames(path: Path, images: list[_Image]) -> list[Frame]:
+def frames_of(path: Path, images: list[Image]) -> list[Frame]:
     frames: dict[Id, Frame] = {}
     for position, image in enumerate(images):
-        frame = Frame(plain_id(image.id), str(image.file_name or ""), image.height, image.width)
+        frame = Frame(plain_id(image.id), posix_path(str(image.file_name or "")), image.height, image.width)
         try:
             check_size(image.height, image.width)
         except BadMask as error:
@@ -147,11 +160,10 @@ class _Reader:
         self.label_of = positions(dataset.category_ids)
         self.unchecked: list[tuple[Rle, str, str]] = []  # mask, record, field
 
-    def read(self, records: list[_Annotation]) -> None:
-        sources: list[tuple[_Annotation, str]] = []
+    def read(self, records: list[Annotation], places: list[str]) -> None:
+        sources: list[tuple[Annotation, str]] = []
         seen: set[int] = set()
-        for position, record in enumerate(records):
-            place = f"annotations[{position}] (id {record.id!r}, image {record.image_id!r})"
+        for record, place in zip(records, places, strict=True):
             frame = self.frame_of.get(record.image_id)
             if frame is None:
                 raise self._bad(place, "image_id", f"{record.image_id!r} is not in `images`")
@@ -171,7 +183,7 @@ class _Reader:
         self._state_fractions([record for record, _ in sources])
         self._settle_ids()
 
-    def _add(self, record: _Annotation, place: str, frame: int, id_: Id | None) -> None:
+    def _add(self, record: Annotation, place: str, frame: int, id_: Id | None) -> None:
         category_ids, dialect = self.dataset.category_ids, self.dialect
         classless = len(category_ids) == 1 and (record.category_id is None or dialect is _COCOA)
         label = 0 if classless else self.label_of.get(record.category_id)
@@ -198,7 +210,7 @@ class _Reader:
             )
         )
 
-    def _mask(self, record: _Annotation, place: str, field: str, frame: int) -> Rle | None:
+    def _mask(self, record: Annotation, place: str, field: str, frame: int) -> Rle | None:
         content, image = getattr(record, field), self.dataset.frames[frame]
         try:
             written = _MASK.decode(content) if content else None
@@ -235,7 +247,7 @@ class _Reader:
             each.region = so_far[each.frame]
         instances[:] = distinct.values()
 
-    def _infer_visible(self, sources: list[tuple[_Annotation, str]]) -> None:
+    def _infer_visible(self, sources: list[tuple[Annotation, str]]) -> None:
         """Where the visible mask is left out but the file leaves no doubt about it."""
         for instance, (record, place) in zip(self.dataset.instances, sources, strict=True):
             if instance.visible is None and instance.amodal is not None:
@@ -247,7 +259,7 @@ class _Reader:
                 elif record.occlude_rate == 0 or instance.crowd or implied:
                     instance.visible = instance.amodal
 
-    def _state_fractions(self, records: list[_Annotation]) -> None:
+    def _state_fractions(self, records: list[Annotation]) -> None:
         field, measured = self.dialect.stated_area, []
         for instance, record in zip(self.dataset.instances, records, strict=True):
             if record.occlude_rate is not None:

@@ -75,6 +75,11 @@ def plain_id(written: WrittenId) -> Id:
     return written
 
 
+def posix_path(written: str) -> str:
+    """Tools on Windows put backslashes between folders."""
+    return written.replace("\\", "/")
+
+
 def id_order(id_: Id) -> tuple[bool, Id, str]:
     """Numbers first, and by value even if written as text, so that spelling never moves a score."""
     value = int(id_) if isinstance(id_, str) and _is_number(id_) else id_

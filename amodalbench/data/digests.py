@@ -1,0 +1,72 @@
+"""Hashes of a dataset's files. Reading them all is slow, so each answer is kept until a file is touched."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from amodalbench.data.schema import Dataset
+from amodalbench.errors import BadInput
+from amodalbench.files import file_digest, key_of, work_dir, write_atomic
+
+Stamp = tuple[str, int, int] | None
+
+
+def stamps(paths: Sequence[Path]) -> tuple[Stamp, ...]:
+    """What tells a memo that a name now means other content; None for a file that is not there."""
+    return tuple(map(_stamp, paths))
+
+
+def _stamp(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return str(path.absolute()), status.st_mtime_ns, status.st_size
+
+
+def images_key(dataset: Dataset) -> str:
+    """Of the bytes of those images that are there."""
+    return _files_key([dataset.root / frame.path for frame in dataset.frames])
+
+
+def flow_key(dataset: Dataset) -> str:
+    return _files_key([dataset.root / frame.flow.path for frame in dataset.frames if frame.flow])
+
+
+def image_digests(dataset: Dataset) -> list[str | None]:
+    """One a frame, of its decoded pixels, so a lossless copy in another format has the same.
+
+    None where the image is missing or unreadable.
+    """
+    paths = [dataset.root / frame.path for frame in dataset.frames]
+    return _kept("pixels", paths, lambda: _each(_pixel_digest, paths))
+
+
+def _files_key(paths: list[Path]) -> str:
+    return _kept("files", paths, lambda: key_of(_each(file_digest, [p for p in paths if p.is_file()])))
+
+
+def _pixel_digest(path: Path) -> str | None:
+    from amodalbench.data.pixels import read_image  # scoring a file doesn't wait for the image libraries
+
+    try:
+        rgb = read_image(path)
+    except BadInput:
+        return None
+    return hashlib.sha256(repr(rgb.shape).encode() + rgb.tobytes()).hexdigest()[:16]
+
+
+def _each(digest: Callable[[Path], str | None], paths: list[Path]) -> list[str | None]:
+    with ThreadPoolExecutor(8) as threads:
+        return list(threads.map(digest, paths))
+
+
+def _kept(name: str, paths: list[Path], compute: Callable[[], Any]) -> Any:
+    state = hashlib.sha256(json.dumps(stamps(paths)).encode()).hexdigest()[:16]
+    memo = work_dir() / "cache" / f"{name}-{state}.json"
+    if not memo.exists():
+        write_atomic(memo, json.dumps(compute()).encode())
+    return json.loads(memo.read_bytes())
