@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import msgspec
@@ -29,6 +30,7 @@ def generate(name: str, tier: str, split: str, jobs: int | None = None) -> Path:
     path = annotation_path(name, tier, split)
     if path.exists():
         return path
+    _require_ray_caster(name, path)
     lock = FileLock(path.parent.with_suffix(".lock"))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -44,6 +46,17 @@ def generate(name: str, tier: str, split: str, jobs: int | None = None) -> Path:
     finally:
         lock.release()
     return path
+
+
+def _require_ray_caster(name: str, path: Path) -> None:
+    try:
+        import_module("embreex.rtcore_scene")
+    except ImportError as error:
+        raise BadInput(
+            f"Can't generate {name}: the ray caster embreex does not load here ({error}). It has no build "
+            "for Linux on Arm; elsewhere, `pip install embreex`. Other datasets work without it, and so does "
+            f"this one if you generate it on another machine and copy its folder to {path.parent}."
+        ) from None
 
 
 def _fill(recipe: Recipe, path: Path, jobs: int | None) -> None:

@@ -66,6 +66,17 @@ def test_identity_generates_nothing_and_loads_no_ray_caster(data, tmp_path):
     assert not data.exists()
 
 
+def test_without_the_ray_caster_only_generating_fails(tmp_path, monkeypatch, cli):
+    made = scenes.generate(*SPLIT)
+    for name in ("embreex", "embreex.rtcore_scene"):
+        monkeypatch.setitem(sys.modules, name, None)
+    assert scenes.generate(*SPLIT) == made
+    monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path / "data"))
+    status, _, error = cli("data", "generate", "street", "--tier", "smoke")
+    assert status == 2 and "no build for Linux on Arm" in error
+    assert not (tmp_path / "data").exists()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
