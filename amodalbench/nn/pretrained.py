@@ -3,30 +3,69 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
+from amodalbench.data.formats.plain_pickle import PickledArray, read_plain_pickle
 from amodalbench.errors import BadInput
 from amodalbench.files import data_dir
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_SUFFIXES = {".pth", ".pt", ".bin", ".ckpt", ".pkl", ".tar", ".safetensors"}
 _HUB_FILES = ("model.safetensors", "pytorch_model.bin")
+_LEGACY_TORCH_MAGIC = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
+
+
+class _Ignored:
+    """Stands in for an object that a trainer saved beside the weights."""
+
+    def __init__(self, *_: object) -> None: ...
+
+    def __setstate__(self, _: object) -> None: ...
+
+
+# What MMEngine's `message_hub` and Detectron2's schedulers are made of. None of it is imported or called.
+_BESIDE_WEIGHTS = (
+    "mmengine.logging.history_buffer.HistoryBuffer",
+    "builtins.getattr",
+    "builtins.bytes",
+    "numpy.dtype",
+    "numpy.ndarray",
+    *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("_reconstruct", "scalar")),
+)
+
+
+class Checkpoint(NamedTuple):
+    weights: dict[str, Tensor]  # on the CPU, by parameter name
+    config: str  # the text of the config that OpenMMLab's trainers save with them, or empty
+
+
+def read_checkpoint(source: str) -> Checkpoint:
+    """A file, or a hub model such as `timm/resnet50.tv_in1k`."""
+    whole = state = _load(_locate(source), source)
+    for wrapper in ("model", "state_dict", "blobs"):
+        if isinstance(state, Mapping) and isinstance(state.get(wrapper), Mapping):
+            state = state[wrapper]
+    weights = {}
+    for key, each in state.items() if isinstance(state, Mapping) else ():
+        if isinstance(each, PickledArray) and each.values.dtype.kind in "biuf":
+            each = torch.from_numpy(each.values.astype(each.values.dtype.newbyteorder("=")))
+        if isinstance(each, Tensor):
+            weights[str(key).removeprefix("module.")] = each
+    if not weights:
+        raise BadInput(f"{source}: holds no named tensors, at its top level or under `model` or `state_dict`")
+    meta = whole.get("meta")
+    return Checkpoint(
+        weights, str(meta.get("cfg") or meta.get("config") or "") if isinstance(meta, dict) else ""
+    )
 
 
 def read_weights(source: str) -> dict[str, Tensor]:
-    """The CPU tensors of a file, or of a hub model such as `timm/resnet50.tv_in1k`, by parameter name."""
-    state = _load(_locate(source), source)
-    for wrapper in ("model", "state_dict"):
-        if isinstance(state, Mapping) and isinstance(state.get(wrapper), Mapping):
-            state = state[wrapper]
-    entries = state.items() if isinstance(state, Mapping) else ()
-    weights = {str(key).removeprefix("module."): each for key, each in entries if isinstance(each, Tensor)}
-    if not weights:
-        raise BadInput(f"{source}: holds no named tensors, at its top level or under `model` or `state_dict`")
-    return weights
+    """The CPU tensors of a file or a hub model, by parameter name."""
+    return read_checkpoint(source).weights
 
 
 def local_file(source: str) -> Path | None:
@@ -65,17 +104,20 @@ def _download(name: str) -> Path:
     raise BadInput(f"{name}: this Hugging Face model has no {' or '.join(_HUB_FILES)}")
 
 
-def _load(path: Path, source: str) -> object:
+def _load(path: Path, source: str) -> Any:
     try:
         with path.open("rb") as file:
-            # Safetensors opens with eight bytes of length and then a JSON header.
-            is_safetensors = file.read(9)[8:] == b"{"
+            opening = file.read(32)
             file.seek(0)
-            if is_safetensors:
+            if opening[8:9] == b"{":  # eight bytes of length, and then a JSON header
                 return safetensors.torch.load_file(path)
-            return torch.load(file, map_location="cpu", weights_only=True)
+            if opening.startswith(b"PK") or _LEGACY_TORCH_MAGIC in opening:
+                with torch.serialization.safe_globals([(_Ignored, name) for name in _BESIDE_WEIGHTS]):
+                    return torch.load(file, map_location="cpu", weights_only=True)
+        return read_plain_pickle(path, whole_arrays=True)
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise BadInput(
-            f"{source}: can't be read as safetensors or as a torch file of plain tensors "
-            f"({type(error).__name__}). Pickled Python objects are never loaded, since they can run code."
+            f"{source}: is cut short or damaged, or is not safetensors, a torch file of plain tensors or a "
+            f"pickle of plain arrays ({type(error).__name__}). Pickled Python objects are never loaded, "
+            "since they can run code."
         ) from error

@@ -1,20 +1,27 @@
 """Pretrained weights load whole or not at all."""
 
 import argparse
+import pickle
 import re
+import runpy
+import struct
+from pathlib import Path
 
 import huggingface_hub
+import mmdet
+import numpy as np
 import pytest
 import torch
 from detection_data import detector_of
+from mmengine.logging import MessageHub
 from safetensors.torch import save_file
 from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
 from amodalbench.errors import BadInput
 from amodalbench.nn.pretrained import read_weights
 from amodalbench.tasks.detection.detector import Detector
+from amodalbench.tasks.detection.foreign import COCO_IDS, read_foreign
 from amodalbench.tasks.detection.model import DetectionModel
-from amodalbench.tasks.detection.start import COCO_IDS
 from amodalbench_methods.mask_rcnn import MaskRCNN
 
 
@@ -53,6 +60,76 @@ def test_unusable_files_are_bad_input(tmp_path):
     for path in [*tmp_path.iterdir(), tmp_path, tmp_path / "absent", "weights/absent.pth"]:
         with pytest.raises(BadInput, match=re.escape(str(path))):
             read_weights(str(path))
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_a_pickle_of_arrays_is_read(tmp_path, protocol):
+    values = np.arange(6, dtype=np.float32).reshape(2, 3)
+    arrays = {"c": values, "fortran": np.asfortranarray(values), "big": values.astype(">f4")}
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps({"model": arrays, "__author__": "a zoo"}, protocol))
+    torch.testing.assert_close(
+        read_weights(str(tmp_path / "a.pkl")), dict.fromkeys(arrays, torch.tensor(values))
+    )
+
+
+@pytest.mark.parametrize("save", [torch.save, lambda what, path: path.write_bytes(pickle.dumps(what))])
+def test_no_code_runs_from_a_weights_file(tmp_path, save):
+    class Opens:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    save({"model": {"w": np.ones(1)}, "message_hub": Opens()}, tmp_path / "a.pkl")
+    with pytest.raises(BadInput, match="never loaded"):
+        read_weights(str(tmp_path / "a.pkl"))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("style", ["pytorch", "caffe"])
+def test_a_checkpoint_of_mmdets_runner_is_read_with_its_conventions(tmp_path, style):
+    hub = MessageHub("saved")
+    hub.update_scalar("train/loss", 0.5)
+    hub.update_info("best_score", np.float64(0.3))
+    given = randomised(build(detector_of()).detector)
+    meta = {"cfg": f"model = dict(backbone=dict(style='{style}'))"}
+    model = loaded(tmp_path, {"meta": meta, "state_dict": given, "message_hub": hub.state_dict()})
+    assert torch.equal(model.detector.rpn_head.rpn_cls.weight, given["rpn_head.rpn_cls.weight"])
+    assert read_foreign(str(tmp_path / "start.pth")).caffe == (style == "caffe")
+
+
+class Python2(pickle._Pickler):
+    """Writes bytes as Python 2 wrote its strings."""
+
+    def save_bytes(self, content):
+        self.write(pickle.BINSTRING + struct.pack("<i", len(content)) + content)
+
+    dispatch = pickle._Pickler.dispatch | {bytes: save_bytes}
+
+
+@pytest.mark.slow
+def test_msras_resnet50_loads_as_mmdets_own_converter_reads_it(tmp_path):
+    model = build(Detector(pretrained=str(tmp_path / "R-50.pkl"), caffe=True, box_width=8))
+    backbone, rng = model.detector.backbone, np.random.default_rng(0)
+    blobs = {"fc1000_w": np.ones((2, 2), np.float32)}
+    layers = {("conv1", "res_conv1_bn"): backbone.conv1}
+    for stage in range(4):
+        for number, block in enumerate(getattr(backbone, f"layer{stage + 1}")):
+            branches = {"2a": block.conv1, "2b": block.conv2, "2c": block.conv3}
+            for branch, conv in (branches | ({"1": block.downsample[0]} if block.downsample else {})).items():
+                name = f"res{stage + 2}_{number}_branch{branch}"
+                layers[name, f"{name}_bn"] = conv
+    for (name, norm), conv in layers.items():
+        blobs[f"{name}_w"] = rng.random(conv.weight.shape, np.float32)
+        for each in (f"{name}_b", f"{norm}_s", f"{norm}_b"):
+            blobs[each] = rng.random(conv.out_channels, np.float32)
+    with (tmp_path / "R-50.pkl").open("wb") as file:
+        Python2(file, 2).dump(blobs)
+    converter = Path(mmdet.__file__).with_name(".mim") / "tools/model_converters/detectron2pytorch.py"
+    runpy.run_path(str(converter))["convert"](tmp_path / "R-50.pkl", tmp_path / "converted.pth", 50)
+
+    model.load_pretrained()
+    expected = read_weights(str(tmp_path / "converted.pth"))
+    for key, value in backbone.state_dict().items():
+        assert "num_batches" in key or torch.equal(value, expected[key]), key
 
 
 def test_an_unreachable_hub_is_never_a_random_start(monkeypatch):
