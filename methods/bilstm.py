@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
 
-from amodalbench.plugins import Backbone, MethodInfo
+from amodalbench.plugins import Backbone, MethodInfo, Shapes
 from amodalbench.plugins.completion import Tensors
 
 from .eoras import EoRaS
@@ -31,7 +32,7 @@ class BiLSTM(TrackNetwork):
         backbone: Backbone,
         *,
         visible_weight: float = 1.0,
-        released_paste: bool = False,
+        released_paste: Annotated[bool, Shapes.PREDICTION] = False,
         norm_per_step: bool = True,
         quick_start: bool = False,
         dim: int = 512,

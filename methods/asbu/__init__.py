@@ -1,15 +1,16 @@
 """ASBU: PCNet that sees only the occlusion boundary, and says how unsure it is of each pixel."""
 
 from pathlib import Path
+from typing import Annotated
 
 from torch import Tensor
 from torch.nn import functional as F
 
 from amodalbench.errors import BadInput
-from amodalbench.plugins import Crop, MethodInfo
+from amodalbench.plugins import Crop, MethodInfo, Shapes
 from amodalbench.settings import Amount, Count
 
-from ..pcnet import PCNet, Probability
+from ..pcnet import PCNet, Probability, Threshold
 
 # The loss drives σ to zero wherever the mean is right, and then divides by it.
 MIN_SIGMA = 1e-2
@@ -35,9 +36,9 @@ class ASBU(PCNet):
         use_category: bool = True,
         eraser_in_front: Probability = 0.8,
         eraser_weight: Amount = 5.0,
-        order_threshold: Probability = 0.4,
-        amodal_threshold: Probability = 0.3,
-        confine: bool = False,
+        order_threshold: Threshold = 0.4,
+        amodal_threshold: Threshold = 0.3,
+        confine: Annotated[bool, Shapes.PREDICTION] = False,
         boundary: bool = True,
         boundary_kernel: int = 5,
     ) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from amodalbench.errors import BadInput
 from amodalbench.masks.rle import Box
 from amodalbench.nn.transformer import DecoderLayer, Stack
-from amodalbench.plugins import Backbone, Crop, Input, MethodInfo, Track
+from amodalbench.plugins import Backbone, Crop, Input, MethodInfo, Shapes, Track
 from amodalbench.plugins.completion import Arrays, Tensors
 
 from .base import TrackNetwork
@@ -67,7 +67,7 @@ class EoRaS(TrackNetwork):
         geometry: Geometry = "crop",
         released_camera: Camera = "kubric",
         released_tilt: float = 0.0,
-        released_paste: bool = False,
+        released_paste: Annotated[bool, Shapes.PREDICTION] = False,
         norm_per_step: bool = True,
         quick_start: bool = False,
         dim: int = 512,

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from amodalbench.errors import BadInput
 from amodalbench.masks.crop import crop_mask, paste
 from amodalbench.masks.rle import Mask
-from amodalbench.plugins import CompletionNetwork, Crop, Example, Input, MethodInfo, Neighbour, Track
+from amodalbench.plugins import CompletionNetwork, Crop, Example, Input, MethodInfo, Neighbour, Shapes, Track
 from amodalbench.plugins.completion import Arrays, Tensors
 from amodalbench.plugins.outputs import to_probabilities
 from amodalbench.settings import Amount, Count
@@ -26,6 +26,7 @@ from .ordering import Order, Pair, ancestors, recover_order
 from .unet import UNet
 
 Probability = Annotated[float, Meta(ge=0, le=1)]
+Threshold = Annotated[Probability, Shapes.PREDICTION]
 
 FRAMES_REMEMBERED = 8192
 PIXELS_PER_BATCH = 2**20  # of crops at test time, so that a crowded frame can't exhaust memory
@@ -51,9 +52,9 @@ class PCNet(CompletionNetwork):
         use_category: bool = True,
         eraser_in_front: Probability = 0.8,
         eraser_weight: Amount = 5.0,
-        order_threshold: Probability = 0.1,
-        amodal_threshold: Probability = 0.2,
-        confine: bool = False,
+        order_threshold: Threshold = 0.1,
+        amodal_threshold: Threshold = 0.2,
+        confine: Annotated[bool, Shapes.PREDICTION] = False,
     ) -> None:
         super().__init__()
         if not widths or crop.size < 2 ** (len(widths) - 1):

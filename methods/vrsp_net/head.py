@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.nn.heads import StandardHead, channels_last, region_losses
-from amodalbench.plugins import MaskHead, MethodInfo
+from amodalbench.plugins import MaskHead, MethodInfo, Shapes
 from amodalbench.settings import Amount, Count
 
 from .prior import ShapeMemory
@@ -89,8 +89,9 @@ class VRSPNet(MaskHead):
         neighbours: Count = 16,
         classifier_width: Count = 1024,
         classifier_weight: Amount = 0.25,
-        rescore_by_class: bool = True,
-        shape_tolerance: Annotated[float, Meta(ge=2)] = 2.0,  # α; below 2, a score could turn negative
+        rescore_by_class: Annotated[bool, Shapes.PREDICTION] = True,
+        # α; below 2, a score could turn negative
+        shape_tolerance: Annotated[float, Meta(ge=2), Shapes.PREDICTION] = 2.0,
     ) -> None:
         super().__init__()
         self.neighbours, self.classifier_weight = neighbours, classifier_weight

@@ -26,6 +26,8 @@ def metrics(cli, *words):
 def test_the_baselines_give_the_known_answers(cli, photos):
     assert metrics(cli, "vm", *photos) == {"mIoU_full": pytest.approx(85.758, abs=1e-3), "mIoU_occ": 0}
     assert metrics(cli, "convex", *photos) == pytest.approx({"mIoU_full": 83.04, "mIoU_occ": 38.90}, abs=0.5)
+    confined = metrics(cli, "convex", *photos, "--set", "model.confine=true")
+    assert confined == pytest.approx({"mIoU_full": 90.5, "mIoU_occ": 45.1}, abs=0.06)
 
 
 def test_weights_trained_on_generated_scenes_can_be_scored(cli, photos, work):
