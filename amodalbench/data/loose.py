@@ -4,31 +4,38 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-from PIL import ImageOps
-
-from amodalbench.data.pixels import image_size, open_image
+from amodalbench.data.mask_images import read_masks
+from amodalbench.data.pixels import checked_size, image_size, open_image
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import check_size
-from amodalbench.masks.runs import BadMask
+from amodalbench.masks.rle import Rle
 
-SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-MAX_OBJECTS = 64  # in one mask file; soft edges and photos have more values than this
-_VOID = 255  # in a palette, DAVIS's and VOC's mark for pixels that belong to no object
+SUFFIXES = (
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".pgm",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+)
+_UNREADABLE = (".heic", ".heif")  # listed so that they are refused by name, and not passed over
 
 
 def read_frames(path: Path, categories: Mapping[Id, str], video: bool) -> Dataset:
     """One image, or a folder's in the order of their numbers. A frame's id is its file's stem."""
     frames: list[Frame] = []
     for time, (stem, file) in enumerate(_images(path).items()):
-        height, width = image_size(file)
-        try:
-            check_size(height, width)
-        except BadMask as error:
-            raise BadInput(f"{file}: {error}") from None
+        height, width = checked_size(file, *image_size(file))
+        with open_image(file) as image:  # a phone's MPO has a depth map as its second frame
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                raise BadInput(f"{file} holds several frames; save each as a file of its own, in one folder")
         if video and frames and (height, width) != (frames[0].height, frames[0].width):
             raise BadInput(
                 f"{file} is {width}x{height}, but the video's first frame is "
@@ -40,10 +47,7 @@ def read_frames(path: Path, categories: Mapping[Id, str], video: bool) -> Datase
 
 
 def add_masks(dataset: Dataset, path: Path, category_id: Id) -> list[Frame]:
-    """Add each object of each frame's mask file. Returns the frames that have no such file.
-
-    An object's number is its `track_id` in a video, and its `region` in a still.
-    """
+    """Add each object of each frame's mask file. Returns the frames that have no such file."""
     files = _images(path)
     if not path.is_dir():
         if len(dataset.frames) > 1:
@@ -52,16 +56,27 @@ def add_masks(dataset: Dataset, path: Path, category_id: Id) -> list[Frame]:
     absent = [frame for frame in dataset.frames if frame.id not in files]
     if len(absent) == len(dataset.frames):
         raise BadInput(f"{path}: no mask is named like its image, such as {absent[0].id}.png")
-    for position, frame in enumerate(dataset.frames):
-        if file := files.get(str(frame.id)):
-            numbers = _object_numbers(file, frame)
-            for number in np.unique(numbers[numbers != 0]).tolist():
-                instance = Instance(position, category_id, None, rle.encode(numbers == number))
-                setattr(instance, "region" if frame.video_id is None else "track_id", number)
-                dataset.instances.append(instance)
+    masked = {at: files[str(frame.id)] for at, frame in enumerate(dataset.frames) if frame.id in files}
+    for position, file in masked.items():
+        _require_fit(file, dataset.frames[position])
+    if dataset.frames[0].video_id is None:
+        read = [read_masks([file])[0] for file in masked.values()]
+    else:
+        read = read_masks(list(masked.values()))
+    for (position, file), objects in zip(masked.items(), read, strict=True):
+        _refuse_inverted(file, objects)
+        add_objects(dataset, position, objects, category_id)
     if not dataset.instances:
         raise BadInput(f"{path}: every mask is empty, so there is nothing to complete")
     return absent
+
+
+def add_objects(dataset: Dataset, position: int, visible: Mapping[int, Rle], category_id: Id) -> None:
+    """Add a frame's objects. An object's number is its `track_id` in a video, and its `region` in a still."""
+    field = "region" if dataset.frames[position].video_id is None else "track_id"
+    for number, mask in visible.items():
+        dataset.instances.append(instance := Instance(position, category_id, None, mask))
+        setattr(instance, field, number)
 
 
 def _images(path: Path) -> dict[str, Path]:
@@ -70,7 +85,7 @@ def _images(path: Path) -> dict[str, Path]:
         return {path.stem: path}
     files: dict[str, Path] = {}
     for file in sorted(path.iterdir(), key=_by_number):
-        is_image = file.suffix.lower() in SUFFIXES and not file.name.startswith(".")
+        is_image = file.suffix.lower() in SUFFIXES + _UNREADABLE and not file.name.startswith(".")
         if is_image and files.setdefault(file.stem, file) != file:
             raise BadInput(f"{file} and {files[file.stem].name} differ only in suffix; keep one here")
     if not files:
@@ -83,41 +98,18 @@ def _by_number(file: Path) -> list[int | str]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", file.name))]
 
 
-def _object_numbers(path: Path, frame: Frame) -> NDArray[np.int64]:
-    """(H, W): 0 is background. White is object 1, and another colour's number is 0xRRGGBB."""
+def _require_fit(path: Path, frame: Frame) -> None:
     if (size := image_size(path)) != (frame.height, frame.width):
-        raise BadInput(f"{path} is {size[1]}x{size[0]}, but {frame.path} is {frame.width}x{frame.height}")
-    with open_image(path) as image:
-        if image.format == "JPEG":
-            raise BadInput(f"{path}: JPEG blurs a mask's values; save it as PNG")
-        ImageOps.exif_transpose(image, in_place=True)
-        mode, raw, rgba = image.mode, np.asarray(image), np.asarray(image.convert("RGBA")).astype(np.int64)
-    opaque = rgba[..., 3:] > 127
-    rgb = rgba[..., :3] * opaque
-    if not opaque.all() and not rgb.any():  # painted in black on a clear layer
-        return opaque[..., 0].astype(np.int64)
-    grey = (rgb == rgb[..., :1]).all()
-    if mode == "F":
-        raise BadInput(f"{path}: a mask holds whole numbers, and this one holds floats")
-    if mode.startswith("I"):
-        numbers = np.where(raw == 2**16 - 1, 255, raw).astype(np.int64)
-    elif mode == "P" and not (grey and np.isin(rgb, (0, 255)).all()):  # or its indices are in any order
-        return _limited(path, np.where(raw == _VOID, 0, raw).astype(np.int64))
-    elif grey:
-        numbers = rgb[..., 0]
-    else:
-        colours = rgb @ np.array([2**16, 2**8, 1])
-        return _limited(path, np.where(colours == 0xFFFFFF, 1, colours))
-    levels = np.unique(numbers[numbers != 0]).tolist()
-    if len(levels) > 1 and levels[-1] == 255:
+        turned = size == (frame.width, frame.height)
         raise BadInput(
-            f"{path} has white and {len(levels) - 1} other grey level(s), which could be soft edges or "
-            "objects. Save it as 0 and 255, or number the objects from 1."
+            f"{path} is {size[1]}x{size[0]}, but {frame.path} is {frame.width}x{frame.height}"
+            + ("; was the mask drawn without the photo's EXIF rotation?" if turned else "")
         )
-    return _limited(path, numbers // 255 if levels == [255] else numbers)
 
 
-def _limited(path: Path, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
-    if (count := len(np.unique(numbers[numbers != 0]))) > MAX_OBJECTS:
-        raise BadInput(f"{path} has {count} values, and a mask file may hold {MAX_OBJECTS} objects")
-    return numbers
+def _refuse_inverted(path: Path, objects: Mapping[int, Rle]) -> None:
+    """A paint program's canvas starts white, and would be taken for the one object."""
+    if list(objects) == [1] and rle.box(objects[1]) == (0, 0, *objects[1]["size"][::-1]):
+        mask = rle.decode(objects[1])
+        if mask[[0, -1]].all() and mask[:, [0, -1]].all() and not mask.all():
+            raise BadInput(f"{path} is black on white, and black is the background; invert it")

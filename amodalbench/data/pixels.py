@@ -2,8 +2,9 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -11,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
-from amodalbench.data.schema import Dataset, FlowFile, Frame
+from amodalbench.data.schema import Dataset, FlowFile, Frame, Id
 from amodalbench.errors import BadInput
+from amodalbench.masks.encodings import check_size
+from amodalbench.masks.runs import BadMask
 
 Rgb = NDArray[np.uint8]
 """An image, (H, W, 3)."""
@@ -21,6 +24,15 @@ Rgb = NDArray[np.uint8]
 DEFAULT_FOCAL_LENGTH = 35 / 32
 _FLO_MAGIC = b"PIEH"  # 202021.25 as a little-endian float32
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap height and width
+_HEADERS_READ = 32
+_ELSEWHERE = "if the images are in another folder, name it with --images"
+
+
+@dataclass
+class InMemory(Dataset):
+    """A dataset whose images are arrays, by frame id."""
+
+    images: Mapping[Id, Rgb] = field(default_factory=dict)
 
 
 @contextmanager
@@ -31,7 +43,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
             yield image
     except FileNotFoundError:
         raise BadInput(f"{path}: no such image") from None
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise BadInput(f"{path}: not a readable image ({error})") from None
 
 
@@ -43,33 +55,101 @@ def image_size(path: Path) -> tuple[int, int]:
         return image.size if turned else image.size[::-1]
 
 
-def read_image(path: Path) -> Rgb:
-    """As a viewer shows it: turned by its EXIF tag. Alpha is dropped, and 16 bits are scaled to 8."""
-    with open_image(path) as image:
+def checked_size(path: Path, height: int, width: int) -> tuple[int, int]:
+    try:
+        check_size(height, width)
+    except BadMask as error:
+        raise BadInput(f"{path}: {error}") from None
+    return height, width
+
+
+def deep_samples(path: Path, image: Image.Image) -> NDArray[np.uint16] | None:
+    """The stored values of a 16-bit image that was just opened: (H, W) or (H, W, 3), turned by its tag."""
+    if image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I"):
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I;16"):  # Pillow's own conversion would clip at 255
-            return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, axis=2)
+        return np.asarray(image).astype(np.uint16)
+    layout = str([tile.args for tile in getattr(image, "tile", ())])
+    if image.format not in ("PNG", "TIFF", "PPM") or not (";16" in layout or ", 65535)" in layout):
+        return None
+    # Pillow cuts 16-bit colour to its high byte, so this one goes through OpenCV.
+    bgr = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+    if bgr is None:
+        raise OSError("its 16-bit pixels are damaged")
+    return bgr[..., ::-1]
+
+
+def _bits_used(samples: NDArray[np.uint16]) -> int:
+    """Cameras put 8, 10, 12 or 14 bits in a 16-bit file, and don't say so."""
+    spread = not (samples % 257).any() or not (samples % 16).any()  # fewer bits, already scaled up
+    if spread and samples.min() < samples.max():
+        return 16
+    return next(bits for bits in (8, 10, 12, 14, 16) if int(samples.max()) < 1 << bits)
+
+
+def read_image(path: Path, bits: Callable[[NDArray[np.uint16]], int] = _bits_used) -> Rgb:
+    """As a viewer shows it: turned by its EXIF tag, without alpha. `bits` says how many of 16 are in use."""
+    with open_image(path) as image:
+        if (samples := deep_samples(path, image)) is not None:
+            levels = (samples >> (bits(samples) - 8)).astype(np.uint8)
+            return levels if levels.ndim == 3 else np.repeat(levels[..., None], 3, axis=2)
         if image.mode in ("I", "F"):
             raise BadInput(f"{path}: 32-bit pixels have no set range; save the image with 8 or 16 bits")
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode == "RGB":
+            return np.array(image)
         return np.array(image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB"))
 
 
 def read_rgb(dataset: Dataset, frame: Frame) -> Rgb:
+    if isinstance(dataset, InMemory):
+        return dataset.images[frame.id]
     path = dataset.root / frame.path
     if not path.is_file():
+        raise BadInput(f"{dataset.name}: image {frame.id!r}: there is no file {path}; {_ELSEWHERE}")
+    rgb = read_image(path, _bits_used if frame.video_id is None else lambda _: _video_bits(dataset, frame))
+    _require_size(dataset, frame, rgb.shape[:2])
+    return rgb
+
+
+def _video_bits(dataset: Dataset, frame: Frame) -> int:
+    """One depth for all of a video's frames, or a dark frame would come out brighter than the next."""
+    known = vars(dataset).setdefault("_video_bits", {})  # lives and dies with the dataset
+    if frame.video_id not in known:
+        most = 8
+        for path in (dataset.root / each.path for each in dataset.frames if each.video_id == frame.video_id):
+            if most < 16 and path.is_file():
+                with open_image(path) as image:
+                    samples = deep_samples(path, image)
+                most = most if samples is None else max(most, _bits_used(samples))
+        known[frame.video_id] = most
+    return known[frame.video_id]
+
+
+def require_images(dataset: Dataset, frames: Sequence[Frame] | None = None) -> None:
+    """Refuse a dataset, or those of its `frames` that will be read, if an image file is missing.
+
+    Nothing is decoded. A few headers are read, which finds a folder of resized copies.
+    """
+    frames = dataset.frames if frames is None else frames
+    if missing := [frame for frame in frames if not (dataset.root / frame.path).is_file()]:
         raise BadInput(
-            f"{dataset.name}: image {frame.id!r}: there is no file {path}; "
-            "if the images are in another folder, name it with --images"
+            f"{dataset.name}: {len(missing):,} of {len(frames):,} images are missing, first image "
+            f"{missing[0].id!r}: there is no file {dataset.root / missing[0].path}; {_ELSEWHERE}"
         )
-    rgb = read_image(path)
-    if rgb.shape[:2] != (frame.height, frame.width):
-        swapped = rgb.shape[:2] == (frame.width, frame.height)
+    for frame in frames[:: 1 + len(frames) // _HEADERS_READ]:
+        if (size := image_size(dataset.root / frame.path)) != (frame.height, frame.width):
+            size = read_image(dataset.root / frame.path).shape[:2]  # a PNG's tag may follow its pixels
+        _require_size(dataset, frame, size)
+
+
+def _require_size(dataset: Dataset, frame: Frame, size: Sequence[int]) -> None:
+    if tuple(size) != (frame.height, frame.width):
+        swapped = tuple(size) == (frame.width, frame.height)
         raise BadInput(
             f"{dataset.name}: image {frame.id!r}: `width` and `height` say {frame.width}x{frame.height}, "
-            f"but {path} is {rgb.shape[1]}x{rgb.shape[0]}"
+            f"but {dataset.root / frame.path} is {size[1]}x{size[0]}"
             + ("; if it was labelled without its EXIF rotation, remove that tag" if swapped else "")
         )
-    return rgb
 
 
 def read_flow(dataset: Dataset, frame: Frame) -> NDArray[np.float32]:

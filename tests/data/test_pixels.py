@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from amodalbench.data.pixels import camera_matrix, image_size, read_flow, read_rgb
+from amodalbench.data.pixels import camera_matrix, image_size, read_flow, read_image, read_rgb, require_images
 from amodalbench.data.schema import Dataset, FlowFile, Frame
 from amodalbench.errors import BadInput
 
@@ -44,9 +46,44 @@ def test_images_as_users_save_them(tmp_path, name, image, expected):
     np.testing.assert_array_equal(rgb, expected)
 
 
-def test_sixteen_bit_colour(tmp_path):
-    cv2.imwrite(str(tmp_path / "a.png"), RGB[..., ::-1].astype(np.uint16) * 257)
-    np.testing.assert_array_equal(read_rgb(*one_frame(tmp_path / "a.png")), RGB)
+@pytest.mark.parametrize("scale", [1, 4, 16, 64, 256, 257])
+@pytest.mark.parametrize("name", ["rgb.png", "rgb.tif", "rgb.ppm", "grey.png", "grey.pgm"])
+def test_a_16_bit_file_keeps_its_contrast_whatever_bits_it_uses(tmp_path, name, scale):
+    clean = RGB if "rgb" in name else GREY
+    deep = clean[..., ::-1].astype(np.uint16) * scale + (scale in (16, 64))  # a sensor's low bits are noise
+    cv2.imwrite(str(tmp_path / name), deep if "rgb" in name else deep[..., 0])
+    np.testing.assert_array_equal(read_rgb(*one_frame(tmp_path / name)), clean)
+
+
+def test_a_cameras_12_bits():
+    rgb = read_image(Path(__file__).parents[1] / "reference/faults/photo-12-bit.png")
+    assert (rgb.min(), rgb.max(), len(np.unique(rgb))) == (0, 255, 100)
+
+
+def test_a_dark_picture_that_was_widened_to_16_bits_stays_dark(tmp_path):
+    Image.fromarray(GREY[..., 0] // 8 * np.uint16(257)).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png"), GREY // 8)
+
+
+def test_a_12_bit_video_does_not_flicker(tmp_path):
+    clean = [GREY // 8, GREY, GREY * 0, GREY // 32]
+    frames = [Frame(time, f"{time}.png", 6, 10, "clip", time) for time in range(4)]
+    for frame, levels in zip(frames, clean, strict=True):
+        Image.fromarray(levels[..., 0] * np.uint16(16) + 3).save(tmp_path / frame.path)
+    video = Dataset("clip", "images", tmp_path, {}, frames, [])
+    np.testing.assert_array_equal([read_rgb(video, frame) for frame in frames], clean)
+
+
+def test_missing_and_resized_images_are_found_without_decoding(tmp_path):
+    frames = [Frame(number, f"{number}.png", 6, 10) for number in range(3)]
+    dataset = Dataset("labels.json", "coco", tmp_path, {}, frames, [])
+    Image.fromarray(RGB).save(tmp_path / "0.png")
+    require_images(dataset, frames[:1])
+    with pytest.raises(BadInput, match=r"2 of 3 images are missing, first image 1: .*1.png.*--images"):
+        require_images(dataset)
+    Image.fromarray(RGB[:3]).save(tmp_path / "1.png")
+    with pytest.raises(BadInput, match="is 10x3"):
+        require_images(dataset, frames[:2])
 
 
 def test_exif_rotation(tmp_path):

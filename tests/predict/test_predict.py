@@ -150,6 +150,7 @@ def test_separate_photos_may_differ_in_size(cli, video):
         ("vm photo.png --masks mask.jpg", "JPEG"),
         ("vm photo.png --masks soft.png", "soft edges"),
         ("vm photo.png --masks photo.png", "may hold 64 objects"),
+        ("vm photo.png --masks inverted.png", "invert it"),
         ("vm photo.png --masks empty.png", "every mask is empty"),
         ("vm photo.png --masks masks", "no mask is named like its image"),
         ("vm frames --masks mask.png", "give a folder"),
@@ -159,6 +160,7 @@ def test_separate_photos_may_differ_in_size(cli, video):
 )
 def test_bad_input_is_explained(words, message, cli, video):
     Image.new("L", (5, 4), 255).save("small.png")
+    Image.fromarray(~split_bar()).save("inverted.png")
     Image.new("L", SIZE[::-1]).save("empty.png")
     Image.open("mask.png").convert("L").save("mask.jpg")
     Image.open("mask.png").convert("L").rotate(10, Image.Resampling.BILINEAR).save("soft.png")

@@ -1,0 +1,96 @@
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from amodalbench.data.mask_images import read_masks
+from amodalbench.errors import BadInput
+from amodalbench.masks import rle
+
+FAULTS = Path(__file__).parents[1] / "reference" / "faults"
+IDS = np.zeros((30, 40), np.uint8)
+IDS[0:10, 0:6], IDS[12:22, 20:24] = 1, 2
+RED, GREEN, BLACK, WHITE = (255, 0, 0), (0, 255, 0), (0, 0, 0), (255, 255, 255)
+
+
+def areas(*paths):
+    return [{number: rle.area(mask) for number, mask in each.items()} for each in read_masks(paths)]
+
+
+def coloured(*colours):
+    return Image.fromarray(np.array(colours, np.uint8)[IDS])
+
+
+def paletted(ids, *colours):
+    image = Image.fromarray(np.asarray(ids, np.uint8))
+    image.putpalette(np.array(colours, np.uint8).tobytes())
+    return image
+
+
+def test_files_that_were_once_misread():
+    assert areas(FAULTS / "mask-palette.png") == [{0xFF0000: 600, 0x00FF00: 400}]
+    assert areas(FAULTS / "mask-mots.png") == [{1001: 600, 2002: 400}]
+    with pytest.raises(BadInput, match="soft edges"):
+        areas(FAULTS / "mask-soft-stroke.png")
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "numbers"),
+    [
+        ("ids.png", Image.fromarray(IDS), (1, 2)),
+        ("ids.bmp", Image.fromarray(IDS), (1, 2)),
+        ("levels.png", Image.fromarray(IDS * 100), (100, 200)),
+        ("deep.pgm", Image.fromarray(IDS * np.uint16(300)), (300, 600)),
+        ("wide.tif", Image.fromarray(IDS * np.int32(70_000)), (70_000, 140_000)),
+        ("float.tif", Image.fromarray(IDS.astype(np.float32)), (1, 2)),
+        ("davis.png", paletted(IDS, BLACK, (128, 0, 0), (0, 128, 0)), (1, 2)),
+        ("no-black.png", paletted(IDS, (9, 9, 90), RED, GREEN), (1, 2)),
+        ("on-paper.png", coloured(WHITE, RED, GREEN), (0xFF0000, 0x00FF00)),
+        ("on-paper.gif", paletted(2 - IDS, GREEN, RED, WHITE), (0xFF0000, 0x00FF00)),
+        ("imsave.png", coloured((68, 1, 84), (32, 144, 140), (253, 231, 36)), (0x20908C, 0xFDE724)),
+        ("on-clear.png", coloured((*WHITE, 0), (*RED, 200), (*GREEN, 255)), (0xFF0000, 0x00FF00)),
+    ],
+)
+def test_two_objects_however_they_were_saved(name, image, numbers, tmp_path):
+    image.save(tmp_path / name)
+    (objects,) = read_masks([tmp_path / name])
+    assert sorted(objects) == sorted(numbers)
+    for id_, number in enumerate(numbers, 1):
+        assert np.array_equal(rle.decode(objects[number]), id_ == IDS)
+
+
+def test_ids_in_three_equal_channels_of_16_bits(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), np.dstack([IDS.astype(np.uint16)] * 3))
+    assert areas(tmp_path / "a.png") == [{1: 60, 2: 40}]
+
+
+def test_an_object_keeps_its_number_when_each_frame_has_its_own_palette(tmp_path):
+    paletted(IDS, BLACK, RED, GREEN).save(tmp_path / "0.png")
+    paletted(IDS == 2, BLACK, GREEN).save(tmp_path / "1.png")
+    assert areas(tmp_path / "0.png", tmp_path / "1.png") == [{0xFF0000: 60, 0x00FF00: 40}, {0x00FF00: 40}]
+
+
+@pytest.mark.parametrize("colours", [(BLACK, RED, GREEN), (WHITE, RED, RED), (BLACK, (99,) * 3, (99,) * 3)])
+def test_a_mask_that_was_resized_smoothly_is_refused(colours, tmp_path):
+    coloured(*colours).resize((60, 45), Image.Resampling.BILINEAR).save(tmp_path / "a.png")
+    with pytest.raises(BadInput, match="soft edges"):
+        areas(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("colours", [[(n,) * 3 for n in range(3)], [BLACK, RED, GREEN]])
+def test_a_sliver_beside_an_object_is_no_soft_edge(colours, tmp_path):
+    ids = np.where(IDS == 2, 2, 0)
+    ids[12:22, 19] = 1
+    Image.fromarray(np.array(colours, np.uint8)[ids]).save(tmp_path / "a.png")
+    assert sorted(areas(tmp_path / "a.png")[0].values()) == [10, 40]
+
+
+def test_layers_and_probabilities_are_refused(tmp_path):
+    Image.fromarray(IDS).save(tmp_path / "a.tif", append_images=[Image.fromarray(IDS)], save_all=True)
+    with pytest.raises(BadInput, match="several frames"):
+        areas(tmp_path / "a.tif")
+    Image.fromarray(IDS / np.float32(3)).save(tmp_path / "a.tif")
+    with pytest.raises(BadInput, match="whole numbers"):
+        areas(tmp_path / "a.tif")
