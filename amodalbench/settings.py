@@ -7,7 +7,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 Count = Annotated[int, Meta(gt=0)]
+Number = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(ge=0)]
+Dashboard = Literal["tensorboard", "wandb"]
 
 
 class Shapes(Enum):
@@ -42,7 +44,7 @@ class Schedule(Section, frozen=True, kw_only=True):
     momentum: Amount = 0.9  # SGD only
     weight_decay: Amount = 0.0
     decay_norm_layers: bool = True
-    warmup_steps: Annotated[int, Meta(ge=0)] = 0
+    warmup_steps: Number = 0
     warmup_factor: Amount = 0.001
     # `milestones` multiplies the rate by `gamma` at each of those steps; `epochs` every `gamma_epochs`.
     lr_decay: Literal["none", "cosine", "milestones", "epochs"] = "none"
@@ -51,6 +53,16 @@ class Schedule(Section, frozen=True, kw_only=True):
     gamma_epochs: Count = 1
     clip_norm: Amount | None = None
     mixed_precision: bool = False  # takes effect on CUDA only
+    # The most samples in one forward pass. A larger batch accumulates gradients over several.
+    device_batch: Annotated[Count | None, Added(None)] = None
+    # Factors on the rate, for the parameters whose names hold the key. The longest such key counts.
+    lr_mult: Annotated[dict[str, Amount], Added({})] = {}
+    start: Annotated[str | None, Added(None)] = None  # a file of our weights to start from
+    validations: Annotated[Number, Shapes.NOTHING] = 0  # evenly spaced, where there is a `val` split
+    val_frames: Annotated[Count, Shapes.NOTHING] = 500  # each scores whole scenes, up to this many frames
+    log_every: Annotated[Count, Shapes.NOTHING] = 50  # steps
+    log_to: Annotated[Dashboard | tuple[Dashboard, ...], Shapes.NOTHING] = ()
+    workers: Annotated[Annotated[int, Meta(ge=0, le=256)] | None, Shapes.NOTHING] = None  # None: by the cores
 
 
 class Crop(Section, frozen=True, kw_only=True):

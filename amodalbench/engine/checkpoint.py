@@ -11,7 +11,8 @@ import torch
 from amodalbench.errors import RunFailed
 from amodalbench.files import write_atomic
 
-FORMAT_VERSION = 1
+FILE_NAME = "checkpoint.pt"
+FORMAT_VERSION = 2
 
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
@@ -29,6 +30,6 @@ def load_checkpoint(path: Path) -> dict[str, Any] | None:
         state = torch.load(path, map_location="cpu", weights_only=True)
     except (RuntimeError, EOFError, OSError, pickle.UnpicklingError, zipfile.BadZipFile) as error:
         raise RunFailed(f"{path} is truncated, damaged or holds more than tensors. {advice}") from error
-    if state.get("format_version") != FORMAT_VERSION:
+    if not isinstance(state, dict) or state.get("format_version") not in (1, FORMAT_VERSION):
         raise RunFailed(f"{path} was not written by this release or an earlier one. {advice}")
-    return state
+    return {"curve": [], "unlogged": {}, "about": None, **state}  # version 1 had none of these

@@ -5,6 +5,7 @@ The choice lives in an environment variable, so that the processes of a sweep in
 
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -79,6 +80,24 @@ def refuse_unasked_cpu(tier: str) -> None:
             "the paper tier needs a GPU, and torch sees no CUDA device. To use the CPU all the same, "
             "where a training can take months, pass --device cpu."
         )
+
+
+def seed_gpu(seed: int) -> None:
+    if on_cuda():
+        torch.cuda.manual_seed_all(seed)
+    elif on_gpu():
+        torch.mps.manual_seed(seed)
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has held on the device; MPS knows only those held now."""
+    if on_cuda():
+        return torch.cuda.max_memory_reserved(device())
+    if on_gpu():
+        return torch.mps.driver_allocated_memory()
+    import resource  # Windows has none
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def synchronize() -> None:

@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 # The other ranks sit in a collective while the first one generates data or waits for a lock.
 PATIENCE = timedelta(days=2)
+MOST_WORKERS = 8
 
 
 def start() -> None:
@@ -28,8 +29,6 @@ def start() -> None:
         # Threads gain little on small networks, lose badly on busy cores, and change the rounding.
         torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    if devices.on_cuda():
-        torch.cuda.set_device(devices.device())
     if devices.under_torchrun() and not dist.is_distributed():
         if devices.on_cuda():
             dist.init_dist("pytorch", timeout=int(PATIENCE.total_seconds()))
@@ -38,10 +37,11 @@ def start() -> None:
 
 
 def loader_workers() -> int:
-    """Forked processes that prepare training batches. On a CPU they would take cores from the training."""
+    """How many processes prepare training batches by default. On a CPU they would slow the training."""
     if not devices.on_cuda() or sys.platform != "linux":
         return 0
-    return min(8, len(os.sched_getaffinity(0)) // torch.cuda.device_count())
+    sharers = int(os.environ.get("LOCAL_WORLD_SIZE") or os.environ.get("AMODALBENCH_JOBS") or 1)
+    return max(1, min(MOST_WORKERS, len(os.sched_getaffinity(0)) // sharers - 1))
 
 
 def on_first_rank(action: Callable[[], Result]) -> Result:

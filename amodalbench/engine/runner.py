@@ -5,7 +5,9 @@ import os
 import sys
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
+import torch
 from mmengine import dist
 from mmengine.logging import MMLogger
 from mmengine.model import BaseModel, MMDistributedDataParallel
@@ -17,7 +19,7 @@ from tqdm import tqdm
 
 from amodalbench.engine import devices
 
-# Checkpoints, progress and the learning rate have hooks of our own.
+# All off unless asked for. Checkpoints and the learning rate have hooks of our own, for exact resuming.
 DEFAULT_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
 
 
@@ -38,30 +40,37 @@ class Adapter(BaseModel):
     def test_step(self, data: Any) -> list[Any]:
         return [self.inner.predict(data["batch"])]
 
+    val_step = test_step
+
 
 class QuietRunner(Runner):
-    def __init__(self, module: nn.Module, folder: Path, seed: int = 0, **loops: Any) -> None:
-        self._trains = "train_cfg" in loops
+    def __init__(
+        self, module: nn.Module, folder: Path, seed: int = 0, sync_batch_norm: bool = True, **parts: Any
+    ) -> None:
+        self._trains, self._sync_batch_norm = "train_cfg" in parts, sync_batch_norm
         super().__init__(
             Adapter(module),
             str(folder),
             launcher="pytorch" if dist.is_distributed() else "none",
             env_cfg={},
             default_scope=None,
-            default_hooks=dict.fromkeys(DEFAULT_HOOKS),
+            default_hooks=dict.fromkeys(DEFAULT_HOOKS) | parts.pop("default_hooks", {}),
+            experiment_name=uuid4().hex,  # runners that start in one second would share a message hub
             randomness={"seed": seed},
-            **loops,
+            **parts,
         )
 
     def wrap_model(self, model_wrapper_cfg: None, model: nn.Module) -> nn.Module:
+        on_cuda = devices.on_cuda()
+        if on_cuda:
+            torch.cuda.set_device(devices.device())
         model = model.to(devices.device())
         if not (self.distributed and self._trains):
             return model
-        on_gpu = devices.on_cuda()
         return MMDistributedDataParallel(
             # Torch synchronises BatchNorm on CUDA only.
-            nn.SyncBatchNorm.convert_sync_batchnorm(model) if on_gpu else model,
-            device_ids=[devices.device().index] if on_gpu else None,
+            nn.SyncBatchNorm.convert_sync_batchnorm(model) if on_cuda and self._sync_batch_norm else model,
+            device_ids=[devices.device().index] if on_cuda else None,
             broadcast_buffers=False,
             find_unused_parameters=True,
         )
@@ -74,8 +83,8 @@ class QuietRunner(Runner):
         logger.setLevel(logging.ERROR)
         return logger
 
-    def build_visualizer(self, visualizer: None = None) -> Visualizer:
-        return Visualizer.get_instance("amodalbench")
+    def build_visualizer(self, visualizer: Visualizer | None = None) -> Visualizer:
+        return visualizer or Visualizer.get_instance("amodalbench")
 
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
         """Records hold the versions; collecting them here would start a compiler on every run."""

@@ -4,43 +4,17 @@ import math
 import numpy as np
 import pytest
 import torch
-from torch import nn
+from msgspec.structs import replace
+from toy_training import SCHEDULE, Net, Points
 
 from amodalbench.engine import checkpoint
 from amodalbench.engine import fit as training
-from amodalbench.engine.fit import Batches, fit
+from amodalbench.engine.batches import Batches, passes_per_step
+from amodalbench.engine.curve import read_curve
+from amodalbench.engine.fit import fit
 from amodalbench.engine.optimizer import build_optimizer, learning_rate, total_steps
-from amodalbench.errors import RunFailed
+from amodalbench.errors import BadInput, RunFailed
 from amodalbench.settings import Schedule
-
-SCHEDULE = Schedule(steps=9, batch_size=4, lr=0.05, warmup_steps=2, lr_decay="cosine")
-
-
-class Points:
-    def __len__(self):
-        return 10
-
-    def draw(self, index, rng):
-        return [index, rng.random()]
-
-    def collate(self, items):
-        return torch.tensor(items, dtype=torch.float32)
-
-
-class Net(nn.Module):
-    """Has running statistics and dropout, both of which a careless resume gets wrong."""
-
-    def __init__(self, fail_at=None, scale=1.0):
-        super().__init__()
-        torch.manual_seed(0)
-        self.layers = nn.Sequential(nn.Linear(2, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, 1))
-        self.fail_at, self.scale, self.calls = fail_at, scale, 0
-
-    def forward(self, batch):
-        self.calls += 1
-        if self.calls == self.fail_at:
-            raise KeyboardInterrupt
-        return {"fit": self.scale * (self.layers(batch)[:, 0] - batch[:, 1]).square().mean()}
 
 
 @pytest.fixture
@@ -89,7 +63,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(interrupted, monkeypatch):
     with pytest.raises(OSError, match=r"No space left.*checkpoint\.pt"):
         checkpoint.save_checkpoint(path, {})
     assert path.read_bytes() == before
-    assert [file.name for file in interrupted.iterdir() if file.is_file()] == ["checkpoint.pt"]
+    assert {file.name for file in interrupted.iterdir() if file.is_file()} == {"checkpoint.pt", "curve.jsonl"}
 
 
 def test_a_nan_loss_stops_the_run(tmp_path):
@@ -99,15 +73,17 @@ def test_a_nan_loss_stops_the_run(tmp_path):
 
 def test_an_epoch_has_each_sample_once_and_ranks_share_the_batch():
     alone = Batches(Points(), 2, seed=1)
-    epochs = [torch.cat([alone[step] for step in range(start, start + 5)])[:, 0].tolist() for start in (0, 5)]
+    epochs = [
+        torch.cat([alone[step][0] for step in range(start, start + 5)])[:, 0].tolist() for start in (0, 5)
+    ]
     assert sorted(epochs[0]) == sorted(epochs[1]) == list(range(10))
     assert epochs[0] != epochs[1]
     shares = []
     for rank in range(2):
         batches = Batches(Points(), 2, seed=1)
         batches.rank, batches.ranks = rank, 2
-        shares.append(batches[3])
-    assert torch.equal(torch.cat(shares), alone[3])
+        shares.append(batches[3][0])
+    assert torch.equal(torch.cat(shares), alone[3][0])
 
 
 def test_published_schedules():
@@ -126,3 +102,70 @@ def test_norm_layers_can_be_spared_weight_decay():
         Net(), Schedule(weight_decay=0.1, decay_norm_layers=False)
     ).optimizer.param_groups
     assert [(len(group["params"]), group["weight_decay"]) for group in groups] == [(4, 0.1), (2, 0)]
+
+
+@pytest.mark.parametrize("weight_decay", [0.0, 0.1])
+def test_a_checkpoint_of_version_1_resumes(tmp_path, monkeypatch, weight_decay):
+    schedule = replace(SCHEDULE, weight_decay=weight_decay, decay_norm_layers=False)
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(training, "CHECKPOINT_SHARE", math.inf)
+    with pytest.raises(KeyboardInterrupt):
+        fit(Net(fail_at=5), Points(), schedule, tmp_path, seed=3)
+    state = torch.load(tmp_path / "checkpoint.pt")
+    groups = state["optimizer"]["param_groups"]
+    assert [len(group["params"]) for group in groups] == [4, 2]  # version 1's: the norm layers come last
+    for group in groups:
+        del group["lr_mult"]
+    old = {name: state[name] for name in ("model", "optimizer", "stats")}
+    torch.save({"format_version": 1, **old}, tmp_path / "checkpoint.pt")
+    whole, resumed = Net(), Net()
+    fit(whole, Points(), schedule, tmp_path / "whole", seed=3)
+    fit(resumed, Points(), schedule, tmp_path, seed=3)
+    assert resumed.calls == 5
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize("device_batch", [1, 3])
+def test_accumulated_steps_equal_whole_ones(tmp_path, optimizer, device_batch):
+    schedule = replace(SCHEDULE, batch_size=6, optimizer=optimizer, clip_norm=2.0, log_every=1)
+    whole, parts = Net(plain=True), Net(plain=True)
+    fit(whole, Points(), schedule, tmp_path / "whole", seed=0)
+    stats = fit(parts, Points(), replace(schedule, device_batch=device_batch), tmp_path / "parts", seed=0)
+    assert (stats.steps, parts.calls) == (9, 9 * 6 // device_batch)
+    torch.testing.assert_close(parts.state_dict(), whole.state_dict(), rtol=1e-4, atol=1e-5)
+    curves = [read_curve(tmp_path / name / "weights") for name in ("whole", "parts")]
+    np.testing.assert_allclose(curves[0].loss, curves[1].loss, rtol=1e-3)
+
+
+def test_passes_are_equal_and_never_too_large():
+    cases = [(256, 32), (4, None), (4, 32), (6, 4), (7, 4)]
+    found = [passes_per_step(Schedule(batch_size=batch, device_batch=most)) for batch, most in cases]
+    assert found == [8, 1, 1, 2, 7]
+
+
+def test_each_group_moves_at_its_own_rate(tmp_path):
+    schedule = Schedule(batch_size=4, optimizer="sgd", lr=0.1, weight_decay=0.5, decay_norm_layers=False)
+    start, plain, grouped = Net(), Net(), Net()
+    fit(plain, Points(), schedule, tmp_path / "plain", seed=0)
+    rates = {"layers": 0.5, "layers.3.bias": 0.0, "layers.1": 2.0}
+    fit(grouped, Points(), replace(schedule, lr_mult=rates), tmp_path, seed=0)
+    for name, factor in {"0.weight": 0.5, "1.weight": 2, "3.weight": 0.5, "3.bias": 0}.items():
+        before, once, scaled = (each.layers.get_parameter(name) for each in (start, plain, grouped))
+        assert not torch.equal(once, before)
+        torch.testing.assert_close(scaled - before, factor * (once - before))
+    assert read_curve(tmp_path / "weights").rate == [(1, 0.1)]
+
+
+def test_a_rate_for_no_parameter_is_refused():
+    with pytest.raises(BadInput, match=r"'backbone' in its name; see layers\.0, layers\.1"):
+        build_optimizer(Net(), Schedule(lr_mult={"backbone": 0.1}))
+
+
+def test_running_out_of_memory_names_the_setting(tmp_path, monkeypatch):
+    def too_large(self, batch):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Net, "forward", too_large)
+    with pytest.raises(RunFailed, match=r"at 2 sample\(s\) a pass\. Lower train\.device_batch"):
+        fit(Net(), Points(), replace(SCHEDULE, device_batch=2), tmp_path, seed=0)

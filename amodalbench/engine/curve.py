@@ -1,0 +1,62 @@
+"""A training's curve: what was logged as it ran. Reading one needs no torch.
+
+The file lies beside the weights. Each line is a JSON object with a `step` and MMEngine's scalar names:
+`train/loss`, `train/loss/NAME`, `train/lr`, `train/time`, `train/data_time` and `train/grad_norm`, or
+`val/METRIC`. A value that was not finite is null.
+"""
+
+from pathlib import Path
+
+import msgspec
+
+from amodalbench.errors import BadInput
+
+FILE_NAME = "curve.jsonl"
+
+Row = dict[str, int | float | None]
+Series = list[tuple[int, float]]  # step and value, in order
+
+
+class Curve(msgspec.Struct):
+    """Losses and times are means over the steps since the point before."""
+
+    loss: Series  # the sum of `losses`
+    losses: dict[str, Series]
+    rate: Series  # the schedule's, before any `lr_mult`
+    step_seconds: Series
+    data_seconds: Series  # the part of `step_seconds` spent waiting for a batch
+    validation: dict[str, Series]  # by metric, in percent
+
+
+def read_curve(weights: Path) -> Curve | None:
+    """The curve of the training that wrote, or is yet to write, `weights`. None if it kept none."""
+    path = weights.with_name(FILE_NAME)
+    if not path.is_file():
+        return None
+    whole_lines = path.read_bytes().rpartition(b"\n")[0]  # a running training may be writing the last one
+    try:
+        return curve_of(msgspec.json.Decoder(Row).decode_lines(whole_lines))
+    except (msgspec.DecodeError, KeyError, TypeError) as error:
+        raise BadInput(f"{path} is not a training curve: {error}") from error
+
+
+def curve_of(rows: list[Row]) -> Curve:
+    series: dict[str, Series] = {}
+    for row in rows:
+        step = row["step"]
+        for name, value in row.items():
+            if step is not None and value is not None:
+                series.setdefault(name, []).append((int(step), value))
+
+    def under(prefix: str) -> dict[str, Series]:
+        return {name.removeprefix(prefix): each for name, each in series.items() if name.startswith(prefix)}
+
+    train = under("train/")
+    return Curve(
+        loss=train.get("loss", []),
+        losses=under("train/loss/"),
+        rate=train.get("base_lr") or train.get("lr", []),
+        step_seconds=train.get("time", []),
+        data_seconds=train.get("data_time", []),
+        validation={name: each for name, each in under("val/").items() if name not in ("time", "data_time")},
+    )
