@@ -3,6 +3,7 @@ mini: {model: {width: 24, convs: 2, tower_width: 32, tower_convs: 2, tower_featu
 paper:
   detection:
     datasets:
-      # The authors' schedule. The other datasets' rows were retrained by AISFormer's authors.
-      kins: &kins {train: {batch_size: 8, lr: 2.0e-2, steps: 24000, milestones: [20000, 22000]}}
+      # The authors' schedule, with one image on each of eight GPUs.
+      # The other datasets' rows were retrained by AISFormer's authors.
+      kins: &kins {train: {batch_size: 8, device_batch: 1, lr: 2.0e-2, steps: 24000, milestones: [20000, 22000]}}
       kins-2020: *kins

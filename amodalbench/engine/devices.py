@@ -69,6 +69,15 @@ def on_cuda() -> bool:
     return device().type == "cuda"
 
 
+def cuda_names() -> list[str]:
+    """The GPUs that runs may be spread over, as CUDA_VISIBLE_DEVICES names them."""
+    if not on_cuda():
+        return []
+    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = visible.split(",")[:count] if visible else list(map(str, range(count)))
+    return [names[device().index]] if ":" in asked() else names
+
+
 def under_torchrun() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ
 

@@ -111,7 +111,7 @@ def loader(items: Any, indices: range, workers: int = 0) -> DataLoader[Any]:
 
 def progress(title: str, total: int, done: int = 0, unit: str = "step") -> tqdm:
     """A bar with the time remaining. In a log, or beside other jobs, it is a line now and then."""
-    live = sys.stderr.isatty() and "AMODALBENCH_JOB" not in os.environ
+    live = sys.stderr.isatty() and "AMODALBENCH_JOBS" not in os.environ
     interval = 0.2 if live else 30.0
     return tqdm(
         desc=title,

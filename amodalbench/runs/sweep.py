@@ -11,10 +11,10 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import msgspec
-import torch
 from mmengine import dist
 
-from amodalbench.engine.processes import say
+from amodalbench.engine import devices
+from amodalbench.engine.processes import MOST_WORKERS, say
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.files import work_dir
 from amodalbench.records.record import Store
@@ -23,7 +23,24 @@ from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.tables.cells import plan_anywhere
 
-SLURM_MINUTES = {"smoke": 30, "mini": 120, "paper": 3 * 24 * 60}  # submitit's own limit is 5
+# submitit itself asks for five minutes, and for no cores or memory.
+SLURM_DEFAULTS = {
+    "smoke": {"timeout_min": 30, "cpus_per_task": 2, "mem_gb": 8},
+    "mini": {"timeout_min": 120, "cpus_per_task": 2, "mem_gb": 8},
+    "paper": {
+        "timeout_min": 3 * 24 * 60,
+        "cpus_per_task": MOST_WORKERS + 1,
+        "mem_gb": 48,
+        "gpus_per_node": 1,
+    },
+}
+# Slurm's other ways to ask for the same thing, which it refuses to combine.
+SLURM_SYNONYMS = {
+    "timeout_min": {"time"},
+    "cpus_per_task": {"cpus_per_gpu"},
+    "mem_gb": {"mem", "mem_per_cpu", "mem_per_gpu"},
+    "gpus_per_node": {"gres", "gpus", "gpus_per_task", "num_gpus"},
+}
 
 
 class Agenda(NamedTuple):
@@ -73,16 +90,28 @@ def attempt(request: Request) -> bool:
     return True
 
 
+def job_environments(jobs: int, tier: str) -> list[dict[str, str]]:
+    """What each job adds to its environment. A `paper` run fills a GPU, so there may be fewer than `jobs`."""
+    gpus = devices.cuda_names()
+    if gpus and tier == "paper" and jobs > len(gpus):
+        jobs = len(gpus)
+        say(f"{jobs} run(s) at a time, since a paper run needs a GPU to itself.")
+    common = {"AMODALBENCH_JOBS": str(jobs), "OMP_NUM_THREADS": "1"}
+    if not gpus:
+        return [common] * jobs
+    return [
+        {**common, "CUDA_VISIBLE_DEVICES": gpus[job % len(gpus)], devices.VARIABLE: "cuda"}
+        for job in range(jobs)
+    ]
+
+
 def run_here(requests: list[Request], jobs: int) -> list[bool]:
-    if jobs == 1:
+    if jobs == 1 or not requests:
         return [attempt(request) for request in requests]
     # A process per run, not a pool: one that is killed for memory then takes no other run with it.
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    gpus = visible.split(",") if visible else list(map(str, range(torch.cuda.device_count())))
     free: SimpleQueue[dict[str, str]] = SimpleQueue()
-    for job in range(jobs):
-        device = {"CUDA_VISIBLE_DEVICES": gpus[job % len(gpus)]} if gpus else {}
-        free.put({**os.environ, **device, "AMODALBENCH_JOB": str(job), "OMP_NUM_THREADS": "1"})
+    for environment in job_environments(jobs, requests[0].tier):
+        free.put(os.environ | environment)
 
     def in_process(request: Request) -> bool:
         environment = free.get()
@@ -97,8 +126,20 @@ def run_here(requests: list[Request], jobs: int) -> list[bool]:
             say(f"FAILED {request}: killed by signal {-status}")
         return status == 0
 
-    with ThreadPoolExecutor(jobs) as pool:
+    with ThreadPoolExecutor(free.qsize()) as pool:
         return list(pool.map(in_process, requests))
+
+
+def slurm_options(tier: str, jobs: int, given: dict[str, Any]) -> dict[str, Any]:
+    names = [*given, *(given.get("slurm_additional_parameters") or ())]
+    asked = {name.removeprefix("slurm_").replace("-", "_") for name in names}
+    defaults = dict(SLURM_DEFAULTS[tier])
+    if devices.asked() == "cpu":
+        defaults.pop("gpus_per_node", None)
+    elif devices.asked().startswith("cuda"):
+        defaults["gpus_per_node"] = 1
+    kept = {name: value for name, value in defaults.items() if not asked & {name, *SLURM_SYNONYMS[name]}}
+    return {"slurm_array_parallelism": jobs, **kept, **given}
 
 
 def run_on_cluster(requests: list[Request], jobs: int, options: dict[str, Any]) -> list[bool]:
@@ -107,8 +148,7 @@ def run_on_cluster(requests: list[Request], jobs: int, options: dict[str, Any]) 
         import submitit
     except ImportError as error:
         raise BadInput("--slurm needs submitit: install amodalbench with its [slurm] extra") from error
-    minutes = SLURM_MINUTES[requests[0].tier]
-    options = {"slurm_array_parallelism": jobs, "timeout_min": minutes, **options}
+    options = slurm_options(requests[0].tier, jobs, options)
     try:
         executor = submitit.AutoExecutor(work_dir() / "slurm", cluster=options.pop("cluster", "slurm"))
         executor.update_parameters(**options)

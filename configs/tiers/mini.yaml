@@ -1,5 +1,6 @@
 # Minutes a run on one core, from scratch, with every mechanism kept.
 base: {method: mask-rcnn} # the detector that completion methods lean on
+train: {validations: 4, val_frames: 32}
 completion:
   crop: {size: 48, mask_size: 32, augment: true}
   backbone: {blocks: [1, 1, 1], width: 16, channels: 32, groups: 4}

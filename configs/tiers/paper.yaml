@@ -1,6 +1,7 @@
 # The published sizes. Completion defaults to EoRaS's training, which the other methods share unless
 # their own papers say otherwise.
 base: {method: mask-rcnn} # the detector that completion methods lean on
+train: {validations: 10, val_frames: 500}
 completion:
   crop: {size: 128, mask_size: 121, frames: 12}
   backbone: {blocks: [3, 4, 6, 3], width: 64, channels: 256, groups: 16, pretrained: timm/resnet50.tv_in1k}

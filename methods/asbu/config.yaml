@@ -14,6 +14,7 @@ paper:
       steps: 32000
       epochs: null
       batch_size: 256
+      device_batch: 32 # the authors ran eight GPUs, each with its own BatchNorm statistics
       optimizer: sgd
       lr: 1.0e-3
       momentum: 0.9
