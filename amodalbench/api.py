@@ -1,13 +1,16 @@
 """The evaluator from Python, with names and paths as on the command line. Raises `BadInput`."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from amodalbench import catalog, scoring
 from amodalbench.data.schema import Dataset
 from amodalbench.scoring.scores import Comparison, Scores, Task
 
 PathLike = str | os.PathLike[str]
+Listed = Sequence[Mapping[str, Any]]
 
 
 def load_truth(truth: PathLike | Dataset, tier: str = "mini") -> Dataset:
@@ -17,9 +20,13 @@ def load_truth(truth: PathLike | Dataset, tier: str = "mini") -> Dataset:
     return catalog.load(catalog.Source.parse(os.fspath(truth), tier=tier))
 
 
+def _predictions(given: PathLike | Listed) -> Path | Listed:
+    return Path(given) if isinstance(given, str | os.PathLike) else given
+
+
 def evaluate(
     truth: PathLike | Dataset,
-    predictions: PathLike,
+    predictions: PathLike | Listed,
     protocol: str = "standard",
     *,
     breakdown: bool = False,
@@ -27,10 +34,10 @@ def evaluate(
     tier: str = "mini",
     task: Task | None = None,
 ) -> Scores:
-    """Score a file of detections or completions."""
+    """Score detections or completions: a file, a folder of PNG masks, or the list itself."""
     return scoring.evaluate(
         load_truth(truth, tier),
-        Path(predictions),
+        _predictions(predictions),
         protocol,
         breakdown=breakdown,
         intervals=intervals,
@@ -40,12 +47,14 @@ def evaluate(
 
 def compare(
     truth: PathLike | Dataset,
-    first: PathLike,
-    second: PathLike,
+    first: PathLike | Listed,
+    second: PathLike | Listed,
     protocol: str = "standard",
     *,
     tier: str = "mini",
     task: Task | None = None,
 ) -> Comparison:
     """Each metric of `first` minus that of `second`, with a paired 95% interval."""
-    return scoring.compare(load_truth(truth, tier), Path(first), Path(second), protocol, task=task)
+    return scoring.compare(
+        load_truth(truth, tier), _predictions(first), _predictions(second), protocol, task=task
+    )

@@ -87,6 +87,10 @@ def write_atomic(path: Path, content: bytes) -> None:
 
 
 def file_digest(path: Path) -> str:
+    """SHA-256 of a file, or of a folder's names and contents, hidden files aside."""
+    if path.is_dir():
+        entries = sorted(each for each in path.iterdir() if not each.name.startswith("."))
+        return hashlib.sha256(json.dumps([(it.name, file_digest(it)) for it in entries]).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -4,13 +4,23 @@ import argparse
 from pathlib import Path
 
 from amodalbench.api import compare
-from amodalbench.cli.evaluate import add_truth, number, print_json, print_notes, print_table, span
+from amodalbench.cli.evaluate import (
+    add_truth,
+    number,
+    print_json,
+    print_notes,
+    print_table,
+    print_unscored,
+    span,
+)
 from amodalbench.scoring.protocols import PROTOCOLS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_truth(parser)
-    parser.add_argument("first", metavar="FIRST", type=Path, help="a predictions file")
+    parser.add_argument(
+        "first", metavar="FIRST", type=Path, help="a predictions file, or a folder of PNG masks"
+    )
     parser.add_argument("second", metavar="SECOND", type=Path, help="the one to subtract from it")
     parser.add_argument("--protocol", choices=list(PROTOCOLS), default="standard", help="default: standard")
 
@@ -22,6 +32,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     print(f"{result.task.capitalize()}, protocol {result.protocol} (version {result.protocol_version})")
     print(f"first:  {args.first}\nsecond: {args.second}")
+    print_unscored(result.unscored)
     rows = [
         [
             name,

@@ -32,7 +32,9 @@ def add_truth(parser: argparse.ArgumentParser) -> None:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_truth(parser)
-    parser.add_argument("predictions", metavar="PREDICTIONS", type=Path, help="detections or completions")
+    parser.add_argument(
+        "predictions", metavar="PREDICTIONS", type=Path, help="a JSON file, or a folder of PNG masks"
+    )
     parser.add_argument(
         "--protocol",
         choices=[*PROTOCOLS, "all"],
@@ -72,6 +74,7 @@ def print_scores(scores: Scores, as_json: bool) -> None:
     print(
         ", ".join(f"{name} {count:,}" for name, count in scores.counts.items() if name not in scores.metrics)
     )
+    print_unscored(scores.unscored)
     columns = {
         "metric": list(scores.metrics),
         "percent": [number(value) for value in scores.metrics.values()],
@@ -105,8 +108,18 @@ def _print_all(results: list[Scores], as_json: bool) -> None:
         rows.append([scores.protocol, f"{scores.counts['objects']:,}", *cells])
     print(f"{results[0].task.capitalize()}, in percent, under every protocol that applies")
     print_table(["protocol", "objects", *results[0].metrics], rows)
-    common = [note for note in results[0].notes if all(note in each.notes for each in results)]
-    print_notes(common + [f"{each.protocol}: {n}" for each in results for n in each.notes if n not in common])
+    notes = {each.protocol: _unscored(each.unscored) + each.notes for each in results}
+    common = [note for note in notes[results[0].protocol] if all(note in each for each in notes.values())]
+    print_notes(common + [f"{name}: {n}" for name, each in notes.items() for n in each if n not in common])
+
+
+def _unscored(counts: dict[str, int]) -> list[str]:
+    return [f"not scored: {', '.join(f'{why} {count:,}' for why, count in counts.items())}"] if counts else []
+
+
+def print_unscored(counts: dict[str, int]) -> None:
+    for line in _unscored(counts):
+        print(line)
 
 
 def _public(scores: Scores) -> dict[str, Any]:

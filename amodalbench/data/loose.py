@@ -79,14 +79,17 @@ def add_objects(dataset: Dataset, position: int, visible: Mapping[int, Rle], cat
         setattr(instance, field, number)
 
 
+def is_image(file: Path) -> bool:
+    return file.suffix.lower() in SUFFIXES + _UNREADABLE and not file.name.startswith(".")
+
+
 def _images(path: Path) -> dict[str, Path]:
     if not path.is_dir():
         image_size(path)  # says what is wrong with a missing or unreadable file
         return {path.stem: path}
     files: dict[str, Path] = {}
     for file in sorted(path.iterdir(), key=_by_number):
-        is_image = file.suffix.lower() in SUFFIXES + _UNREADABLE and not file.name.startswith(".")
-        if is_image and files.setdefault(file.stem, file) != file:
+        if is_image(file) and files.setdefault(file.stem, file) != file:
             raise BadInput(f"{file} and {files[file.stem].name} differ only in suffix; keep one here")
     if not files:
         raise BadInput(f"{path} holds no images ({', '.join(SUFFIXES)}); subfolders are not searched")

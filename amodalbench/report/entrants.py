@@ -32,7 +32,7 @@ def entrants(spec: TableSpec, table: Table, tier: Tier, store: Store) -> list[li
             found = find_records(request, store) if request and first.seeds else None
             if found and found.plan and found.records:
                 path = found.plan.prediction.path
-                at_hand = path.is_file() and file_digest(path) == found.records[0].predictions_sha256
+                at_hand = path.exists() and file_digest(path) == found.records[0].predictions_sha256
                 source = found.plan.truth.source
                 records = found.records[: first.seeds]
                 measured.append(Entrant(first.label, cells, records, source, path if at_hand else None))

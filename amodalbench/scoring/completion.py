@@ -13,7 +13,17 @@ from amodalbench.scoring.intervals import Samples
 from amodalbench.scoring.overlap import A, V, measure
 from amodalbench.scoring.predictions import Completions
 from amodalbench.scoring.protocols import Protocol, Terms
-from amodalbench.scoring.scores import Bools, Floats, Group, Measured, percent, ratio
+from amodalbench.scoring.scores import (
+    CROWD,
+    HIDDEN,
+    UNLABELLED,
+    Bools,
+    Floats,
+    Group,
+    Measured,
+    percent,
+    ratio,
+)
 
 
 def score_completions(
@@ -49,10 +59,8 @@ def score_completions(
     notes = []
     if counts["missing"]:
         notes.append(f"{counts['missing']} object(s) have no completion and are scored as empty.")
-    if unscored := len(completions.amodal) - (scored & given).sum():
-        notes.append(
-            f"{unscored} completion(s) are of crowds, or of unlabelled or unseen objects: not scored."
-        )
+    if idle := len(completions.amodal) - (scored & given).sum():
+        notes.append(f"{idle} completion(s) are of crowds, or of unlabelled or unseen objects: not scored.")
     for name, terms in metrics.items():
         if not counts[name]:
             why = "no object counts towards it" if terms else "this protocol has no such metric"
@@ -72,7 +80,14 @@ def score_completions(
                 values = means(scored & members, samples.weights[:1])
                 row = {metric: percent(value[0]) for metric, value in values.items()}
                 groups[kind].append(Group(name, int((scored & members).sum()), row))
-    return Measured(means(scored, samples.weights), counts, notes, groups)
+    crowds = sum(each.crowd for each in truth.instances)
+    unscored = {
+        HIDDEN: (~scored & (area > 0)).sum(),
+        CROWD: crowds,
+        UNLABELLED: len(truth.instances) - len(places) - crowds,
+        "empty amodal mask": (area == 0).sum(),
+    }
+    return Measured(means(scored, samples.weights), counts, notes, groups, unscored)
 
 
 def _clusters(truth: Dataset, instances: list[Instance], protocol: Protocol) -> Ints | None:

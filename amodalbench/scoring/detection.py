@@ -13,7 +13,17 @@ from amodalbench.scoring.groups import OCCLUDED_PERCENT, by_occlusion, by_size, 
 from amodalbench.scoring.intervals import Samples
 from amodalbench.scoring.matching import MAX_DETECTIONS, THRESHOLDS, Pairs, class_mean
 from amodalbench.scoring.predictions import Detections
-from amodalbench.scoring.scores import Bools, Floats, Group, Measured, percent, ratio
+from amodalbench.scoring.scores import (
+    CROWD,
+    HIDDEN,
+    UNLABELLED,
+    Bools,
+    Floats,
+    Group,
+    Measured,
+    percent,
+    ratio,
+)
 
 _WEIGHTS_AT_ONCE = 1 << 16  # few enough to stay in the processor's cache
 
@@ -35,7 +45,15 @@ class _Contest:
         self.used[[each.frame for each in truth.instances if each.amodal is None]] = False
         if not self.used.all():
             self.notes.append(f"{(~self.used).sum()} frame(s) hold an unlabelled object and are left out.")
-        self.objects = _detectable(truth, [each for each in truth.instances if self.used[each.frame]])
+        present = [each for each in truth.instances if self.used[each.frame]]
+        self.objects = _detectable(truth, present)
+        unlabelled = sum(each.amodal is None for each in truth.instances)
+        self.unscored = {
+            HIDDEN: len(present) - len(self.objects),
+            CROWD: sum(each.crowd for each in self.objects),
+            UNLABELLED: unlabelled,
+            "beside an unlabelled object": len(truth.instances) - len(present) - unlabelled,
+        }
         label_of = {id_: label for label, id_ in enumerate(truth.category_ids)}
         gt_frame = np.array([each.frame for each in self.objects], np.int64)
         self.gt_label = np.array([label_of[each.category_id] for each in self.objects], np.int64)
@@ -184,7 +202,8 @@ def score_detections(
         pred_sizes = by_size(detections.area)
         groups["size"] = [row(name, members, ~pred_sizes[name]) for name, members in by_size(area).items()]
         groups["class"] = _classes(contest, overall, counted)
-    return Measured(values, {name: int(count) for name, count in counts.items()}, notes, groups)
+    unscored = contest.unscored | {"visible fraction outside 0 to 1": (~counted & ~contest.crowd).sum()}
+    return Measured(values, {name: int(count) for name, count in counts.items()}, notes, groups, unscored)
 
 
 def _split(amodal: list[Rle], visible: list[Rle]) -> Ints:

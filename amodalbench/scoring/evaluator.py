@@ -1,14 +1,12 @@
 """From a truth and a predictions file to scores."""
 
-from pathlib import Path
-
 from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.scoring.completion import score_completions
 from amodalbench.scoring.detection import score_detections
 from amodalbench.scoring.intervals import REPLICATES, draw, interval, paired
-from amodalbench.scoring.predictions import Completions, Detections, read_predictions
+from amodalbench.scoring.predictions import Completions, Detections, Predictions, name_of, read_predictions
 from amodalbench.scoring.protocols import Protocol, find_protocol
 from amodalbench.scoring.scores import Comparison, Scores, Task, percent
 
@@ -16,14 +14,14 @@ from amodalbench.scoring.scores import Comparison, Scores, Task, percent
 @paused_collector()
 def evaluate(
     truth: Dataset,
-    predictions: Path,
+    predictions: Predictions,
     protocol: str = "standard",
     *,
     breakdown: bool = False,
     intervals: bool = False,
     task: Task | None = None,
 ) -> Scores:
-    """Score one file. Its content tells the task; give `task` if the file may be an empty list."""
+    """The content tells the task; give `task` if it may be an empty list."""
     rule = find_protocol(protocol)
     return score(
         truth, read_for(rule, truth, predictions, task), rule, breakdown=breakdown, intervals=intervals
@@ -31,23 +29,34 @@ def evaluate(
 
 
 def compare(
-    truth: Dataset, first: Path, second: Path, protocol: str = "standard", *, task: Task | None = None
+    truth: Dataset,
+    first: Predictions,
+    second: Predictions,
+    protocol: str = "standard",
+    *,
+    task: Task | None = None,
 ) -> Comparison:
     """First minus second, with intervals from the same bootstrap samples."""
     scores = [evaluate(truth, path, protocol, intervals=True, task=task) for path in (first, second)]
     if scores[0].task != scores[1].task:
-        raise BadInput(f"{first} holds {scores[0].task}s, but {second} holds {scores[1].task}s")
+        raise BadInput(
+            f"{name_of(first)} holds {scores[0].task}s, but {name_of(second)} holds {scores[1].task}s"
+        )
     return paired(*scores)
 
 
-def read_for(protocol: Protocol, truth: Dataset, path: Path, task: Task | None) -> Detections | Completions:
+def read_for(
+    protocol: Protocol, truth: Dataset, path: Predictions, task: Task | None
+) -> Detections | Completions:
     """Read predictions that `protocol` can score."""
     predictions = read_predictions(path, truth, task)
     if predictions.task in protocol.tasks:
         return predictions
     if task is None and not predictions.amodal:
         return Completions({})
-    raise BadInput(f"{path} holds {predictions.task}s, but `{protocol.name}` scores only {protocol.tasks[0]}")
+    raise BadInput(
+        f"{name_of(path)} holds {predictions.task}s, but `{protocol.name}` scores only {protocol.tasks[0]}"
+    )
 
 
 def score(
@@ -72,6 +81,7 @@ def score(
         measured.counts,
         predictions.notes + measured.notes,
         measured.breakdown,
+        unscored={reason: int(count) for reason, count in measured.unscored.items() if count},
     )
     if intervals and len(samples.weights) == 1:
         scores.notes.append("No intervals: resampling needs at least two images or videos.")

@@ -57,4 +57,4 @@ def paired(first: Scores, second: Scores) -> Comparison:
     notes = [note for note in first.notes if note in second.notes]
     for label, scores in (("First", first), ("Second", second)):
         notes += [f"{label} file: {note}" for note in scores.notes if note not in notes]
-    return Comparison(first.protocol, first.protocol_version, first.task, metrics, notes)
+    return Comparison(first.protocol, first.protocol_version, first.task, metrics, notes, first.unscored)

@@ -1,23 +1,29 @@
-"""Read a predictions file of either task, and check it against the truth."""
+"""Read predictions of either task, and check them against the truth."""
 
+import json
 import math
 from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path, PureWindowsPath
 from typing import Any, ClassVar
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 
-from amodalbench.data.formats.jsonfile import WrittenId, paused_collector, positions, read_json
+from amodalbench.data.formats.jsonfile import WrittenId, explain, paused_collector, positions, read_json
 from amodalbench.data.schema import Dataset, Id
 from amodalbench.errors import BadInput
 from amodalbench.masks.encodings import WrittenMask, empty, to_rle
-from amodalbench.masks.rle import Rle
+from amodalbench.masks.rle import Rle, encode
 from amodalbench.masks.runs import BadMask, Ints, checked_areas
 from amodalbench.scoring.groups import describe
 from amodalbench.scoring.scores import Floats, Task
+
+Predictions = Path | Sequence[Mapping[str, Any]]
+"""A JSON file, a folder of PNG masks, or the list that such a file would hold."""
 
 
 @dataclass
@@ -81,20 +87,55 @@ class _Wrapped(Struct):
     categories: list[_Named] | None = None
 
 
-def read_predictions(path: Path, truth: Dataset, task: Task | None = None) -> Detections | Completions:
+def name_of(source: Predictions) -> str:
+    return str(source) if isinstance(source, Path) else "the list of predictions"
+
+
+def read_predictions(
+    source: Predictions, truth: Dataset, task: Task | None = None
+) -> Detections | Completions:
     """The task is the first record's unless given. An empty list is detections."""
     with paused_collector():
-        content = read_json(path, list[_Record] | _Wrapped)
-        records = content if isinstance(content, list) else _unwrap(path, content, truth)
-        file = _File(path, truth, records)
-        notes = file.settle_spelling()
+        name, notes = name_of(source), list[str]()
+        if isinstance(source, Path) and source.is_dir():
+            from amodalbench.scoring.folders import read_folder  # only this form needs the image libraries
+
+            source, notes = read_folder(source, truth)
+        shape = list[_Record] | _Wrapped
+        content = read_json(source, shape) if isinstance(source, Path) else _as_if_saved(name, source, shape)
+        records = content if isinstance(content, list) else _unwrap(name, content, truth)
+        file = _File(name, truth, records)
+        notes += file.settle_spelling()
         task = task or (records[0].task(truth) if records else "detection")
         predictions = file.detections() if task == "detection" else file.completions()
         predictions.notes += notes
         return predictions
 
 
-def _unwrap(path: Path, file: _Wrapped, truth: Dataset) -> list[_Record]:
+def _as_if_saved(name: str, values: Any, shape: Any) -> Any:
+    """Through JSON, so that the rules are a file's and the caller's values stay as they are."""
+    try:
+        return msgspec.convert(json.loads(json.dumps(values, default=_plain)), shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{name}: {explain(error)}") from None
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"{name}: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):  # pycocotools' `counts`
+        return value.decode()
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"it holds a {type(value).__name__}, which is no number, text, list, dict or array")
+    array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    if array.ndim < 2:
+        return array.tolist()
+    if array.ndim > 2 or (array.dtype != np.bool_ and not np.isin(array, (0, 1, 255)).all()):
+        raise TypeError(f"an array is read as a boolean mask (H, W), and one is {array.dtype} {array.shape}")
+    return encode(array != 0)
+
+
+def _unwrap(path: str, file: _Wrapped, truth: Dataset) -> list[_Record]:
     lists = [each for each in (file.annotations, file.results, file.predictions) if each is not None]
     if len(lists) != 1:
         raise BadInput(
@@ -121,7 +162,7 @@ def _unwrap(path: Path, file: _Wrapped, truth: Dataset) -> list[_Record]:
 
 @dataclass
 class _File:
-    path: Path
+    path: str
     truth: Dataset
     records: list[_Record]
 

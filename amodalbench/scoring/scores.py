@@ -1,5 +1,6 @@
 """What the evaluator returns. Every metric is in percent, and None where it is undefined."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 Task = Literal["detection", "completion"]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
+
+# Reasons, common to both tasks, for which an annotation is not scored.
+CROWD, UNLABELLED, HIDDEN = "crowd", "no amodal label", "fully hidden"
 
 
 class Group(Struct):
@@ -30,6 +34,7 @@ class Scores(Struct):
     intervals: dict[str, tuple[float, float]] = {}  # 95%
     # The metric on each bootstrap sample. The samples depend on the truth alone, so files pair up.
     replicates: dict[str, list[float | None]] = {}
+    unscored: dict[str, int] = {}  # the truth's other annotations, besides counts["objects"], by reason
 
 
 class Difference(Struct):
@@ -47,6 +52,7 @@ class Comparison(Struct):
     task: Task
     metrics: dict[str, Difference]
     notes: list[str] = []
+    unscored: dict[str, int] = {}
 
 
 class Measured(Struct):
@@ -56,6 +62,7 @@ class Measured(Struct):
     counts: dict[str, int]
     notes: list[str]
     breakdown: dict[str, list[Group]]
+    unscored: Mapping[str, Any]  # a count, perhaps zero, for each reason
 
 
 def percent(share: Any) -> float | None:
