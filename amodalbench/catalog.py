@@ -12,12 +12,11 @@ from amodalbench.data.digests import image_digests as image_digests
 from amodalbench.data.pasting import named
 from amodalbench.data.reading import join, read_dataset, select
 from amodalbench.data.schema import Dataset
+from amodalbench.data.soundness import require_sound
 from amodalbench.errors import BadInput
 from amodalbench.files import data_dir, file_digest, key_of
 
 Nature = Literal["generated", "pasted", "sample", "official", "own"]
-
-TOLERANCE = 0.05  # of a card's counts: sources disagree a little, over crowds and unusable masks
 
 
 @dataclass(frozen=True)
@@ -75,12 +74,9 @@ def available(source: Source) -> bool:
 
 
 def load(source: Source) -> Dataset:
-    """Callers share the result, so they must not change it."""
-    paths, images, only = _annotations(source), source.images, None
-    if source.kind == "official":
-        split = card_split(source.name, source.split)
-        images, only = images or (data_dir() / split.images if split.images else None), split.only
-    return _read(str(source), paths, images, only, digests.stamps(paths))
+    """Refuses labels that would give a wrong number. Callers share the result, so they must not change it."""
+    paths = _annotations(source)
+    return _read(source, paths, digests.stamps(paths))
 
 
 def nature(source: Source) -> Nature:
@@ -92,15 +88,7 @@ def nature(source: Source) -> Nature:
 
 def shortfall(source: Source) -> str:
     """How a split differs much from its card, such as "2 of its 1,223 images"; normally empty."""
-    if source.kind != "official" or not (expected := card_split(source.name, source.split).counts):
-        return ""
-    found = load(source).counts
-    for what, count in expected.items():
-        if found[what] < (1 - TOLERANCE) * count:
-            return f"{found[what]:,} of its {count:,} {what}"
-        if found[what] > (1 + TOLERANCE) * count:
-            return f"{found[what]:,} {what} in place of its {count:,}"
-    return ""
+    return card_split(source.name, source.split).shortfall(load(source)) if source.kind == "official" else ""
 
 
 def fingerprint(source: Source, images: bool | None = None, flow: bool = False) -> str:
@@ -165,12 +153,18 @@ def _annotations(source: Source) -> tuple[Path, ...]:
 
 
 @lru_cache(maxsize=4)
-def _read(
-    name: str, paths: tuple[Path, ...], images: Path | None, only: str | None, stamp: object
-) -> Dataset:
+def _read(source: Source, paths: tuple[Path, ...], stamp: object) -> Dataset:
+    split = card_split(source.name, source.split) if source.kind == "official" else Split(())
+    images = source.images or (data_dir() / split.images if split.images else None)
     parts = [read_dataset(path, images) for path in paths]
-    dataset = join(parts, name) if len(parts) > 1 else replace(parts[0], name=name)
-    return select(dataset, only) if only else dataset
+    dataset = join(parts, str(source)) if len(parts) > 1 else parts[0]
+    if split.only:
+        dataset = select(dataset, split.only)
+    if nature(source) not in ("generated", "pasted"):
+        dataset.notes += require_sound(dataset, official=source.kind == "official")
+    if differs := split.shortfall(dataset):
+        dataset.notes.append(f"This is not {source} as published: it has {differs}.")
+    return replace(dataset, name=str(source))
 
 
 @lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ from pathlib import Path
 from amodalbench import catalog, scenes
 from amodalbench.catalog import Source
 from amodalbench.data import folders, inspection
-from amodalbench.data.cards import card_split, cards
+from amodalbench.data.cards import Split, card_split, cards
 from amodalbench.data.pasting.splits import make_pasted
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
@@ -74,8 +74,8 @@ def _within(least: int, most: int) -> Callable[[str], int]:
 def _check(args: Namespace) -> int:
     if args.dataset is None and args.images:
         raise BadInput("--images needs a dataset to go with it")
-    whole = True
-    for name in [args.dataset] if args.dataset else cards():
+    whole, official = True, [name for name, card in cards().items() if card.nature == "official"]
+    for name in [args.dataset] if args.dataset else official:
         sources = _splits(Source.parse(name, "", args.tier, args.images))
         missing = [source for source in sources if not catalog.available(source)]
         for source in sources:
@@ -109,27 +109,39 @@ def _splits(source: Source) -> list[Source]:
 
 
 def _check_split(source: Source) -> bool:
-    print(source, flush=True)
     try:
         dataset = catalog.load(source)
     except BadInput as error:
-        print(f"  PROBLEM {error}")
+        print(source, *(f"  PROBLEM {line}" for line in str(error).splitlines()), sep="\n")
         return False
-    areas = inspection.mask_areas(dataset)
-    for label, value in inspection.describe(dataset) + inspection.occlusion(areas):
+    print(_title(source), flush=True)
+    for label, value in inspection.describe(dataset) + inspection.occlusion(inspection.mask_areas(dataset)):
         print(f"  {label:<22} {value}")
-    problems = inspection.pixel_problems(dataset) + inspection.mask_problems(areas)
+    card = cards().get(source.name)
+    split = card.splits[source.split] if card else Split(())
+    notes, problems = dataset.remarks, inspection.pixel_problems(dataset, split.photos)
     if not dataset.instances:
         problems.append("it has no objects")
-    if source.kind == "official":
-        expected = card_split(source.name, source.split).counts
-        problems += inspection.count_problems(dataset, expected, cards()[source.name].counts_source)
-    print(
-        *(f"  PROBLEM {problem}" for problem in problems) if problems else ["  no problems found"], sep="\n"
-    )
-    if source.kind == "official" and not dataset.root.is_dir():
-        print(cards()[source.name].instructions())
+    differences = inspection.count_differences(dataset, split.counts, card.counts_source if card else "")
+    if shortfall := catalog.shortfall(source):
+        problems += differences or [f"it has {shortfall}"]
+    else:
+        notes += differences
+    if dataset.format == "movi" or not card:  # an official annotation file's can't be mended
+        problems += dataset.unusable[: inspection.EXAMPLES]
+    for line in [*(f"note: {note}" for note in notes), *(f"PROBLEM {problem}" for problem in problems)]:
+        print(f"  {line}")
+    if not problems:
+        print("  no problems found")
+    if card and not dataset.root.is_dir():
+        print(card.instructions())
     return not problems
+
+
+def _title(source: Source) -> str:
+    card = cards().get(source.name)
+    remarks = [card and card.sample_of and f"a sample of {card.sample_of}", catalog.shortfall(source)]
+    return f"{source} ({'; '.join(filter(None, remarks))})" if any(remarks) else str(source)
 
 
 def _show(args: Namespace) -> int:

@@ -8,8 +8,11 @@ import msgspec
 from msgspec import Struct
 
 from amodalbench.data.folders import SPLITS
+from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, data_dir
+
+TOLERANCE = 0.02  # of a count: the sources of the counts disagree a little among themselves
 
 
 class Split(Struct, frozen=True, forbid_unknown_fields=True):
@@ -21,11 +24,28 @@ class Split(Struct, frozen=True, forbid_unknown_fields=True):
     only: str | None = None  # a shell pattern: the split is the images with such a file name
     photos: int | None = None  # how many of the images come with it, if not all
     counts: dict[str, int] = {}  # of `images` and `instances`, where a source gives them
+    at_least: dict[str, int] = {}  # where none does: fewer than this can only be an excerpt
 
     @property
     def needs(self) -> list[Path]:
         """What scoring takes. Training takes the images too."""
         return [data_dir() / name for name in (*self.annotations, *self.also)]
+
+    def shortfall(self, dataset: Dataset) -> str:
+        if not self.counts and not self.at_least:
+            return ""
+        found = dataset.counts
+        for what, count in self.counts.items():
+            if found[what] < (1 - TOLERANCE) * count:
+                return f"{found[what]:,} of its {count:,} {what}"
+            if found[what] > (1 + TOLERANCE) * count:
+                return f"{found[what]:,} {what} in place of its {count:,}"
+        for what, count in self.at_least.items():
+            if found[what] < count:
+                return f"only {found[what]:,} of its {what}"
+        if len(dataset.unusable) > TOLERANCE * found["instances"]:
+            return f"{len(dataset.unusable):,} unusable labels"
+        return ""
 
 
 class Download(Struct, frozen=True, forbid_unknown_fields=True):

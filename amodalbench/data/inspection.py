@@ -15,8 +15,8 @@ from amodalbench.masks.runs import Ints, venn
 EXAMPLES = 3  # of unreadable files
 
 
-def count_problems(dataset: Dataset, expected: dict[str, int], expected_by: str) -> list[str]:
-    found = {"images": len(dataset.frames), "instances": len(dataset.instances)}
+def count_differences(dataset: Dataset, expected: dict[str, int], expected_by: str) -> list[str]:
+    found = dataset.counts
     return [
         f"it has {found[what]:,} {what}, where {count:,} are expected (source: {expected_by})"
         for what, count in expected.items()
@@ -24,11 +24,18 @@ def count_problems(dataset: Dataset, expected: dict[str, int], expected_by: str)
     ]
 
 
-def pixel_problems(dataset: Dataset) -> list[str]:
-    """Every image and flow file is decoded, since an interrupted download leaves good headers."""
+def pixel_problems(dataset: Dataset, photos: int | None = None) -> list[str]:
+    """Every image and flow file is decoded, since an interrupted download leaves good headers.
+
+    `photos` is how many of its images the set comes with, if not all.
+    """
+    frames = dataset.frames
+    if photos is not None:
+        present = [frame for frame in frames if (dataset.root / frame.path).is_file()]
+        frames = present if len(present) >= photos else frames
     with ThreadPoolExecutor(8) as threads:
-        outcomes = threads.map(partial(_pixel_problem, dataset), dataset.frames)
-        progress = tqdm(outcomes, "reading images", len(dataset.frames), leave=False, delay=2, mininterval=1)
+        outcomes = threads.map(partial(_pixel_problem, dataset), frames)
+        progress = tqdm(outcomes, "reading images", len(frames), leave=False, delay=2, mininterval=1)
         problems = [problem for problem in progress if problem]
     rest = len(problems) - EXAMPLES
     return problems[:EXAMPLES] + ([f"{rest:,} more images have such problems"] if rest > 0 else [])
@@ -66,17 +73,6 @@ def describe(dataset: Dataset) -> list[tuple[str, str]]:
             "classes",
             f"{len(dataset.categories):,}, of which {len({each.category_id for each in objects}):,} occur",
         ),
-    ]
-
-
-def mask_problems(areas: Ints) -> list[str]:
-    """Masks drawn separately stray a little from each other, but far less than they are hidden."""
-    _, hidden, beyond, shown = areas.sum(axis=0)
-    if beyond <= hidden + shown / 100:
-        return []
-    return [
-        f"visible masks reach {beyond:,} pixels beyond the amodal ones, which hide only {hidden:,}. "
-        "Are the two swapped?"
     ]
 
 

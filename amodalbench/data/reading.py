@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from amodalbench.data.formats.coco import read_coco
 from amodalbench.data.formats.detectron2 import read_detectron2
-from amodalbench.data.formats.jsonfile import paused_collector, read_json
-from amodalbench.data.schema import Dataset, Frame, Id, Instance
+from amodalbench.data.formats.jsonfile import id_order, paused_collector, read_json
+from amodalbench.data.schema import Dataset, Frame, Id, Instance, class_key
 from amodalbench.errors import BadInput
 
 _ABSENT = Raw()
@@ -36,7 +36,23 @@ def read_dataset(path: Path, images: Path | None = None) -> Dataset:
             dataset = _read_file(path, images or path.parent)
     if images is not None:
         dataset.root = images
+    _merge_spellings(dataset)
     return dataset
+
+
+def _merge_spellings(dataset: Dataset) -> None:
+    """`Disc` and `disc ` are one class. It keeps the first of its ids that an object has."""
+    if len(set(map(class_key, dataset.categories.values()))) == len(dataset.categories):
+        return
+    used, kept = {each.category_id for each in dataset.instances}, dict[str, Id]()
+    for id_ in sorted(dataset.categories, key=lambda id_: (id_ not in used, id_order(id_))):
+        if (first := kept.setdefault(class_key(dataset.categories[id_]), id_)) != id_:
+            dataset.same_class[id_] = first
+    dataset.categories = {id_: name for id_, name in dataset.categories.items() if id_ in kept.values()}
+    for each in dataset.instances:
+        each.category_id = dataset.same_class.get(each.category_id, each.category_id)
+    for cached in ("category_ids", "labels"):
+        vars(dataset).pop(cached, None)
 
 
 def _read_file(path: Path, root: Path) -> Dataset:
@@ -72,7 +88,7 @@ def join(parts: Sequence[Dataset], name: str) -> Dataset:
     instances: list[Instance] = []
     for part in parts:
         for id_, class_name in part.categories.items():
-            if categories.setdefault(id_, class_name) != class_name:
+            if class_key(categories.setdefault(id_, class_name)) != class_key(class_name):
                 raise BadInput(
                     f"{part.name}: categories, id {id_!r}: {class_name!r} here, "
                     f"but {categories[id_]!r} in a file that it is joined with"
@@ -84,4 +100,11 @@ def join(parts: Sequence[Dataset], name: str) -> Dataset:
         frames = [replace(frame, id=number) for number, frame in enumerate(frames, 1)]
     if len({each.id for each in instances}) < len(instances):
         instances = [replace(each, id=number, region=None) for number, each in enumerate(instances, 1)]
-    return Dataset(name, parts[0].format, root, categories, frames, instances)
+    whole = Dataset(name, parts[0].format, root, categories, frames, instances)
+    for part in parts:
+        whole.notes += part.notes
+        whole.unusable += [f"{Path(part.name).name}: {each}" for each in part.unusable]
+        whole.same_class |= part.same_class
+        for reason, count in part.left_out.items():
+            whole.leave_out(reason, count)
+    return whole

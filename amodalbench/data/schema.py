@@ -1,6 +1,6 @@
 """The one in-memory form of every dataset. An image is a one-frame video."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -65,6 +65,20 @@ class Dataset:
     categories: dict[Id, str]  # id to name
     frames: list[Frame]
     instances: list[Instance]
+    notes: list[str] = field(default_factory=list)  # sentences that belong beside any score on it
+    left_out: dict[str, int] = field(default_factory=dict)  # annotations that became no instance, by reason
+    unusable: list[str] = field(default_factory=list)  # empty or damaged labels: record, field and cause
+    same_class: dict[Id, Id] = field(default_factory=dict)  # other ids of the classes in `categories`
+
+    @property
+    def remarks(self) -> list[str]:
+        """`notes`, and a sentence for each reason in `left_out`."""
+        counted = [f"{count:,} annotation(s) are left out: {why}." for why, count in self.left_out.items()]
+        return self.notes + counted
+
+    def leave_out(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.left_out[reason] = self.left_out.get(reason, 0) + count
 
     @cached_property
     def category_ids(self) -> list[Id]:
@@ -108,3 +122,6 @@ class Dataset:
         if instance.region is not None:
             return {"image_id": frame.id, "region": instance.region}
         return {"annotation_id": instance.id}
+
+    def describe(self, instance: Instance) -> str:
+        return ", ".join(f"{name} {value!r}" for name, value in self.address(instance).items())

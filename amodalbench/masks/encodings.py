@@ -14,6 +14,7 @@ MAX_SIDE = 16_384
 MAX_PIXELS = 1 << 26
 MAX_COORDINATE = 20_000
 MAX_OUTLINE = 4_000_000  # pixels; the rasteriser's memory grows with a polygon's outline
+SCALED = "the coordinates lie between 0 and 1, but they should be pixels"
 
 Coordinate = Annotated[float, Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
 
@@ -41,6 +42,14 @@ def empty(height: int, width: int) -> Rle:
 
 def without(mask: Rle, removed: Rle) -> Rle:
     return encode(decode(mask) & ~decode(removed))
+
+
+def is_scaled(written: Any) -> bool:
+    """Whether these are polygons in shares of the image's sides, as YOLO writes them."""
+    if not isinstance(written, list) or any(isinstance(part, dict) for part in written):
+        return False
+    numbers = np.hstack([0, *written])
+    return bool(len(numbers) > 6 and np.abs(numbers).max() <= 1 and (numbers % 1).any())
 
 
 def to_rle(written: WrittenMask, height: int, width: int) -> Rle:

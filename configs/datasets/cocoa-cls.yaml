@@ -1,8 +1,8 @@
 description: COCO photos, COCO's 80 classes
 licence: COCO's annotations are reported as CC BY 4.0; the photos keep their Flickr terms
 downloads:
-  - what: the COCOA-cls annotations of Follmann et al., which aistron's instructions link to
-    url: https://github.com/trqminh/aistron
+  - what: the COCOA-cls annotations of Follmann et al., which section 2.3 of AISFormer's README links to
+    url: https://github.com/UARK-AICV/AISFormer
   - what: COCO's 2014 train and val images (link not checked)
     url: https://cocodataset.org/#download
 counts_source: a third party's converted copy; the AISFormer paper says 2,476 training images

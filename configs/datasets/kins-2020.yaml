@@ -5,10 +5,13 @@ downloads:
     url: https://github.com/qqlu/Amodal-Instance-Segmentation-through-KINS-Dataset
   - what: the left colour images of KITTI's object benchmark (link not checked)
     url: https://www.cvlibs.net/datasets/kitti/eval_object.php
+counts_source: the AISFormer paper, for the same photos
 splits:
   train:
     annotations: [KINS/update_train_2020.json]
     images: KINS/training/image_2
+    counts: {images: 7474}
   test:
     annotations: [KINS/update_test_2020.json]
     images: KINS/testing/image_2
+    counts: {images: 7517}

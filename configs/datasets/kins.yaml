@@ -5,7 +5,7 @@ downloads:
     url: https://github.com/qqlu/Amodal-Instance-Segmentation-through-KINS-Dataset
   - what: the left colour images of KITTI's object benchmark (link not checked)
     url: https://www.cvlibs.net/datasets/kitti/eval_object.php
-counts_source: the AISFormer paper
+counts_source: the AISFormer paper; KINS's author says 7,475 training images
 splits:
   train:
     annotations: [KINS/instances_train.json]

@@ -8,18 +8,21 @@ downloads:
 splits:
   train:
     annotations: [KINS_Video_Car/car_data/train_data.pkl]
+    at_least: {images: 100}
     also:
       - KINS_Video_Car/car_data/train_data_full_mask.pkl
       - KINS_Video_Car/Kitti/raw_video
       - KINS_Video_Car/Kitti/calib
   val:
     annotations: [KINS_Video_Car/car_data/val_data.pkl]
+    at_least: {images: 100}
     also:
       - KINS_Video_Car/car_data/val_data_full_mask.pkl
       - KINS_Video_Car/Kitti/raw_video
       - KINS_Video_Car/Kitti/calib
   test:
     annotations: [KINS_Video_Car/car_data/test_data.pkl]
+    at_least: {images: 100}
     also:
       - KINS_Video_Car/car_data/test_data_full_mask.pkl
       - KINS_Video_Car/Kitti/raw_video

@@ -6,5 +6,7 @@ downloads:
 splits:
   train:
     annotations: [movib_bev/train]
+    at_least: {videos: 50}
   test:
     annotations: [movib_bev/test]
+    at_least: {videos: 20}

@@ -6,5 +6,7 @@ downloads:
 splits:
   train:
     annotations: [movid_bev/train]
+    at_least: {videos: 50}
   test:
     annotations: [movid_bev/test]
+    at_least: {videos: 20}

@@ -7,6 +7,8 @@ splits:
   train:
     annotations: [MOViD_A/train]
     also: [MOViD_A/train_instance.txt]
+    at_least: {videos: 50}
   test:
     annotations: [MOViD_A/test]
     also: [MOViD_A/test_instance.txt]
+    at_least: {videos: 20}

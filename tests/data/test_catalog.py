@@ -129,10 +129,15 @@ def test_damaged_native(native, damage, message):
         read_native(path)
 
 
-def test_check(data, cli):
+def test_check(data, cli, monkeypatch):
     status, out, _ = cli("data", "check", "kins-2020")
     assert status == 1 and "MISSING" in out and "Download" in out
     write_official("kins-2020", data)
+    status, out, _ = cli("data", "check", "kins-2020:test")
+    assert status == 1 and out.startswith("kins-2020:test (4 of its 7,517 images)")
+    for split in ("train", "test"):
+        monkeypatch.setitem(cards()["kins-2020"].splits[split].counts, "images", 4)
+    catalog._read.cache_clear()
     status, out, _ = cli("data", "check", "kins-2020:test")
     pictures = [picture(number, width=128 + number % 2) for number in range(100, 104)]
     assert status == 0 and "train" not in out and "8 (66.7%)" in out

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import msgspec
+import numpy as np
 from msgspec import Meta, Raw, Struct
 
+from amodalbench.data.depth import derive_visible
 from amodalbench.data.formats.jsonfile import WrittenId, explain, plain_id, positions, posix_path
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
-from amodalbench.masks.encodings import WrittenMask, check_size, empty, to_rle, without
-from amodalbench.masks.rle import Rle
+from amodalbench.masks.encodings import SCALED, WrittenMask, check_size, empty, is_scaled, to_rle, without
+from amodalbench.masks.rle import Rle, area
 from amodalbench.masks.runs import BadMask, areas, checked_areas
 
 _ABSENT, _NULL = Raw(), Raw(b"null")
@@ -45,6 +47,9 @@ class Annotation(Struct, gc=False):
     order: Any = None
     ico_id: Any = None
     occl_depth: Any = None
+    depth_order: Any = None
+    z_order: Any = None
+    attributes: Any = None  # CVAT's
     regions: "list[Annotation] | None" = None
     segmentation: Raw = _ABSENT
     a_segm: Raw = _ABSENT
@@ -56,6 +61,23 @@ class Annotation(Struct, gc=False):
     visible_mask: Raw = _ABSENT
     visible_segmentation: Raw = _ABSENT
     invisible_mask: Raw = _ABSENT
+
+    @property
+    def depth(self) -> int | None:
+        """Smaller is nearer, but CVAT's `z_order` runs the other way."""
+        for depth in (self.order, self.ico_id, self.occl_depth, self.depth_order):
+            if isinstance(depth, int):
+                return depth
+        z_order = self.attributes.get("z_order") if isinstance(self.attributes, dict) else self.z_order
+        return -z_order if isinstance(z_order, int) else None
+
+    @property
+    def is_brush(self) -> bool:
+        """CVAT marks every brush mask `iscrowd`, and gives every shape an `occluded` attribute."""
+        stated = self.attributes
+        if not (self.iscrowd and isinstance(stated, dict) and "occluded" in stated):
+            return False
+        return not any(stated.get(name) in (True, "true", "1") for name in ("iscrowd", "is_crowd"))
 
 
 class Dialect(NamedTuple):
@@ -85,6 +107,8 @@ def visible_field(format_: str) -> str:
     """How a format spells the visible mask, for messages."""
     fields = {dialect.name: f"`{dialect.visible}`" for _, dialect in _DIALECTS}
     fields[_COCO.name] = " or ".join(f"`{field}`" for field in _VISIBLE)
+    fields["labelme"] = "a `CLASS_visible` shape in its group"
+    fields["cvat"] = "shapes that overlap need different `z_order`s"
     return fields.get(format_, "`visible`")
 
 
@@ -178,8 +202,17 @@ class _Reader:
                 sources.append((region, f"{place}, regions[{number}]"))
                 self._add(*sources[-1], frame, None)
         self._check_masks()
-        if self.dialect is not _COCO or any(r.invisible_mask or r.occlude_rate is not None for r in records):
+        self._find_unusable(sources)
+        if not any(_has(record, "invisible_mask") for record, _ in sources) and derive_visible(self.dataset):
+            self.dataset.notes.append("The file has no visible masks, so they follow from its depth order.")
+        elif self.dialect is not _COCO or any(
+            r.invisible_mask or r.occlude_rate is not None for r in records
+        ):
             self._infer_visible(sources)
+        if brushes := sum(record.is_brush for record in records):
+            self.dataset.notes.append(
+                f"{brushes:,} brush mask(s) that CVAT marked `iscrowd` count as objects."
+            )
         self._state_fractions([record for record, _ in sources])
         self._settle_ids()
 
@@ -192,23 +225,34 @@ class _Reader:
         amodal = self._mask(record, place, dialect.amodal, frame)
         if amodal is None:
             raise self._bad(place, dialect.amodal, "the mask is missing")
-        field = next((each for each in (dialect.visible, *_VISIBLE) if _has(record, each)), dialect.visible)
+        field = self._visible_field(record)
         unoccluded = getattr(record, field) == getattr(record, dialect.amodal)
         visible = amodal if unoccluded else self._mask(record, place, field, frame)
         if record.occlude_rate == 0 and visible == empty(*amodal["size"]):
             visible = amodal  # an exporter's placeholder, since nothing is hidden
-        depths = [each for each in (record.order, record.ico_id, record.occl_depth) if isinstance(each, int)]
+        crowd = bool(record.iscrowd) and not record.is_brush
         self.dataset.instances.append(
-            Instance(
-                frame,
-                category_ids[label],
-                amodal,
-                visible,
-                id_,
-                crowd=bool(record.iscrowd),
-                depth_order=depths[0] if depths else None,
-            )
+            Instance(frame, category_ids[label], amodal, visible, id_, crowd=crowd, depth_order=record.depth)
         )
+
+    def _visible_field(self, record: Annotation) -> str:
+        usual = self.dialect.visible
+        return next((each for each in (usual, *_VISIBLE) if _has(record, each)), usual)
+
+    def _find_unusable(self, sources: list[tuple[Annotation, str]]) -> None:
+        """Such an object would drop out of the score, or pass for fully hidden."""
+        for kind in ("amodal", "visible"):
+            masks = [getattr(each, kind) or each.amodal for each in self.dataset.instances]
+            for at in np.flatnonzero(areas(masks) <= 1):
+                (record, place), instance = sources[at], self.dataset.instances[at]
+                field = self.dialect.amodal if kind == "amodal" else self._visible_field(record)
+                if instance.crowd or (kind == "visible" and not area(cast(Rle, instance.amodal))):
+                    continue
+                if _has(record, field) and is_scaled(_MASK.decode(getattr(record, field))):
+                    setattr(instance, kind, empty(*masks[at]["size"]))
+                    self.dataset.unusable.append(f"{place}, {field}: {SCALED}")
+                elif kind == "amodal" and not area(masks[at]):
+                    self.dataset.unusable.append(f"{place}, {field}: the mask is empty")
 
     def _mask(self, record: Annotation, place: str, field: str, frame: int) -> Rle | None:
         content, image = getattr(record, field), self.dataset.frames[frame]
@@ -265,12 +309,12 @@ class _Reader:
             if record.occlude_rate is not None:
                 instance.stated_visible_fraction = 1 - record.occlude_rate
             elif field and instance.visible is not None:
-                area = getattr(record, field)
-                if isinstance(area, int | float) and 0 < area < 1e300:
-                    measured.append((instance, instance.visible, area))
+                stated = getattr(record, field)
+                if isinstance(stated, int | float) and 0 < stated < 1e300:
+                    measured.append((instance, instance.visible, stated))
         pixels = areas([visible for _, visible, _ in measured]).tolist()
-        for (instance, _, area), visible_pixels in zip(measured, pixels, strict=True):
-            instance.stated_visible_fraction = visible_pixels / area
+        for (instance, _, stated), visible_pixels in zip(measured, pixels, strict=True):
+            instance.stated_visible_fraction = visible_pixels / stated
 
     def _bad(self, place: str, field: str, reason: str) -> BadInput:
         return BadInput(f"{self.dataset.name}: {place}, {field}: {reason}")

@@ -6,8 +6,10 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from amodalbench.data.formats.jsonfile import paused_collector, read_json
+from amodalbench.data.depth import derive_visible
+from amodalbench.data.formats.jsonfile import paused_collector, posix_path, read_json
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
@@ -49,6 +51,7 @@ def read_native(path: Path) -> Dataset:
     dataset = _dataset(path, file)
     _check_frames(path, dataset)
     _check_instances(path, dataset)
+    derive_visible(dataset)
     return dataset
 
 
@@ -77,6 +80,9 @@ def _check_frames(path: Path, dataset: Dataset) -> None:
     ]
     _refuse_repeats(path, "frames", "index", moments)
     for position, frame in enumerate(dataset.frames):
+        frame.path = posix_path(frame.path)
+        if frame.flow:
+            frame.flow = replace(frame.flow, path=posix_path(frame.flow.path))
         try:
             check_size(frame.height, frame.width)
         except BadMask as error:
@@ -108,7 +114,13 @@ def _check_instances(path: Path, dataset: Dataset) -> None:
     addresses = [tuple(dataset.address(instance).values()) for instance in dataset.instances]
     _refuse_repeats(path, "instances", "id (or track_id and frame)", addresses)
     try:
-        checked_areas(masks)
+        area = dict(zip(places, checked_areas(masks).tolist(), strict=True))
     except BadMask as error:
         position, field = places[error.position]
         raise BadInput(f"{path}: instances[{position}].{field}: {error}") from None
+    for position, instance in enumerate(dataset.instances):
+        out_of_view = instance.track_id is not None and not area.get((position, "visible"))
+        if area.get((position, "amodal")) == 0 and not out_of_view and not instance.crowd:
+            dataset.unusable.append(
+                f"instances[{position}].amodal: the mask is empty (null means unlabelled)"
+            )
