@@ -5,5 +5,9 @@ class BadInput(Exception):
     """Something the user gave us is wrong. The message names file, record and field. Exit status 2."""
 
 
+class WrongTask(BadInput):
+    """No adapter puts the method on this task."""
+
+
 class RunFailed(Exception):
     """The input was fine but the work could not be finished. Exit status 1."""

@@ -19,38 +19,46 @@ from unittest import mock
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from amodalbench import catalog
 from amodalbench.data.awkward import write_awkward
-from amodalbench.plugins import CompletionNetwork, Input, MaskHead, Method
+from amodalbench.engine import devices
+from amodalbench.engine.state import frozen_parts
+from amodalbench.nn.pretrained import local_file
+from amodalbench.plugins import Input, Method, ShapePrior
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method
 from amodalbench.records.record import Store
 from amodalbench.records.request import TIERS, Request
-from amodalbench.runs.measure import forget, measure
+from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import Plan, make_plan
-from amodalbench.runs.prediction import Prediction
-from amodalbench.runs.recipe import Recipe
+from amodalbench.runs.prediction import predict
 from amodalbench.runs.resolve import resolve
-from amodalbench.runs.training import Training, trained_model
+from amodalbench.runs.steps import Prediction, Training
+from amodalbench.runs.training import train
+from amodalbench.runs.weights import load_model
+from amodalbench.tasks.adapter import Adapter
+from amodalbench.tasks.kinds import find_adapter
 
 __all__ = ["CHECKS", "TASKS", "conform"]
 
 TASKS: tuple[Task, ...] = get_args(Task)
-HEAD_TARGETS = ("amodal", "visible", "invisible", "occluder")
-NETWORK_TARGETS = ("amodal", "visible", "occluder")
 
 
 def conform(name: str, check: str, task: Task, folder: Path) -> None:
     """Run one of `CHECKS` on the installed method `name`.
 
-    `folder` is scratch space. Checks that share it share their trainings, which are cached by settings and
-    not by code: start each test session with an empty one.
+    `folder` is scratch space. Checks that share it share their trainings. A whole detector does not
+    complete, so there is nothing to check for that task.
     """
+    method = get_method(name)
+    if task == "completion" and not find_adapter(method, task):
+        return
     folders = {"AMODALBENCH_DATA": str(folder / "datasets"), **os.environ, "AMODALBENCH_WORK": str(folder)}
     with mock.patch.dict(os.environ, folders):
-        CHECKS[check](_Trial(get_method(name), task, folder))
+        CHECKS[check](_Trial(method, task, folder))
 
 
 class _Output(NamedTuple):
@@ -68,15 +76,26 @@ class _Trial:
     @property
     def own_task(self) -> Task:
         """What the method's weights are trained for: a completion method detects by completing."""
-        return self.task if issubclass(self.method, MaskHead) else "completion"
+        return self.task if find_adapter(self.method, self.task) else "completion"
+
+    def adapter(self, tier: str = "smoke", dataset: str = "") -> Adapter:
+        return resolve(self.method, self.own_task, tier, dataset, {})
 
     def request(self, test: str, **fields: Any) -> Request:
         return Request(method=self.method.info.name, test=test, tier="smoke", task=self.task, **fields)
 
     def plan(self, changed: Collection[str] = (), *, stills: bool = False, **fields: Any) -> Plan:
         """Train on the awkward set, and test on a copy with these changes."""
-        train, test = self._data(video=True), self._data(not stills, changed)
-        return make_plan(self.request(test, train=train, **fields))
+        trains = self.adapter().trained or (self.task != self.own_task and "detections" not in fields)
+        test = self._data(not stills, changed)
+        return make_plan(self.request(test, train=self._training_data() if trains else None, **fields))
+
+    def _training_data(self) -> str:
+        if not (path := self.folder / "training-set" / "annotations.json").exists():
+            write_awkward(path.parent, video=True, changed=())
+            for image in path.parent.glob("*.png"):  # copies of the test images would be left out
+                Image.fromarray(np.asarray(Image.open(image)) ^ 1).save(image)
+        return str(path)
 
     def _data(self, video: bool, changed: Collection[str] = ()) -> str:
         folder = self.folder / "-".join(["videos" if video else "stills", *sorted(changed)])
@@ -96,9 +115,7 @@ def _prediction(plan: Plan) -> Prediction:
 
 def _predict(plan: Plan) -> _Output:
     prediction, digest = _prediction(plan), hashlib.sha256()
-    for training in plan.trainings:
-        training.ensure()
-    prediction.data.load()  # runs the modal detector, if there is one, before anything is recorded
+    _run_earlier_steps(prediction)  # such as the modal detector, before anything is recorded
     prediction.path.unlink(missing_ok=True)
 
     def record(module: nn.Module, inputs: Any, output: Any) -> None:
@@ -108,31 +125,42 @@ def _predict(plan: Plan) -> _Output:
                 digest.update(value.detach().float().cpu().numpy().tobytes())
 
     with nn.modules.module.register_module_forward_hook(record):
-        return _Output(json.loads(prediction.ensure().read_bytes()), digest.hexdigest())
+        predict(prediction)
+    return _Output(json.loads(prediction.path.read_bytes()), digest.hexdigest())
+
+
+def _run_earlier_steps(prediction: Prediction) -> None:
+    for step in list(prediction.steps())[:-1]:
+        if isinstance(step, Training):
+            train(step)
+        elif isinstance(step, Prediction):
+            predict(step)
 
 
 def declaration(trial: _Trial) -> None:
     info = trial.method.info
     _require(info.title.strip() and info.citation.strip(), "info needs a title and a citation")
     _require(isinstance(info.version, int) and info.version > 0, "info.version must be a positive integer")
-    recipe = Recipe(trial.method, resolve(trial.method, trial.own_task, "smoke", "", {}))
-    method, inputs = recipe.build_method(2), trial.method.inputs_for(recipe.settings.model)
+    adapter = trial.adapter()
+    inputs = trial.method.inputs_for(adapter.settings.model)
     _require(inputs and inputs <= set(get_args(Input)), f"inputs must be some of {get_args(Input)}")
-    if isinstance(method, MaskHead):
-        _require(inputs == {"rgb"}, "a mask head sees features of the image, so its inputs are {'rgb'}")
-    if isinstance(method, MaskHead | CompletionNetwork):
-        known = HEAD_TARGETS if isinstance(method, MaskHead) else NETWORK_TARGETS
-        _require(method.targets and set(method.targets) <= set(known), f"targets must be some of {known}")
-    else:
-        _require(not list(method.parameters()), "a Rule is never trained, so it can have no parameters")
+    if pretrained := adapter.pretrained:
+        _require(pretrained.trained_on.strip(), "pretrained weights must say what they were trained on")
+        pinned = isinstance(pretrained.source, Path) or (pretrained.revision and pretrained.sha256)
+        _require(pinned or local_file(str(pretrained.source)), "a hub model needs its revision and sha256")
+    model = adapter.build([0, 1])
+    _require(
+        pretrained or not frozen_parts(model), "frozen parts are never stored, so they must be pretrained"
+    )
+    adapter.check(model)
 
 
 def builds(trial: _Trial) -> None:
     """At every tier, with valid settings for every known dataset."""
     for tier in TIERS:
         for dataset in catalog.known():
-            resolve(trial.method, trial.own_task, tier, dataset.name, {})
-        Recipe(trial.method, resolve(trial.method, trial.own_task, tier, "", {})).build_method(2)
+            trial.adapter(tier, dataset.name)
+        trial.adapter(tier).build_method(2)
 
 
 def runs(trial: _Trial) -> None:
@@ -148,24 +176,19 @@ def gradients(trial: _Trial) -> None:
     prediction = _prediction(replace(trial, task=trial.own_task).plan())
     if not isinstance(prediction.weights, Training):
         return
-    recipe, dataset = prediction.recipe, prediction.weights.data.load()
-    model, _ = trained_model(recipe, prediction.weights.ensure(), dataset)
-    method = next(each for each in model.modules() if isinstance(each, trial.method))
-    if isinstance(method, MaskHead) and method.prior is not None:
-        method.prior.freeze()
-    samples, _ = recipe.samples(model.train(), method, dataset)
+    train(prediction.weights)
+    adapter, dataset = prediction.adapter, prediction.weights.data.load()
+    model, _ = load_model(adapter, prediction.weights.path, dataset)
+    if isinstance(prior := getattr(adapter.plugin(model), "prior", None), ShapePrior):
+        prior.freeze()
+    samples, _ = adapter.samples(model.train(), dataset)
     rng, draws = np.random.default_rng(0), len(samples)
     torch.manual_seed(0)
     for index in range(0, draws, 2):
         losses = model(samples.collate([samples.draw(each % draws, rng) for each in (index, index + 1)]))
         _require(all(loss.isfinite() for loss in losses.values()), f"a loss is not finite: {losses}")
         torch.autograd.backward([loss for loss in losses.values() if loss.requires_grad])
-    grads = {
-        name: parameter.grad
-        for name, parameter in method.named_parameters()
-        # Completion has no box branch.
-        if parameter.requires_grad and not (recipe.task == "completion" and name.startswith("box_tower."))
-    }
+    grads = {name: parameter.grad for name, parameter in adapter.trained_parameters(model).items()}
     unreached = [name for name, grad in grads.items() if grad is None or not grad.isfinite().all()]
     _require(not unreached, f"no finite gradient reaches {', '.join(unreached)}")
     _require(any(grad is not None and grad.any() for grad in grads.values()), "every gradient is zero")
@@ -202,14 +225,8 @@ def awkward_inputs(trial: _Trial) -> None:
         _predict(plan)
         scores = measure(plan, Store(own=False, shipped=False)).scores
         _require(not scores.counts.get("missing"), "some objects have no completion")
-    if issubclass(trial.method, MaskHead):
-        recipe = _prediction(plan).recipe
-        head, side = recipe.build_method(2).eval(), recipe.roi_size
-        for regions in (0, 1):
-            logits = head(torch.ones(regions, recipe.channels, side, side), torch.zeros(regions).long())
-            shape, expected = tuple(logits["amodal"].shape), (regions, 2 * side, 2 * side)
-            _require(shape == expected, f"{regions} region(s) gave logits of shape {shape}, not {expected}")
-    elif trial.task == "detection":
+    trial.adapter().check_edge_cases()
+    if trial.task != trial.own_task:
         (nothing := trial.folder / "no-detections.json").write_text("[]")
         _require(not _predict(trial.plan(detections=str(nothing))).predictions, "no detections gave some")
 
@@ -218,8 +235,10 @@ def same_seed(trial: _Trial) -> None:
     """A second training and prediction repeat the first exactly."""
     plan = trial.plan()
     first = _predict(plan)
-    if trial.task == trial.own_task and not torch.cuda.is_available():  # CUDA's gradients vary by rounding
-        forget(plan)
+    if trial.task == trial.own_task and not devices.on_gpu():  # a GPU's gradients vary by rounding
+        for step in plan.trainings:
+            step.path.unlink()
+            step.prior_path.unlink(missing_ok=True)
     _require(first == _predict(plan), "the same seed gave another output; is a random generator unseeded?")
 
 

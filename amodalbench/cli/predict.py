@@ -21,11 +21,10 @@ from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.records.request import Request
 from amodalbench.report.predicted import write_attention, write_frame
 from amodalbench.runs.applying import Applied
-from amodalbench.runs.plan import make_plan
-from amodalbench.runs.prediction import Prediction
-from amodalbench.runs.recipe import Recipe
-from amodalbench.runs.training import Training
+from amodalbench.runs.plan import plan_model
+from amodalbench.runs.steps import Training
 from amodalbench.runs.weights import read_header
+from amodalbench.tasks.adapter import Adapter
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -81,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _model(args: argparse.Namespace, task: Task) -> tuple[Recipe, Path | None]:
+def _model(args: argparse.Namespace, task: Task) -> tuple[Adapter, Path | None]:
     name, weights = args.model, args.weights
     if name not in method_names():
         if not Path(name).is_file():
@@ -111,11 +110,10 @@ def _model(args: argparse.Namespace, task: Task) -> tuple[Recipe, Path | None]:
         train_images=args.train_images,
         weights=weights,
     )
-    prediction = make_plan(request).prediction
-    assert isinstance(prediction, Prediction)
-    if isinstance(prediction.weights, Training) and not prediction.weights.path.exists():
+    adapter, origin = plan_model(request, task)
+    if isinstance(origin, Training) and not origin.path.exists():
         raise BadInput(f"{work_dir()} has no such weights. Train them with: {_training_command(request)}")
-    return prediction.recipe, prediction.weights.path if prediction.weights else None
+    return adapter, origin.path if origin else None
 
 
 def _training_command(request: Request) -> str:
@@ -130,7 +128,7 @@ def _training_command(request: Request) -> str:
     return shlex.join(words)
 
 
-def _dataset(args: argparse.Namespace, recipe: Recipe, weights: Path | None) -> Dataset:
+def _dataset(args: argparse.Namespace, recipe: Adapter, weights: Path | None) -> Dataset:
     header = read_header(weights) if weights else None
     categories: dict[Id, str] = dict(header.categories) if header else {1: args.category or "object"}
     dataset = read_frames(

@@ -2,9 +2,11 @@
 
 import argparse
 
+from amodalbench.files import results_dir
 from amodalbench.gate.committed import publish
-from amodalbench.gate.smoke import store_summaries
+from amodalbench.gate.smoke import require_unchanged, store_summaries
 from amodalbench.plugins.registry import method_names
+from amodalbench.runs.migration import rekey
 from amodalbench.tables.spec import table_names
 
 
@@ -13,9 +15,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--smoke", nargs="*", metavar="METHOD", help="also store smoke summaries; default: of all methods"
     )
+    parser.add_argument(
+        "--same-output",
+        nargs="+",
+        default=[],
+        metavar="METHOD",
+        help="keep the committed records of these methods, whose code was edited without changing any output",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
+    require_unchanged(args.same_output)
+    for path in rekey(results_dir() / "records", args.same_output):
+        print(path)
     for path in publish(args.tables or table_names()):
         print(path)
     if args.smoke is not None:

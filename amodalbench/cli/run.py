@@ -9,10 +9,9 @@ from mmengine import dist
 from amodalbench.cli import options
 from amodalbench.cli.evaluate import print_scores
 from amodalbench.data.folders import SPLITS
-from amodalbench.engine import processes
-from amodalbench.records.record import Store
+from amodalbench.engine import devices, processes
 from amodalbench.records.request import Request
-from amodalbench.runs.measure import forget, measure
+from amodalbench.runs.measure import run as run_request
 from amodalbench.runs.plan import make_plan
 
 
@@ -33,9 +32,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=options.seed, default=0)
     options.add_settings(parser)
     parser.add_argument("--protocol", default="standard", metavar="NAME")
-    parser.add_argument(
-        "--fresh", action="store_true", help="first discard its weights and all made from them"
+    again = parser.add_mutually_exclusive_group()
+    again.add_argument(
+        "--fresh", action="store_true", help="run again, then replace the weights and all made from them"
     )
+    again.add_argument(
+        "--keep-weights", action="store_true", help="after an edit to the code, only predict again"
+    )
+    options.add_device(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -54,13 +58,13 @@ def run(args: argparse.Namespace) -> int:
         weights=args.weights,
         detections=args.detections,
     )
-    with redirect_stdout(sys.stderr):  # whatever a plugin prints must not land in the JSON
-        processes.start()
+    # Whatever a plugin prints must not land in the JSON.
+    with redirect_stdout(sys.stderr), devices.using(args.device):
+        record = run_request(request, afresh=args.fresh, keep_weights=args.keep_weights)
         plan = make_plan(request)
-        if args.fresh:
-            processes.on_first_rank(lambda: forget(plan))
-        # A shipped record has no weights or predictions behind it, and `run` is how users get those.
-        record = measure(plan, Store(shipped=False))
+    if record.cached:
+        processes.say(f"This result is cached, from {record.created}; --fresh runs it again.")
+    processes.say(f"device: {record.hardware}")
     for stage in record.stages:
         processes.say(
             f"{stage.name}: {stage.steps} steps, {stage.cpu_seconds:.0f} CPU-seconds, "
@@ -69,11 +73,13 @@ def run(args: argparse.Namespace) -> int:
     files = [*(("weights", each.path) for each in plan.trainings), ("predictions", plan.prediction.path)]
     for kind, path in files:
         processes.say(f"{kind}: {path}" + " (deleted; --fresh runs it again)" * (not path.exists()))
+    if plan.train and (short := record.shortfall.get(plan.train.name)):
+        processes.say(f"The training set is not the official {plan.train.name}: it has {short}.")
     if record.trained_on_test:
         processes.say("These scores are on training images.")
     if args.tier == "smoke":
         processes.say("The smoke tier only proves the wiring. These numbers are not results.")
-    elif args.tier == "mini" and plan.train and plan.train.source.kind != "generated":
+    elif record.small and plan.train and plan.train.source.kind != "generated":
         processes.say("This is the small model of the mini tier; --tier paper trains the published one.")
     if dist.is_main_process():
         print_scores(record.scores, args.json)

@@ -11,6 +11,7 @@ from amodalbench.gate.finding import Finding, verdict
 from amodalbench.records.record import Store, file_name, read_record, write_record
 from amodalbench.records.request import Tier
 from amodalbench.report.text import claims_markdown, markdown
+from amodalbench.runs.lookup import why_stale
 from amodalbench.runs.plan import make_plan
 from amodalbench.tables.cells import fill, find_records
 from amodalbench.tables.claims import judge_all
@@ -58,12 +59,12 @@ def check_records() -> Iterator[Finding]:
     for path in paths:
         try:
             record = read_record(path)
-            key = make_plan(record.request, record.fingerprints).key
+            cause = why_stale(record, make_plan(record.request, record.fingerprints))
         except BadInput as error:
             yield Finding("FAIL", path.name, str(error))
             continue
-        current = key == record.keys.score and path.name == file_name(record.request, key)
-        advice = "stale: its settings, data or a version changed. Delete it and measure again."
+        current = not cause and path.name == file_name(record.request, record.keys.score)
+        advice = f"stale: {cause or 'it was renamed'}. Delete it and measure again."
         yield verdict(current, f"{path.name}, {record.request}", "current" if current else advice)
 
 

@@ -9,6 +9,7 @@ from functools import partial
 import msgspec
 import numpy as np
 
+from amodalbench.engine import devices
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.files import results_dir, write_atomic
 from amodalbench.gate.contest import score_contest
@@ -19,9 +20,11 @@ from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.records.record import Store
 from amodalbench.records.request import Request
+from amodalbench.runs.first_keys import first_key
 from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import make_plan
 from amodalbench.scoring.protocols import PROTOCOLS, Protocol
+from amodalbench.tasks.kinds import find_adapter
 
 # Another CPU or torch build rounds differently, which a few steps of training magnify a little.
 LOSS_SHARE = 0.01
@@ -34,10 +37,14 @@ SECOND_TASK = " for completion"  # ends the name of a head's second summary
 class Summary(msgspec.Struct, omit_defaults=True):
     """A method's behaviour at `smoke` in one task, or a protocol's."""
 
-    key: str
+    key: str  # it leaves out the code, whose edits are what a summary is there to judge
     losses: list[float]  # of each training stage
     metrics: dict[str, float | None]
     outputs: dict[str, list[float]] = {}  # see `probe`
+    first_key: str | None = None  # what `key` was in format 1; never stored
+
+    def is_for(self, now: "Summary") -> bool:
+        return self.key in (now.key, now.first_key)
 
     def changes(self, now: "Summary") -> Iterator[str]:
         if len(self.losses) != len(now.losses) or not all(
@@ -54,7 +61,7 @@ class Summary(msgspec.Struct, omit_defaults=True):
 
 
 class Summaries(msgspec.Struct):
-    format_version: int = 1
+    format_version: int = 2  # it differs from 1 in how keys are made
     methods: dict[str, Summary] = {}
     protocols: dict[str, Summary] = {}
 
@@ -69,11 +76,11 @@ def stored_summaries() -> Summaries:
 
 def summarise(method: str, task: Task | None = None) -> Summary:
     task = task or get_method(method).task
-    with empty_work_folder():
+    with empty_work_folder(), devices.using("cpu"):  # as the stored ones were made
         plan = make_plan(Request(method=method, test=SETS[task], task=task, tier="smoke"))
         record = measure(plan, Store(shipped=False))
         losses = [stage.loss for stage in record.stages]
-        return Summary(record.keys.score, losses, record.scores.metrics, probe(plan))
+        return Summary(plan.lineage, losses, record.scores.metrics, probe(plan), first_key(plan))
 
 
 def _summarise_protocol(protocol: Protocol, task: Task) -> Summary:
@@ -86,7 +93,8 @@ def subjects(methods: list[str]) -> dict[str, dict[str, Callable[[], Summary]]]:
     for method in methods:
         runs[method] = partial(summarise, method)
         with suppress(BadInput):  # a plugin that can't be loaded must not stop the others' checks
-            if get_method(method).task == "detection":  # for completion a head trains a second network
+            # For completion a head trains a second network.
+            if (plugin := get_method(method)).task == "detection" and find_adapter(plugin, "completion"):
                 runs[method + SECOND_TASK] = partial(summarise, method, "completion")
     rules: dict[str, Callable[[], Summary]] = {
         f"protocol {name} for {task}": partial(_summarise_protocol, protocol, task)
@@ -107,6 +115,14 @@ def check_smoke(methods: list[str]) -> Iterator[Finding]:
         yield Finding("FAIL", f"{name} at smoke", advice)
 
 
+def require_unchanged(methods: list[str]) -> None:
+    """Refuse unless each method still behaves as its stored summaries say."""
+    stored = stored_summaries().methods
+    for name, make in subjects(methods)["methods"].items():
+        if (finding := _check(name, stored.get(name), make)).outcome != "pass":
+            raise BadInput(f"{name} is not shown to give the same output: {finding.detail}")
+
+
 def _check(subject: str, before: Summary | None, make: Callable[[], Summary]) -> Finding:
     if before is None:
         return Finding("not run", subject, "no stored summary; `amodalbench publish --smoke` writes one")
@@ -116,7 +132,7 @@ def _check(subject: str, before: Summary | None, make: Callable[[], Summary]) ->
         return Finding("FAIL", subject, str(error))
     except Exception:  # a bug in one plugin must not stop the others' checks
         return Finding("FAIL", subject, traceback.format_exc().rstrip())
-    if before.key != now.key:
+    if not before.is_for(now):
         return Finding("FAIL", subject, "its summary is stale; run `amodalbench publish --smoke`")
     changes = "; ".join(before.changes(now))
     return verdict(not changes, subject, f"with no new version, {changes}" if changes else "unchanged")
@@ -129,10 +145,11 @@ def store_summaries(methods: list[str]) -> None:
         stored: dict[str, Summary] = getattr(summaries, field)
         for name, make in makers.items():
             before, now = stored.get(name), make()
-            if before and before.key == now.key:
-                before.outputs = now.outputs | before.outputs
+            if before and before.is_for(now):
+                before.key, before.outputs = now.key, now.outputs | before.outputs
             else:
-                stored[name] = now
+                stored[name] = msgspec.structs.replace(now, first_key=None)
+    summaries.format_version = Summaries().format_version
     write_atomic(
         results_dir() / "smoke.json", msgspec.json.format(msgspec.json.encode(summaries), indent=1) + b"\n"
     )

@@ -21,6 +21,15 @@ def nested(key: str, value: Any) -> dict[str, Any]:
     return {first: nested(rest, value) if rest else value}
 
 
+def flat(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """With each section's fields under dotted keys of their own. An option's value stays whole."""
+    flattened = {}
+    for key, value in settings.items():
+        is_section = isinstance(value, Mapping) and "." not in key.removeprefix("base.")
+        flattened |= flat({f"{key}.{name}": it for name, it in value.items()}) if is_section else {key: value}
+    return flattened
+
+
 def set_by_both(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
     """The dotted keys of `first` that `second` changes too, however each spells them."""
 

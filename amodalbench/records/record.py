@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import msgspec
 
@@ -11,13 +11,34 @@ from amodalbench.files import key_of, results_dir, work_dir, write_atomic
 from amodalbench.records.request import Request
 from amodalbench.scoring import Scores
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks the fields that have defaults below
+SMALL = 3_000_000  # parameters: above every `mini` model, and below every published one
 
 
 class Keys(msgspec.Struct):
     train: list[str]  # in the order they ran; empty without training
     predict: str
     score: str
+    lineage: str = ""  # like `score`, but the same after an edit to a method's code
+
+
+class StepRecord(msgspec.Struct):
+    """A training, a prediction or the scoring."""
+
+    name: str
+    key: str
+    covers: dict[str, Any]  # what the key is a hash of
+    settings: dict[str, Any] = {}  # all of them, resolved
+
+
+class About(msgspec.Struct, omit_defaults=True):
+    """What a table says of a row, whether or not it has been run."""
+
+    title: str
+    route: str  # direct, crops (a head doing completion), modal-detector, pseudo-labels or file
+    inputs: dict[str, str] = {}
+    reconstruction: bool = False
+    trained_on: str = ""  # in words; empty for a method without weights
 
 
 class Stage(msgspec.Struct):
@@ -30,6 +51,8 @@ class Stage(msgspec.Struct):
     data_seconds: float
     loss: float
     hardware: str
+
+    STATS: ClassVar = ("steps", "seconds", "cpu_seconds", "data_seconds", "loss")
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -51,8 +74,17 @@ class Record(msgspec.Struct, kw_only=True):
     hardware: str
     versions: dict[str, str]
     created: str
-    scores: Scores
+    scores: Scores  # its notes also hold the run's own, such as classes that the model lacks
+    trained_on: str = ""
+    shortfall: dict[str, str] = {}  # by split: how it differs much from its card
+    steps: list[StepRecord] = []  # in the order they ran
+    cached: bool = False  # found rather than measured by this call; never stored
     seal: str = ""  # a hash of the rest, which shows an edit by hand; it is no signature
+
+    @property
+    def small(self) -> bool:
+        """Whether a shrunken stand-in for the published model was trained."""
+        return self.request.tier != "paper" and bool(self.keys.train) and (self.parameters or 0) < SMALL
 
 
 def file_name(request: Request, score_key: str) -> str:
@@ -61,6 +93,7 @@ def file_name(request: Request, score_key: str) -> str:
 
 def write_record(record: Record, folder: Path) -> Path:
     fields = msgspec.json.decode(msgspec.json.encode(record))
+    del fields["cached"]
     fields["seal"] = _seal(fields)
     # A line per field: small, and still readable in a diff.
     lines = [b" %b: %b" % (msgspec.json.encode(key), msgspec.json.encode(it)) for key, it in fields.items()]
@@ -72,7 +105,7 @@ def write_record(record: Record, folder: Path) -> Path:
 def read_record(path: Path) -> Record:
     try:
         fields = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
-        if fields.get("format_version") != FORMAT_VERSION:
+        if fields.get("format_version") not in range(1, FORMAT_VERSION + 1):
             raise BadInput(f"{path} has record format {fields.get('format_version')}; upgrade amodalbench")
         if fields.get("seal") != _seal(fields):
             raise BadInput(f"{path} was changed after it was measured. Restore it, or delete it and rerun.")
@@ -92,8 +125,18 @@ class Store:
         self.folders = [work_dir() / "records"] * own + [results_dir() / "records"] * shipped
 
     def find(self, request: Request, score_key: str) -> Record | None:
-        paths = (folder / file_name(request, score_key) for folder in self.folders)
-        return next((read_record(path) for path in paths if path.exists()), None)
+        return next(filter(None, (self.find_in(each, request, score_key) for each in self.folders)), None)
+
+    @staticmethod
+    def find_in(folder: Path, request: Request, score_key: str) -> Record | None:
+        path = folder / file_name(request, score_key)
+        return read_record(path) if path.exists() else None
+
+    @staticmethod
+    def has_first_format(folder: Path, request: Request) -> bool:
+        """Whether any record of the request's method is of format 1, which its second line tells."""
+        paths = folder.glob(file_name(request, "?" * 16))
+        return any(b'"format_version": 1,' in path.read_bytes()[:40] for path in paths)
 
     def of_method(self, name: str) -> Iterator[Record]:
         return map(read_record, self._paths(name))

@@ -1,5 +1,7 @@
 """What a user or a table asks to have measured."""
 
+import json
+import shlex
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -18,6 +20,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     train: str | None = None  # None: the training split of `test`
     seed: int = 0
     overrides: dict[str, Any] = {}
+    shared: dict[str, Any] = {}  # a whole table's settings, which apply only where the run reads them
     protocol: str = "standard"
     images: str | None = None
     train_images: str | None = None
@@ -26,7 +29,18 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     predictions: str | None = None  # only score this file
 
     def __str__(self) -> str:
-        changes = [f"{key}={value}" for key, value in self.overrides.items()]
+        changes = [f"{key}={value}" for key, value in {**self.overrides, **self.shared}.items()]
         changes += [f"trained on {self.train}"] if self.train else []
         changes += [f"seed {self.seed}"] if self.seed else []
         return f"{self.method} on {self.test}" + (f" ({', '.join(changes)})" if changes else "")
+
+    def command(self, *flags: str) -> str:
+        """The shell command that runs it."""
+        words = ["amodalbench", "run", self.method, self.test]
+        defaults = {"tier": "mini", "seed": 0, "protocol": "standard"}
+        for name in ("task", "train", "images", "train_images", "weights", "detections", *defaults):
+            if (value := getattr(self, name)) != defaults.get(name):
+                words += [f"--{name.replace('_', '-')}", str(value)]
+        for key, value in {**self.overrides, **self.shared}.items():
+            words += ["--set", f"{key}={json.dumps(value, default=str)}"]
+        return shlex.join([*words, *flags])

@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from amodalbench.data.schema import Dataset
 from amodalbench.engine.infer import write_predictions
 from amodalbench.masks.rle import Box, Rle
-from amodalbench.runs.recipe import Recipe
-from amodalbench.runs.resolve import DetectionSettings
-from amodalbench.runs.training import trained_model
+from amodalbench.runs.weights import load_model
 from amodalbench.scoring.predictions import Detections, read_predictions
+from amodalbench.tasks.adapter import Adapter
 from amodalbench.tasks.completion.model import TestTracks
 from amodalbench.tasks.completion.tracks import TrackReader
 
@@ -38,13 +37,13 @@ class Looked(NamedTuple):
 
 @dataclass
 class Applied:
-    recipe: Recipe
+    recipe: Adapter
     weights: Path | None
     dataset: Dataset
 
     def __post_init__(self) -> None:
-        self.model, self.labels = trained_model(self.recipe, self.weights, self.dataset)
-        if isinstance(self.recipe.settings, DetectionSettings):
+        self.model, self.labels = load_model(self.recipe, self.weights, self.dataset)
+        if self.recipe.task == "detection":
             from amodalbench.tasks.detection.samples import TestImages  # mmdet takes seconds to import
 
             self.model.category_ids = sorted(self.labels, key=self.labels.__getitem__)

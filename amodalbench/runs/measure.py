@@ -1,93 +1,115 @@
-"""Carry out a plan: train, predict, score and record, skipping whatever is already done."""
+"""A run, top to bottom: check, train, predict, score. Whatever is done already is skipped."""
 
-import shutil
-from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
 
 from amodalbench import scoring
-from amodalbench.engine import processes
+from amodalbench.data import pixels
+from amodalbench.engine import devices, processes
 from amodalbench.errors import BadInput
-from amodalbench.files import file_digest, work_dir
-from amodalbench.records.record import Keys, Record, Stage, Store, file_name, read_record, write_record
-from amodalbench.runs import machine
-from amodalbench.runs.plan import Plan, settings_of
-from amodalbench.runs.prediction import Prediction, PredictionFacts
-from amodalbench.runs.routes import PseudoLabelled
-from amodalbench.runs.training import Training
+from amodalbench.files import work_dir
+from amodalbench.records.record import Record, Stage, Store, read_record, write_record
+from amodalbench.records.request import Request
+from amodalbench.runs import fresh, machine, migration
+from amodalbench.runs.describing import described
+from amodalbench.runs.lookup import current_record
+from amodalbench.runs.origin import read_origin, settle_edit
+from amodalbench.runs.plan import Plan, make_plan
+from amodalbench.runs.prediction import Facts, predict, read_facts
+from amodalbench.runs.splits import Split
+from amodalbench.runs.steps import Prediction, Step, Training, content_digest
+from amodalbench.runs.training import train
 from amodalbench.runs.weights import read_header
 
 
-def measure(plan: Plan, store: Store) -> Record:
+def run(request: Request, *, afresh: bool = False, keep_weights: bool = False) -> Record:
+    """Shipped records don't count: they have no weights or predictions, and this is how users get those."""
     processes.start()
-    if record := processes.on_first_rank(lambda: store.find(plan.request, plan.key)):
-        return record
+    plan = make_plan(request)
+    if not afresh:
+        return measure(plan, Store(shipped=False), keep_weights)
+    processes.on_first_rank(lambda: migration.adopt(plan))  # or older results could return afterwards
+    staged = make_plan(request, root=fresh.folder(plan))
+    _carry_out(staged)
+    record = processes.on_first_rank(lambda: _score(staged))
+    processes.on_first_rank(lambda: fresh.replace(staged, plan))
+    return _keep(record)
+
+
+def measure(plan: Plan, store: Store, keep_weights: bool = False) -> Record:
+    processes.start()
+    if record := processes.on_first_rank(lambda: current_record(plan, store)):
+        return msgspec.structs.replace(record, cached=True)
+
+    def settle_edits() -> None:
+        for step in list(plan.steps(unless_done=True)):
+            if isinstance(step, Training):
+                settle_edit(step, plan.applied_request, keep_weights)
+
+    processes.on_first_rank(settle_edits)
+    _carry_out(plan)
+    return _keep(processes.on_first_rank(lambda: _score(plan)))
+
+
+def _carry_out(plan: Plan) -> None:
+    steps = processes.on_first_rank(lambda: [step.key for step in plan.steps(unless_done=True)])
+    todo = list({step.key: step for step in plan.steps() if step.key in steps}.values())
+    _check(plan, todo)
+    for step in todo:
+        if isinstance(step, Training):
+            train(step)
+        elif isinstance(step, Prediction):
+            predict(step)
+
+
+def _check(plan: Plan, todo: list[Step]) -> None:
+    """Whatever would fail after a training fails before it."""
     truth = plan.truth.load()
     if all(instance.amodal is None for instance in truth.instances):
         raise BadInput(f"{truth.name} has no amodal masks to score against")
-    if leaks := plan.trains_on_test():
+    for step in todo:
+        if isinstance(step, Training) or getattr(step, "weights", None):
+            devices.refuse_unasked_cpu(plan.request.tier)
+        if isinstance(split := getattr(step.data, "images", step.data), Split) and split.pixels:
+            pixels.require_images(split.load())
+    if plan.trains_on_test:
         processes.say(f"{plan.request}: the training set holds images of the test set.")
-    plan.prediction.ensure()
-    folder = work_dir() / "records"
-    return processes.on_first_rank(lambda: read_record(write_record(_record(plan, leaks), folder)))
+    for note in _left_out(plan):
+        processes.say(note)
 
 
-def forget(plan: Plan) -> None:
-    """Delete this work folder's record, predictions and weights of the plan, and all made from those weights.
-
-    The modal detector that completion methods share is kept.
-    """
-    (work_dir() / "records" / file_name(plan.request, plan.key)).unlink(missing_ok=True)
-    if not isinstance(plan.prediction, Prediction):
-        return
-    plan.prediction.path.unlink(missing_ok=True)
-    weights = plan.prediction.weights
-    if not isinstance(weights, Training):
-        return
-    if isinstance(weights.data, PseudoLabelled):
-        weights.data.completions.path.unlink(missing_ok=True)
-    # New weights get the old keys, so whatever the old ones made would pass for current.
-    keys = {training.key for training in weights.upstream}
-    for path in work_dir().glob("records/[!.]*.json"):
-        with suppress(BadInput):  # a damaged record is never used
-            if keys.intersection(read_record(path).keys.train):
-                path.unlink()
-    for path in work_dir().glob("predictions/[!.]*.facts"):
-        if keys.intersection(msgspec.json.decode(path.read_bytes(), type=PredictionFacts).trainings):
-            path.with_suffix(".json").unlink(missing_ok=True)
-    for training in weights.upstream:
-        for folder in (training.path.parent, training.prior_path.parent):
-            shutil.rmtree(folder, ignore_errors=True)
+def _left_out(plan: Plan) -> list[str]:
+    count = len(plan.train.left_out) if plan.train else 0
+    note = f"{count:,} training image(s) were left out, as copies of test images or from a video with one."
+    return [note] * bool(count)
 
 
-def _record(plan: Plan, trained_on_test: bool) -> Record:
+def _score(plan: Plan) -> Record:
     request, path = plan.request, plan.prediction.path
     scores = scoring.evaluate(
         plan.truth.load(), path, request.protocol, breakdown=True, intervals=True, task=plan.task
     )
-    facts = plan.prediction.facts()
+    scores.notes += _left_out(plan)
+    for step in plan.steps():
+        if isinstance(step, Prediction):
+            scores.notes += [note for note in read_facts(step.path).notes if note not in scores.notes]
+        elif read_origin(step.path.parent).kept:
+            scores.notes.append(
+                f"The weights of {step.adapter.name} were trained before an edit to the code."
+            )
+    facts = read_facts(path) if isinstance(plan.prediction, Prediction) else Facts()
     stages = [
-        Stage(name=name, hardware=header.hardware, **msgspec.structs.asdict(header.stats))
-        for training in plan.trainings
-        for name, weights in (
-            (f"{training}: shape prior", training.prior_path),
-            (str(training), training.path),
-        )
+        Stage(name=name, hardware=header.hardware, **{it: getattr(header.stats, it) for it in Stage.STATS})
+        for step in plan.trainings
+        for name, weights in ((f"{step}: shape prior", step.prior_path), (str(step), step.path))
         if weights.exists() and (header := read_header(weights))
     ]
     return Record(
-        request=request,
+        **described(plan),
         status="rescored" if request.weights or request.predictions else "retrained",
-        route=plan.route,
-        method_version=plan.method.info.version if plan.method else None,
-        reconstruction=bool(plan.method and plan.method.info.reconstruction),
         inputs=facts.inputs,
-        trained_on_test=trained_on_test,
-        keys=Keys([training.key for training in plan.trainings], plan.prediction.key, plan.key),
-        fingerprints=plan.fingerprints,
-        settings=settings_of(plan),
-        predictions_sha256=file_digest(path),
+        predictions_sha256=content_digest(path),
         parameters=facts.parameters,
         stages=stages,
         predict_seconds=facts.seconds,
@@ -96,3 +118,7 @@ def _record(plan: Plan, trained_on_test: bool) -> Record:
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         scores=scores,
     )
+
+
+def _keep(record: Record) -> Record:
+    return processes.on_first_rank(lambda: read_record(write_record(record, work_dir() / "records")))

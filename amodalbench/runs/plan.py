@@ -1,104 +1,114 @@
-"""From a request to its chain of keyed steps. Planning reads no images and trains nothing."""
+"""From a request to its chain of keyed steps. Planning trains nothing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
-from amodalbench import catalog
 from amodalbench.catalog import Source
-from amodalbench.data.folders import splits_of
-from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
-from amodalbench.files import file_digest, key_of
+from amodalbench.files import work_dir
 from amodalbench.nn.pretrained import local_file
-from amodalbench.plugins import MaskHead, Method
-from amodalbench.plugins.info import Task
+from amodalbench.plugins.info import Method, Task
 from amodalbench.plugins.registry import get_method
-from amodalbench.records.overrides import merge, nested
+from amodalbench.records.overrides import flat
+from amodalbench.records.record import About
 from amodalbench.records.request import Request
-from amodalbench.runs.prediction import GivenPredictions, Prediction
-from amodalbench.runs.recipe import Recipe
-from amodalbench.runs.resolve import DetectionSettings, Route, convert, resolve, tier_config
-from amodalbench.runs.routes import CompletedDetections, DetectedObjects, PseudoLabelled
-from amodalbench.runs.training import Data, GivenFile, Training
+from amodalbench.runs.fields import fields_of, values_of, within
+from amodalbench.runs.resolve import adapter_type, resolve, resolve_stored, tier_config
+from amodalbench.runs.routes import ROUTES, CompletedDetections, DetectedObjects, PseudoLabelled
+from amodalbench.runs.splits import Split, Splits, is_one_split
+from amodalbench.runs.steps import Data, GivenFile, Keyed, Prediction, Training, content_digest
+from amodalbench.runs.training import trained_on
 from amodalbench.runs.weights import read_header
 from amodalbench.scoring.protocols import PROTOCOLS
+from amodalbench.settings import Shapes
+from amodalbench.tasks.adapter import Adapter
+from amodalbench.tasks.kinds import find_adapter
 
 
-@dataclass(frozen=True)
-class Split:
-    source: Source
-    key: str
-
-    @property
-    def name(self) -> str:
-        return str(self.source)
-
-    @property
-    def upstream(self) -> list[Training]:
-        return []
-
-    def load(self) -> Dataset:
-        return catalog.load(self.source)
-
-    def images(self) -> list[Path]:
-        dataset = self.load()
-        return [(dataset.root / frame.path).resolve() for frame in dataset.frames]
-
-
-@dataclass(frozen=True)
-class Plan:
+@dataclass(frozen=True, eq=False)
+class Plan(Keyed):
     request: Request
     task: Task | None  # None only for a predictions file, whose content then tells
     truth: Split
-    prediction: Prediction | GivenPredictions
-    route: str  # direct, crops (a head doing completion), modal-detector, pseudo-labels or file
+    prediction: Prediction | GivenFile
+    route: str
     method: type[Method] | None
-    fingerprints: dict[str, str]  # of each split and pretrained file, by its name
+    fingerprints: dict[str, str]  # of each split and file that it reads, by name
     train: Split | None = None
+    unread: frozenset[str] = frozenset()  # the keys of `request.shared` that do not apply to it
+
+    @cached_property
+    def covers(self) -> dict[str, Any]:
+        protocol = PROTOCOLS[self.request.protocol]
+        rule = {"task": self.task, "protocol": protocol.name, "protocol version": protocol.version}
+        return {"predictions": self.prediction, "truth": self.truth, **rule}
 
     @property
-    def key(self) -> str:
-        protocol = self.request.protocol
-        task = [self.task] if self.request.predictions else []  # any other prediction's key covers its task
-        return key_of(self.prediction.key, self.truth.key, protocol, PROTOCOLS[protocol].version, *task)
+    def applied_request(self) -> Request:
+        """With the table's settings that it reads among its own."""
+        if not self.request.shared:
+            return self.request
+        read = {key: value for key, value in flat(self.request.shared).items() if key not in self.unread}
+        return replace(self.request, overrides={**self.request.overrides, **read}, shared={})
 
     @property
     def trainings(self) -> list[Training]:
-        return list(self.prediction.upstream)
+        return list({step.key: step for step in self.steps() if isinstance(step, Training)}.values())
 
+    @property
     def trains_on_test(self) -> bool:
-        """Whether the two splits are one, or a user's own files or folders give them an image in common."""
-        if self.train is None:
-            return False
-        own = any(split.source.kind == "path" or split.source.images for split in (self.train, self.truth))
-        return self.train.key == self.truth.key or (
-            own and not set(self.truth.images()).isdisjoint(self.train.images())
-        )
+        return self.train is not None and is_one_split(self.train.source, self.truth.source)
+
+    @property
+    def about(self) -> About:
+        if not self.method or not isinstance(self.prediction, Prediction):
+            return About(self.request.method, self.route)
+        info = self.method.info
+        return About(info.title, self.route, self.prediction.inputs(), info.reconstruction, trained_on(self))
 
 
-def make_plan(request: Request, fingerprints: Mapping[str, str] | None = None) -> Plan:
-    """With `fingerprints`, which stand in for absent datasets, the plan is only for looking records up."""
+def make_plan(
+    request: Request, fingerprints: Mapping[str, str] | None = None, root: Path | None = None
+) -> Plan:
+    """With `fingerprints`, which stand in for absent files, the plan is only for looking records up.
+
+    With `root`, the method's own steps write there. The modal detector that methods share never does.
+    """
     if request.protocol not in PROTOCOLS:
         raise BadInput(f"unknown protocol {request.protocol!r}; choose from {', '.join(PROTOCOLS)}")
-    return _Planner(request, fingerprints).plan()
+    return _Planner(request, fingerprints, root or work_dir()).plan()
+
+
+def plan_model(request: Request, task: Task) -> tuple[Adapter, Training | GivenFile | None]:
+    """The model alone, for use outside a run. `request.test` names its training set unless `train` does."""
+    planner = _Planner(request, None, work_dir())
+    model = planner.model(get_method(request.method), task)
+    planner.refuse_unread()
+    return model
 
 
 class _Planner:
-    def __init__(self, request: Request, known: Mapping[str, str] | None) -> None:
-        self.request, self.known = request, known
-        self.fingerprints: dict[str, str] = {}
-        self.test = self._split(_source(request.test, "test", request.tier, request.images))
+    def __init__(self, request: Request, known: Mapping[str, str] | None, root: Path) -> None:
+        self.request, self.known, self.root = request, known or {}, root
+        self.splits = Splits(request, known)
         self.train: Split | None = None
+        self.own, self.shared = flat(request.overrides), flat(request.shared)
+        self.read: set[str] = set()
+        self.detects = request.task == "detection" and not request.detections  # a detector may train
 
     def plan(self) -> Plan:
-        request = self.request
+        request, truth = self.request, self.splits.test()
+        fingerprints = self.splits.fingerprints
         if request.predictions:
-            given = GivenPredictions(Path(request.predictions))
-            return Plan(request, request.task, self.test, given, "file", None, self.fingerprints)
+            given = GivenFile(Path(request.predictions))
+            return Plan(
+                request, request.task, truth, given, "file", None, fingerprints, None, frozenset(self.shared)
+            )
         method = get_method(request.method)
         header = read_header(Path(request.weights)) if request.weights else None
         task = request.task or ("detection" if request.detections else header.task if header else method.task)
@@ -106,125 +116,149 @@ class _Planner:
             raise BadInput(f"the protocol {request.protocol!r} does not score {task}")
         if request.detections and task == "completion":
             raise BadInput("--detections is for the detection task")
-        if task == "detection" and (request.detections or not issubclass(method, MaskHead)):
+        if task == "detection" and (request.detections or not find_adapter(method, task)):
             prediction, route = self._detection_by_completion(method)
         else:
-            prediction = Prediction(*self._model(method, task, request.overrides), self.test)
-            route = "direct" if task == method.task else "crops"
-        return Plan(request, task, self.test, prediction, route, method, self.fingerprints, self.train)
+            adapter, weights = self.model(method, task)
+            prediction = self._prediction(adapter, weights, self.splits.test(adapter.inputs))
+            route = adapter.route
+        self.refuse_unread()
+        unread = frozenset(self.shared.keys() - self.read)
+        return Plan(request, task, truth, prediction, route, method, fingerprints, self.train, unread)
 
     def _detection_by_completion(self, method: type[Method]) -> tuple[Prediction, str]:
         """`route` picks the way, and `base.*` configures the detector that it leans on."""
-        own = dict(self.request.overrides)
-        route = own.pop("route", "modal-detector")
-        if route not in get_args(Route):
-            raise BadInput(f"route={route!r}; choose from {', '.join(get_args(Route))}")
-        base = {key.removeprefix("base."): own.pop(key) for key in list(own) if key.startswith("base.")}
-        recipe, weights = self._model(method, "completion", own)
+        adapter, weights = self.model(method, "completion")
         if self.request.detections:
-            if route != "modal-detector" or base:
-                raise BadInput("--detections replaces the detector, so `route` and `base.*` don't apply")
-            found = DetectedObjects(self.test, GivenPredictions(Path(self.request.detections)))
-            return CompletedDetections(recipe, weights, found), route
-        head = get_method(base.pop("method", tier_config(self.request.tier)["base"]["method"]))
-        if not issubclass(head, MaskHead):
-            raise BadInput(f"base.method must be a mask head, and {head.info.name} is not one")
-        train = self._training_split()
+            found = DetectedObjects(
+                self.splits.test(adapter.inputs), GivenFile(Path(self.request.detections))
+            )
+            return self._prediction(adapter, weights, found, CompletedDetections), ROUTES[0]
+        if (route := self._setting("route", ROUTES[0])) not in ROUTES:
+            raise BadInput(f"route={route!r}; choose from {', '.join(ROUTES)}")
+        base = get_method(self._setting("base.method", tier_config(self.request.tier)["base"]["method"]))
+        if not find_adapter(base, "detection"):
+            raise BadInput(f"base.method must be a mask head, and {base.info.name} is not one")
         if route == "pseudo-labels":
-            return self._detector(head, base, PseudoLabelled(Prediction(recipe, weights, train))), route
-        modal = self._detector(head, {**base, "detector.labels": "visible"}, train)
-        return CompletedDetections(recipe, weights, DetectedObjects(self.test, modal)), route
+            completions = self._prediction(adapter, weights, self._training_split(adapter))
+            detector, untuned = self._adapters(base, "detection", "base.")
+            data = PseudoLabelled(self._training_split(detector), completions)
+            return self._prediction(
+                detector, self._training(untuned, data), self.splits.test(detector.inputs)
+            ), route
+        detector, untuned = self._adapters(base, "detection", "base.", {"detector.labels": "visible"})
+        training = self._training(untuned, self._training_split(detector), work_dir())
+        modal = self._prediction(detector, training, self.splits.test(detector.inputs), root=work_dir())
+        found = DetectedObjects(self.splits.test(adapter.inputs), modal)
+        return self._prediction(adapter, weights, found, CompletedDetections), route
 
-    def _detector(self, head: type[Method], overrides: Mapping[str, Any], data: Data) -> Prediction:
-        recipe = self._recipe(head, "detection", overrides)
-        return Prediction(recipe, Training(recipe, data, self.request.seed), self.test)
-
-    def _model(
-        self, method: type[Method], task: Task, overrides: Mapping[str, Any]
-    ) -> tuple[Recipe, Training | GivenFile | None]:
-        path = _path(self.request.weights)
-        if path and (header := read_header(path)):
-            if (header.method, header.task) != (method.info.name, task):
+    def model(self, method: type[Method], task: Task) -> tuple[Adapter, Training | GivenFile | None]:
+        if not self.request.weights:
+            adapter, untuned = self._adapters(method, task)
+            # A rule may stand in a loop over methods, but this would pass for a model trained on that set.
+            if self.request.train and adapter.pretrained and not adapter.trained and not self.detects:
                 raise BadInput(
-                    f"{path} holds {header.method} for {header.task}, not {method.info.name} for {task}"
+                    f"with these settings {adapter.name} stays as pretrained, so it never reads --train"
                 )
-            values = merge(header.settings, *(nested(key, value) for key, value in overrides.items()))
-            return Recipe(method, convert(method, task, values)), GivenFile(path)
-        recipe = self._recipe(method, task, overrides)
-        if not recipe.has_weights:
-            if path:
-                raise BadInput(f"{recipe.name} has no weights, so it can't use {path}")
-            return recipe, None
-        return recipe, GivenFile(path) if path else Training(
-            recipe, self._training_split(), self.request.seed
-        )
+            return adapter, self._training(
+                untuned, self._training_split(adapter)
+            ) if adapter.trained else None
+        path = Path(self.request.weights)
+        if (header := read_header(path)) and (header.method, header.task) != (method.info.name, task):
+            raise BadInput(
+                f"{path} holds {header.method} for {header.task}, not {method.info.name} for {task}"
+            )
+        needed = {} if header else adapter_type(method, task).foreign_settings(method, path)
+        adapter = self._adapters(method, task, "", needed, header.settings if header else None, given=True)[0]
+        if not adapter.trained and not adapter.pretrained:
+            raise BadInput(f"{adapter.name} has no weights, so it can't use {path}")
+        return adapter, GivenFile(path)
 
-    def _recipe(self, method: type[Method], task: Task, overrides: Mapping[str, Any]) -> Recipe:
+    def _adapters(
+        self,
+        method: type[Method],
+        task: Task,
+        prefix: str = "",
+        needed: Mapping[str, Any] | None = None,
+        stored: Mapping[str, Any] | None = None,
+        given: bool = False,
+    ) -> tuple[Adapter, Adapter]:
+        """As it predicts, and as it trains: without the user's test-time settings, which weights outlive."""
+        fields = fields_of(adapter_type(method, task), method)
         dataset = Source.parse(self.request.train or self.request.test).name
-        settings = resolve(method, task, self.request.tier, dataset, overrides)
-        start = (
-            settings.detector.weights
-            if isinstance(settings, DetectionSettings)
-            else settings.backbone.pretrained
-        )
-        if start and (file := local_file(start)):
-            self.fingerprints[start] = file_digest(file)
-        elif start and self.known and start in self.known:
-            self.fingerprints[start] = self.known[start]
-        return Recipe(method, settings, self.fingerprints.get(start or ""))
 
-    def _training_split(self) -> Split:
-        self.train = self.train or self._split(self._training_source())
+        def resolved(changes: Mapping[str, Any]) -> Adapter:
+            changes = {**(needed or {}), **changes}
+            if stored is not None:
+                return resolve_stored(method, task, stored, changes)
+            return resolve(method, task, self.request.tier, dataset, changes)
+
+        def under_prefix(settings: Mapping[str, Any]) -> dict[str, Any]:
+            mine = {key.removeprefix(prefix): it for key, it in settings.items() if key.startswith(prefix)}
+            return {key: it for key, it in mine.items() if not within(key, ("base", "route", "method"))}
+
+        shared = {key: it for key, it in under_prefix(self.shared).items() if within(key, fields)}
+        changes = {**under_prefix(self.own), **shared}
+        idle = _idle(resolved(changes), given) | ({"detector.labels"} if prefix and needed else set())
+        changes = {key: value for key, value in changes.items() if not within(key, idle)}
+        self.read |= {prefix + key for key in changes}
+        at_test = [key for key, field in fields.items() if field.shapes == Shapes.PREDICTION]
+        return resolved(changes), resolved({k: v for k, v in changes.items() if not within(k, at_test)})
+
+    def _setting(self, key: str, default: str) -> Any:
+        self.read.add(key)
+        return self.shared.get(key, self.own.get(key, default))
+
+    def refuse_unread(self) -> None:
+        request = self.request
+        if unread := [key for key in self.own if key not in self.read]:
+            how = " with --weights" if request.weights else " with --detections" if request.detections else ""
+            raise BadInput(
+                f"this run of {request.method}{how} never reads {unread[0]}, so setting it changes nothing"
+            )
+
+    def _training_split(self, adapter: Adapter) -> Split:
+        self.train = self.splits.train(adapter.inputs)
         return self.train
 
-    def _training_source(self) -> Source:
-        request, test = self.request, self.test.source
-        if request.train:
-            source = _source(request.train, "train", request.tier, request.train_images)
-            if source.kind == test.kind == "path" and test.images and not _has_images(source):
-                source = Source(source.name, source.split, source.tier, test.images)
-            return source
-        if test.kind == "path" and "train" not in splits_of(Path(test.name)):
-            raise BadInput(
-                f"{request.method} needs training data, and {test.name} is a single split. "
-                "Add --train DATASET (a name such as orbit-simple, or a file) or --weights FILE."
-            )
-        return Source(test.name, "train", test.tier, _path(request.train_images) or test.images)
+    def _training(self, adapter: Adapter, data: Data, root: Path | None = None) -> Training:
+        settings = self._values(adapter, [Shapes.TRAINING], adapter.unread())
+        return Training(adapter, settings, data, self.request.seed, root=root or self.root)
 
-    def _split(self, source: Source) -> Split:
-        name, known = str(source), self.known
-        if (
-            known is not None
-            and (name in known or source.kind == "official")
-            and not catalog.available(source)
-        ):
-            key = known.get(name, "absent")
-        else:
-            key = catalog.fingerprint(source)
-        self.fingerprints[name] = key
-        return Split(source, key)
+    def _prediction(
+        self,
+        adapter: Adapter,
+        weights: Training | GivenFile | None,
+        data: Data,
+        kind: type[Prediction] = Prediction,
+        root: Path | None = None,
+    ) -> Prediction:
+        shaping = [Shapes.PREDICTION] + [Shapes.TRAINING] * (not isinstance(weights, Training))
+        settings = self._values(adapter, shaping, _idle(adapter, isinstance(weights, GivenFile)))
+        return kind(adapter, settings, data, weights, root=root or self.root)
 
+    def _values(self, adapter: Adapter, shaping: list[Shapes], without: set[str]) -> dict[str, Any]:
+        values = {key: self._content(value) for key, value in values_of(adapter, shaping, without).items()}
+        if pretrained := adapter.pretrained:
+            source = pretrained.source
+            content = content_digest(source) if isinstance(source, Path) else self._content(source)
+            values["pretrained weights"] = [content, pretrained.revision, pretrained.sha256]
+        return values
 
-def _source(text: str, split: str, tier: str, images: str | None) -> Source:
-    source = Source.parse(text, split, tier, _path(images))
-    path = Path(source.name)
-    if source.kind == "path" and source.name != text and path.exists() and not splits_of(path):
-        raise BadInput(f"{path} is a single split, so it has no {source.split!r}; name that split's own file")
-    return source
-
-
-def _has_images(source: Source) -> bool:
-    """Whether they were named or lie beside the annotations. If not, the test set's folder holds both."""
-    if source.images or not catalog.available(source):
-        return bool(source.images)
-    dataset = catalog.load(source)
-    return any((dataset.root / frame.path).is_file() for frame in dataset.frames)
+    def _content(self, value: Any) -> Any:
+        """A setting that names a file stands for what the file holds."""
+        if isinstance(value, list):
+            return [self._content(each) for each in value]
+        if isinstance(value, dict):
+            return {key: self._content(each) for key, each in value.items()}
+        if not isinstance(value, str) or not ({"/", "."} & set(value)):  # a word such as `crop` names none
+            return value
+        file = local_file(value)
+        if digest := content_digest(file) if file else self.known.get(value):
+            self.splits.fingerprints[value] = digest
+        return digest or value
 
 
-def _path(text: str | None) -> Path | None:
-    return Path(text) if text else None
-
-
-def settings_of(plan: Plan) -> dict[str, Any]:
-    prediction = plan.prediction
-    return msgspec.to_builtins(prediction.recipe.settings) if isinstance(prediction, Prediction) else {}
+def _idle(adapter: Adapter, given: bool) -> set[str]:
+    """The settings that a run never reads. `given` weights, like pretrained ones, need no training."""
+    return adapter.unread() | (set(adapter.training_only) if given or not adapter.trained else set())

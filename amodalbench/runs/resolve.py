@@ -5,69 +5,52 @@ keys apply to both tasks and `completion` or `detection` to one. Either level ma
 `datasets: {NAME: ...}` for a training set and `heads` for mask heads.
 """
 
-import inspect
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, get_args, get_type_hints
+from typing import Any, get_args
 
 import msgspec
 
-from amodalbench.errors import BadInput
+from amodalbench.errors import BadInput, WrongTask
 from amodalbench.files import configs_dir, read_yaml
-from amodalbench.plugins.head import MaskHead
 from amodalbench.plugins.info import Method, Task
 from amodalbench.records.overrides import merge, nested
 from amodalbench.records.request import TIERS
-from amodalbench.settings import Backbone, Crop, Schedule, Section
-from amodalbench.tasks.completion.model import Post
-from amodalbench.tasks.detection.detector import Detector
+from amodalbench.runs.fields import NO_DEFAULT, earlier_values, options_of
+from amodalbench.tasks.adapter import Adapter
+from amodalbench.tasks.kinds import ADAPTERS, find_adapter
 
-# Constructor arguments that the harness fills in.
-CONTEXT = ("num_classes", "crop", "backbone", "in_channels", "roi_size")
-Route = Literal["modal-detector", "pseudo-labels"]
+_NARROWING = {*get_args(Task), "datasets", "base", *(each.config_group for each in ADAPTERS)}
 
 
-class CompletionSettings(Section, frozen=True, kw_only=True):
-    model: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies empty defaults
-    crop: Crop = Crop()
-    backbone: Backbone = Backbone()
-    train: Schedule = Schedule()
-    prior: Schedule = Schedule()
-    post: Post = "none"
-
-
-class DetectionSettings(Section, frozen=True, kw_only=True):
-    model: dict[str, Any] = {}  # noqa: RUF012
-    detector: Detector = Detector()
-    train: Schedule = Schedule()
-    prior: Schedule = Schedule()
-
-
-Settings = CompletionSettings | DetectionSettings
-SETTINGS: dict[str, type[Settings]] = {"completion": CompletionSettings, "detection": DetectionSettings}
+def adapter_type(method: type[Method], task: Task) -> type[Adapter]:
+    if adapter := find_adapter(method, task):
+        return adapter
+    raise WrongTask(f"{method.info.name} is made for {method.task}, and can't do {task}")
 
 
 def resolve(
     method: type[Method], task: Task, tier: str, dataset: str, overrides: Mapping[str, Any]
-) -> Settings:
+) -> Adapter:
     """`dataset` is the training set's name; `overrides` has dotted keys."""
-    config = method.info.config
+    kind, config = adapter_type(method, task), method.info.config
     config = read_yaml(config) if isinstance(config, Path) else config
     if unknown := set(config) - {"all", *TIERS}:
         raise BadInput(f"{method.info.name}'s config has the sections {sorted(unknown)}; use all or a tier")
-    head = issubclass(method, MaskHead)
-    sections = (tier_config(tier), config.get("all"), config.get(tier))
-    layers = [layer for section in sections for layer in _layers(section or {}, task, dataset, head)]
-    return convert(method, task, merge(*layers, *(nested(key, value) for key, value in overrides.items())))
+    # A tier's file speaks to every kind of method, and each takes the sections that it has.
+    shared = merge(*_layers(tier_config(tier), kind, dataset))
+    layers = [{key: value for key, value in shared.items() if key in kind.Settings.__struct_fields__}]
+    layers += [layer for name in ("all", tier) for layer in _layers(config.get(name) or {}, kind, dataset)]
+    return _convert(kind, method, layers, overrides)
 
 
-def convert(method: type[Method], task: Task, values: Mapping[str, Any]) -> Settings:
-    try:
-        # Not strict, because YAML reads 1e-3 as text.
-        settings = msgspec.convert(values, SETTINGS[task], strict=False)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"settings of {method.info.name} for {task}: {error}") from error
-    return msgspec.structs.replace(settings, model=_options(method, settings.model))
+def resolve_stored(
+    method: type[Method], task: Task, stored: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> Adapter:
+    """From the settings in a weights file. One that it predates gets the value that it had then."""
+    kind = adapter_type(method, task)
+    earlier = [nested(key, value) for key, value in earlier_values(kind, method).items()]
+    return _convert(kind, method, [*earlier, stored], overrides)
 
 
 def tier_config(tier: str) -> dict[str, Any]:
@@ -78,41 +61,42 @@ def tier_config(tier: str) -> dict[str, Any]:
     }
 
 
-def _layers(section: Mapping[str, Any], task: Task, dataset: str, head: bool) -> Iterable[Mapping[str, Any]]:
-    yield {
-        key: value
-        for key, value in section.items()
-        if key not in (*get_args(Task), "datasets", "heads", "base")
-    }
+def _layers(section: Mapping[str, Any], kind: type[Adapter], dataset: str) -> Iterable[Mapping[str, Any]]:
+    yield {key: value for key, value in section.items() if key not in _NARROWING}
     narrower = [
-        section.get("heads") if head else None,
+        section.get(kind.config_group or ""),
         section.get("datasets", {}).get(dataset),
-        section.get(task),
+        section.get(kind.task),
     ]
     for each in filter(None, narrower):
-        yield from _layers(each, task, dataset, head)
+        yield from _layers(each, kind, dataset)
+
+
+def _convert(
+    kind: type[Adapter], method: type[Method], layers: list[Any], overrides: Mapping[str, Any]
+) -> Adapter:
+    values = merge(*layers, *(nested(key, value) for key, value in overrides.items()))
+    try:
+        # Not strict, because YAML reads 1e-3 as text.
+        settings: Any = msgspec.convert(values, kind.Settings, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"settings of {method.info.name} for {kind.task}: {error}") from error
+    return kind(method, msgspec.structs.replace(settings, model=_options(method, settings.model)))
 
 
 def _options(method: type[Method], given: Mapping[str, Any]) -> dict[str, Any]:
     """Every option with its default filled in, so that spelling out a default doesn't make another run."""
-    name = method.info.name
-    parameters = {
-        key: parameter
-        for key, parameter in inspect.signature(method).parameters.items()
-        if key not in CONTEXT and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }
-    if unknown := sorted(set(given) - set(parameters)):
-        raise BadInput(f"{name} has no option model.{unknown[0]}; it has: {', '.join(parameters) or 'none'}")
-    hints = get_type_hints(method.__init__)
+    name, known = method.info.name, options_of(method)
+    if unknown := sorted(set(given) - set(known)):
+        raise BadInput(f"{name} has no option model.{unknown[0]}; it has: {', '.join(known) or 'none'}")
     options = {}
-    for key, parameter in parameters.items():
-        value = given.get(key, parameter.default)
-        if value is parameter.empty:
+    for key, (hint, default) in known.items():
+        value = given.get(key, default)
+        if value is NO_DEFAULT:
             raise BadInput(f"{name} needs the option model.{key}, which has no default")
         try:
-            value = msgspec.convert(value, hints.get(key, Any), strict=False)
-            msgspec.json.encode(value)
+            options[key] = msgspec.convert(value, hint, strict=False)
+            msgspec.json.encode(options[key])
         except (msgspec.ValidationError, TypeError) as error:
             raise BadInput(f"option model.{key}={value!r} of {name}: {error}") from error
-        options[key] = value
     return options

@@ -4,19 +4,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
+from torch import nn
 
-from amodalbench.data.schema import Dataset, Id, Instance
-from amodalbench.files import key_of
-from amodalbench.runs.prediction import GivenPredictions, Prediction
-from amodalbench.runs.training import Data, Training
+from amodalbench.data.schema import Dataset, Instance
+from amodalbench.engine.infer import Items
+from amodalbench.runs.splits import Split
+from amodalbench.runs.steps import Data, GivenFile, Prediction
 from amodalbench.scoring.predictions import Completions, Detections, read_predictions
-from amodalbench.tasks.completion.model import TestTracks
-from amodalbench.tasks.completion.tracks import TrackReader
+from amodalbench.tasks.adapter import Labels
+from amodalbench.tasks.completion.adapters import CompletionAdapter
 
+ROUTES = ("modal-detector", "pseudo-labels")
 NEIGHBOUR_SCORE = 0.5  # below it, a "neighbour" is mostly a duplicate of the object itself
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Detected(Dataset):
     """Detections as objects to complete. An instance's id is its position in `scores`."""
 
@@ -27,28 +29,24 @@ class Detected(Dataset):
         return self.scores[instance.id]
 
 
-@dataclass(frozen=True)
-class DetectedObjects:
+@dataclass(frozen=True, eq=False)
+class DetectedObjects(Data):
     """A test set's images with a modal detector's findings in place of its annotations."""
 
-    images: Data
-    detections: Prediction | GivenPredictions
+    images: Split
+    detections: Prediction | GivenFile
 
     @property
-    def key(self) -> str:
-        return key_of("detected", self.images.key, self.detections.key)
+    def covers(self) -> dict[str, Any]:
+        return {"images": self.images, "detections": self.detections}
 
     @property
     def name(self) -> str:
         return f"detections in {self.images.name}"
 
-    @property
-    def upstream(self) -> list[Training]:
-        return list(self.detections.upstream)
-
     def load(self) -> Detected:
         truth = self.images.load()
-        found = read_predictions(self.detections.ensure(), truth, "detection")
+        found = read_predictions(self.detections.path, truth, "detection")
         assert isinstance(found, Detections)
         # A modal detector's only mask is the visible one.
         masks = found.amodal if found.visible is None else found.visible
@@ -59,14 +57,16 @@ class DetectedObjects:
         # Detection is given an image, so a video's other frames stay out of reach.
         stills = [msgspec.structs.replace(frame, video_id=None, flow=None) for frame in truth.frames]
         scores = found.score.tolist()
-        return Detected(self.name, truth.format, truth.root, truth.categories, stills, instances, scores)
+        return Detected(
+            self.name, truth.format, truth.root, truth.categories, stills, instances, scores=scores
+        )
 
 
 class CompletedDetections(Prediction):
     """The `modal-detector` route. Its `data` is a `DetectedObjects`; classes and scores pass through."""
 
-    def _tracks(self, dataset: Dataset, labels: dict[Id, int]) -> TestTracks:
-        assert isinstance(dataset, Detected)
+    def job(self, model: nn.Module, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
+        assert isinstance(dataset, Detected) and isinstance(self.adapter, CompletionAdapter)
 
         def address(instance: Instance) -> dict[str, Any]:
             return {
@@ -76,10 +76,9 @@ class CompletedDetections(Prediction):
                 "visible_segmentation": instance.visible,
             }
 
-        reader = TrackReader(
-            dataset, self.recipe.inputs, labels, lambda i: dataset.score(i) >= NEIGHBOUR_SCORE
+        return self.adapter.test(
+            model, dataset, labels, address, lambda it: dataset.score(it) >= NEIGHBOUR_SCORE
         )
-        return TestTracks(reader, address)
 
     def inputs(self, dataset: Dataset | None = None) -> dict[str, str]:
         found = {"visible_box", "visible_mask", "category", "neighbours"}
@@ -87,27 +86,24 @@ class CompletedDetections(Prediction):
         return {"rgb": "true", **inputs}
 
 
-@dataclass(frozen=True)
-class PseudoLabelled:
+@dataclass(frozen=True, eq=False)
+class PseudoLabelled(Data):
     """The `pseudo-labels` route: a training set whose amodal labels are a completion method's output."""
 
+    images: Split
     completions: Prediction
 
     @property
-    def key(self) -> str:
-        return key_of("pseudo-labels", self.completions.key)
+    def covers(self) -> dict[str, Any]:
+        return {"images": self.images, "labels": self.completions}
 
     @property
     def name(self) -> str:
-        return f"{self.completions.data.name} as {self.completions.recipe.name} completes it"
-
-    @property
-    def upstream(self) -> list[Training]:
-        return self.completions.upstream
+        return f"{self.images.name} as {self.completions.adapter.name} completes it"
 
     def load(self) -> Dataset:
-        dataset = self.completions.data.load()
-        completed = read_predictions(self.completions.ensure(), dataset, "completion")
+        dataset = self.images.load()
+        completed = read_predictions(self.completions.path, dataset, "completion")
         assert isinstance(completed, Completions)
         instances = [
             msgspec.structs.replace(dataset.instances[position], amodal=mask, stated_visible_fraction=None)

@@ -19,6 +19,7 @@ from amodalbench.errors import BadInput, RunFailed
 from amodalbench.files import work_dir
 from amodalbench.records.record import Store
 from amodalbench.records.request import Request
+from amodalbench.runs.lookup import current_record
 from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.tables.cells import plan_anywhere
@@ -55,7 +56,7 @@ def make_agenda(requests: Iterable[Request], store: Store) -> Agenda:
     for request in requests:
         try:
             plan = plan_anywhere(request, store)
-            if not store.find(request, plan.key):
+            if not current_record(plan, store):
                 plan = make_plan(request)  # now the data has to be here
             plans.setdefault(plan.key, plan)
         except BadInput as error:
@@ -66,7 +67,7 @@ def make_agenda(requests: Iterable[Request], store: Store) -> Agenda:
     claimed: set[str] = set()
     for plan in plans.values():
         trainings = {training.key for training in plan.trainings}
-        if store.find(plan.request, plan.key):
+        if current_record(plan, store):
             done.append(plan)
         else:
             # Runs that share a training with an earlier one go last, so that no job idles on its lock.

@@ -1,18 +1,20 @@
 """Trained weights: a safetensors file whose metadata says how to rebuild the model."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 import safetensors.torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor, nn
+from torch import nn
 
-from amodalbench.data.schema import Id
+from amodalbench.data.schema import Dataset, Id, class_key
 from amodalbench.engine.fit import TrainStats
+from amodalbench.engine.processes import say
+from amodalbench.engine.state import freeze, frozen_parts, load_state, trained_state
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
+from amodalbench.tasks.adapter import Adapter
 
 FORMAT_VERSION = 1
 
@@ -26,11 +28,12 @@ class Header(msgspec.Struct, kw_only=True):
     categories: list[tuple[Id, str]]  # id and name, by label
     stats: TrainStats
     hardware: str
+    trained_on: str = ""
 
 
 def save_weights(path: Path, module: nn.Module, header: Header) -> None:
     # Copies, since safetensors refuses tensors that share memory.
-    tensors = {key: value.detach().cpu().contiguous().clone() for key, value in module.state_dict().items()}
+    tensors = {key: value.detach().cpu().contiguous().clone() for key, value in trained_state(module).items()}
     write_atomic(path, safetensors.torch.save(tensors, {"amodalbench": msgspec.json.encode(header).decode()}))
 
 
@@ -51,11 +54,32 @@ def read_header(path: Path) -> Header | None:
     return header
 
 
-def load_state(module: nn.Module, state: Mapping[str, Tensor], path: Path) -> None:
-    try:
-        module.load_state_dict(state)
-    except RuntimeError as error:
-        problem = str(error).splitlines()[1].strip()[:300]
-        raise BadInput(
-            f"{path} does not fit the model that this tier and these settings build: {problem}"
-        ) from error
+def categories_of(dataset: Dataset) -> list[tuple[Id, str]]:
+    return [(id_, dataset.categories[id_]) for id_ in dataset.category_ids]
+
+
+def load_model(adapter: Adapter, path: Path | None, dataset: Dataset) -> tuple[Any, dict[Id, int]]:
+    """The finished model, and the label of each of `dataset`'s classes that it knows."""
+    header = read_header(path) if path else None
+    if path and not header:
+        model, known = adapter.load_foreign(path, dataset)
+        return model, labels_by_name(known, dataset)
+    known = header.categories if header else categories_of(dataset)
+    model = adapter.build(list(range(len(known))))
+    if adapter.pretrained and (not header or frozen_parts(model)):
+        adapter.plugin(model).load_pretrained()
+    freeze(model)
+    if path and header:
+        if header.method_version != adapter.method.info.version:
+            say(f"{path} was trained with another version of {adapter.name}, which may predict otherwise.")
+        load_state(model, safetensors.torch.load_file(path), path)
+    return model, labels_by_name(known, dataset)
+
+
+def labels_by_name(known: list[tuple[Id, str]], dataset: Dataset) -> dict[Id, int]:
+    """Ids mean nothing across datasets. `known` lists a model's classes by label."""
+    if known == categories_of(dataset):
+        return dataset.labels
+    label_of = {class_key(name): label for label, (_, name) in enumerate(known)}
+    keys = {id_: class_key(name) for id_, name in dataset.categories.items()}
+    return {id_: label_of[key] for id_, key in keys.items() if key in label_of}

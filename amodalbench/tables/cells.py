@@ -13,6 +13,7 @@ from amodalbench.errors import BadInput
 from amodalbench.records.record import Record, Store
 from amodalbench.records.request import Request, Tier
 from amodalbench.report.table import Cell, Table
+from amodalbench.runs.lookup import current_record
 from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.scoring.intervals import interval
@@ -40,7 +41,7 @@ def find_records(request: Request, store: Store) -> Found:
     records: list[Record] = []
     for seed in count():
         plan = plan_anywhere(msgspec.structs.replace(request, seed=seed), store) if seed else first
-        if (seed and plan.key == first.key) or not (record := store.find(request, plan.key)):
+        if (seed and plan.key == first.key) or not (record := current_record(plan, store)):
             break
         records.append(record)
     stale = not records and not request.predictions and any(store.files_for(request))
@@ -116,9 +117,7 @@ def _cells(
             interval=_interval(found.records, metric) if values else None,
             seeds=len(found.records),
             seed_spread=statistics.stdev(values) if len(values) > 1 else None,
-            inputs=describe_inputs(
-                first.inputs if first else found.plan.prediction.inputs() if found.plan else {}
-            ),
+            inputs=describe_inputs(first.inputs if first else found.plan.about.inputs if found.plan else {}),
             route=found.plan.route if found.plan else "",
             reconstruction=bool(method and method.info.reconstruction),
             trained_on_test=bool(first and first.trained_on_test),

@@ -92,7 +92,8 @@ class TableSpec(Section, frozen=True, kw_only=True):
             task=self.task,
             train=row.train.dataset(tier) if row.train else None,
             seed=seed,
-            overrides=merge(row.settings(tier), self.set),
+            overrides=row.settings(tier),
+            shared=self.set,
             protocol=protocol,
             predictions=row.predictions.get(test),
         )

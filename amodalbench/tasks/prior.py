@@ -18,7 +18,7 @@ from amodalbench.settings import Schedule
 MOST_SHAPES = 200_000  # twice KINS; a video set has millions of near copies
 
 
-class Shapes:
+class PriorShapes:
     """Amodal masks (N, M, M) and labels (N,), framed as the head's targets are in this task."""
 
     def __init__(self, dataset: Dataset, task: Task, size: int) -> None:
@@ -54,7 +54,7 @@ class _PriorLosses(nn.Module):
 
 
 def fit_prior(
-    prior: ShapePrior, shapes: Shapes, schedule: Schedule, folder: Path, seed: int, title: str
+    prior: ShapePrior, shapes: PriorShapes, schedule: Schedule, folder: Path, seed: int, title: str
 ) -> TrainStats:
     stats = fit(_PriorLosses(prior), shapes, schedule, folder, seed, title)
     torch.manual_seed(seed)

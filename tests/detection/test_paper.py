@@ -10,7 +10,6 @@ from detection_data import CATEGORIES, detector_of, ellipses
 from mask_heads import HEADS
 from official_layouts import write_official
 
-from amodalbench.runs.recipe import Recipe
 from amodalbench.runs.resolve import resolve
 from amodalbench.tasks.detection import samples
 from amodalbench.tasks.detection.model import DetectionModel
@@ -48,7 +47,7 @@ SHRUNK = {
 
 def recipe_of(name, dataset, tier="paper"):
     method = entry_points(group="amodalbench.methods")[name].load()
-    return Recipe(method, resolve(method, "detection", tier, dataset, {}))
+    return resolve(method, "detection", tier, dataset, {})
 
 
 @pytest.mark.parametrize("dataset", CLASSES)
@@ -64,7 +63,7 @@ def test_paper_configs_build_with_the_published_schedule(name, dataset):
     assert (detector.short_sides, detector.max_long_side) == sizes
     assert detector.start_from == ("detector" if dataset == "cocoa-cls" else "backbone")
     with torch.device("meta"):
-        model = recipe.build_model(recipe.build_method(CLASSES[dataset]), list(range(CLASSES[dataset])))
+        model = recipe.build(list(range(CLASSES[dataset])))
     assert model.detector.roi_head.bbox_head.fc_cls.out_features == CLASSES[dataset] + 1
     assert model.detector.rpn_head.prior_generator.base_anchors[-1][1].tolist() == [-256, -256, 256, 256]
 

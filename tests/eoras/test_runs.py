@@ -13,7 +13,7 @@ from amodalbench_methods.eoras.geometry import MOVI_D_TILT
 @pytest.mark.parametrize("method", [EoRaS, BiLSTM])
 @pytest.mark.parametrize(("dataset", "lr"), [("movi-b", 1e-5), ("movi-d", 1e-5), ("kitti", 1e-4)])
 def test_paper_configs_have_the_published_schedule(method, dataset, lr):
-    settings = resolve(method, "completion", "paper", dataset, {})
+    settings = resolve(method, "completion", "paper", dataset, {}).settings
     train, crop = settings.train, settings.crop
     assert (train.optimizer, train.lr, train.weight_decay) == ("adamw", lr, 5e-4)
     assert (train.epochs, train.batch_size, train.lr_decay, train.gamma) == (50, 4, "epochs", 0.95)
@@ -32,7 +32,7 @@ def test_paper_configs_have_the_published_schedule(method, dataset, lr):
 def test_the_released_geometry_is_the_default_only_on_the_papers_sets(official, generated, camera, tilt):
     runs = [("paper", official, "released"), ("mini", official, "crop"), ("paper", generated, "crop")]
     for tier, dataset, geometry in runs:
-        options = resolve(EoRaS, "completion", tier, dataset, {}).model
+        options = resolve(EoRaS, "completion", tier, dataset, {}).settings.model
         assert (options["geometry"], options["released_camera"]) == (geometry, camera)
         assert options["released_tilt"] == pytest.approx(tilt)
 

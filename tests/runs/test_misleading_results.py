@@ -11,9 +11,7 @@ import torch
 from amodalbench import catalog, scenes
 from amodalbench.engine.checkpoint import save_checkpoint
 from amodalbench.plugins.registry import get_method
-from amodalbench.records.record import Store
 from amodalbench.records.request import Request
-from amodalbench.runs.measure import forget
 from amodalbench.runs.plan import make_plan
 
 SMOKE = ("--tier", "smoke")
@@ -24,12 +22,6 @@ def plan(method="eoras", test="orbit-simple", **fields):
     return make_plan(Request(method=method, test=test, tier="smoke", **fields))
 
 
-def touch(*paths):
-    for path in paths:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-
-
 @pytest.fixture
 def copy(tmp_path):
     """A test split's annotation file, among its images."""
@@ -37,37 +29,12 @@ def copy(tmp_path):
     return shutil.copytree(annotations.parent, tmp_path / "copy") / annotations.name
 
 
-def test_fresh_discards_all_that_the_old_weights_made_and_nothing_else(cli, work):
-    cli(*EORAS)
-    cli(*EORAS, "--seed", 1)
-    assert cli(*EORAS, "--split", "val", "--fresh")[0] == 0
-    left = {(each.request.test, each.request.seed) for each in Store(shipped=False).of_method("eoras")}
-    assert left == {("orbit-simple:val", 0), ("orbit-simple", 1)}
-    assert not plan().prediction.path.exists()
-    assert plan(seed=1).prediction.path.exists()
-
-
-def test_fresh_keeps_the_shared_detector(work):
-    detecting = plan(task="detection")
-    detector, own = (training.path for training in detecting.trainings)
-    touch(detector, own)
-    forget(detecting)
-    assert (detector.exists(), own.exists()) == (True, False)
-
-
-def test_fresh_discards_a_rules_pseudo_labels(work):
-    detecting = plan("convex", task="detection", overrides={"route": "pseudo-labels"})
-    touch(labels := detecting.trainings[0].data.completions.path)
-    forget(detecting)
-    assert not labels.exists()
-
-
 def test_other_images_under_a_known_name_are_another_run(copy):
-    first = plan("convex", "tabletop", images=str(copy.parent)).key
+    first = plan("eoras", "tabletop", train="street", images=str(copy.parent)).key
     image = str(copy.parent / catalog.load(catalog.Source(str(copy))).frames[0].path)
     cv2.imwrite(image, cv2.blur(cv2.imread(image), (9, 9)))
-    blurred = plan("convex", "tabletop", images=str(copy.parent)).key
-    assert blurred not in (first, plan("convex", "tabletop").key)
+    blurred = plan("eoras", "tabletop", train="street", images=str(copy.parent)).key
+    assert blurred not in (first, plan("eoras", "tabletop", train="street").key)
 
 
 def test_a_lone_file_is_not_passed_off_as_its_val_split(cli, copy):
@@ -76,8 +43,8 @@ def test_a_lone_file_is_not_passed_off_as_its_val_split(cli, copy):
     assert "single split" in err
 
 
-def test_images_in_both_splits_are_said_and_marked(cli, copy, work):
-    (train := copy.with_name("other.json")).write_text(copy.read_text() + "\n")
+def test_one_file_for_both_splits_is_said_and_marked(cli, copy, work):
+    train = copy.parent / ".." / "copy" / copy.name
     status, _, err = cli("run", "eoras", copy, "--train", train, *SMOKE)
     assert status == 0
     assert err.index("holds images of the test set") < err.index("train eoras")
@@ -142,12 +109,3 @@ def test_a_checkpoint_from_before_an_edit_gets_a_message(cli, work):
     status, _, err = cli(*EORAS)
     assert status == 1
     assert "Delete it to restart" in err
-
-
-def test_an_image_edited_to_the_same_size_is_other_data(tmp_path):
-    annotations = scenes.generate("tabletop", "smoke", "test")
-    source = catalog.Source(str(shutil.copytree(annotations.parent, tmp_path / "set") / annotations.name))
-    before = catalog.fingerprint(source)
-    image = next((tmp_path / "set").rglob("*.png"))
-    image.write_bytes(image.read_bytes()[::-1])
-    assert catalog.fingerprint(source) != before

@@ -28,15 +28,15 @@ def test_every_paper_config_builds_with_the_published_training(official):
     assert len(trainings) == 41
     for step in trainings.values():
         with torch.device("meta"):
-            model = step.recipe.build_model(step.recipe.build_method(1), [1])
+            model = step.adapter.build([1])
         assert sum(parameter.numel() for parameter in model.parameters()) > 1e6
-        train = step.recipe.settings.train
-        if step.recipe.name in ("eoras", "bilstm", "aisformer"):
+        train = step.adapter.settings.train
+        if step.adapter.name in ("eoras", "bilstm", "aisformer"):
             rate = 1e-4 if step.data.name.startswith("kitti") else 1e-5
             assert (train.optimizer, train.lr, train.epochs, train.batch_size) == ("adamw", rate, 50, 4)
             assert (train.weight_decay, train.gamma, train.mixed_precision) == (5e-4, 0.95, False)
-        if step.recipe.name == "eoras":
-            assert step.recipe.settings.model["geometry"] == "released"
+        if step.adapter.name == "eoras":
+            assert step.adapter.settings.model["geometry"] == "released"
 
 
 @pytest.mark.slow
@@ -55,7 +55,9 @@ def test_a_real_step_on_the_official_layout(cli, official, method, dataset):
         "eoras",
         "--json",
     ]
-    status, out, err = cli(*words, *(word for setting in ONE_STEP for word in ("--set", setting)))
+    unread = {"convex": "", "pcnet": "backbone", "savos-sup": "backbone"}.get(method)
+    settings = [each for each in ONE_STEP if unread is None or not each.startswith(unread)]
+    status, out, err = cli(*words, *(word for setting in settings for word in ("--set", setting)))
     assert status == 0, err
     assert 0 <= json.loads(out)["metrics"]["mIoU_full"] <= 100
     (record,) = Store(shipped=False).of_method(method)

@@ -1,0 +1,154 @@
+"""The splits that a run reads, and the test images that its training must not see."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from amodalbench import catalog
+from amodalbench.catalog import Source
+from amodalbench.data.folders import locate, splits_of
+from amodalbench.data.schema import Dataset
+from amodalbench.errors import BadInput
+from amodalbench.files import key_of
+from amodalbench.records.request import Request
+from amodalbench.runs.steps import Data
+
+
+@dataclass(frozen=True, eq=False)
+class Split(Data):
+    source: Source
+    labels: str  # the fingerprint of its annotations
+    content: str  # the fingerprint of what the step reads
+    pixels: bool = False  # whether it reads the images
+    left_out: frozenset[int] = frozenset()  # frames, by position
+    left_out_key: str | None = None
+
+    @property
+    def covers(self) -> dict[str, Any]:
+        return {"content": self.content, "left out": self.left_out_key}
+
+    @property
+    def name(self) -> str:
+        return str(self.source)
+
+    def load(self) -> Dataset:
+        dataset = catalog.load(self.source)
+        if not self.left_out:
+            return dataset
+        kept = [at for at in range(len(dataset.frames)) if at not in self.left_out]
+        position = {at: new for new, at in enumerate(kept)}
+        instances = (each for each in dataset.instances if each.frame in position)
+        return replace(
+            dataset,
+            frames=[dataset.frames[at] for at in kept],
+            instances=[msgspec.structs.replace(each, frame=position[each.frame]) for each in instances],
+        )
+
+
+class Splits:
+    """A request's splits. `known` fingerprints, from earlier records, stand in for files that are absent."""
+
+    def __init__(self, request: Request, known: Mapping[str, str] | None) -> None:
+        self.request, self.known = request, known
+        self.fingerprints: dict[str, str] = {}
+        self.test_source = _source(request.test, "test", request.tier, request.images)
+
+    def test(self, inputs: Collection[str] = ()) -> Split:
+        return self._split(self.test_source, inputs)
+
+    def train(self, inputs: Collection[str]) -> Split:
+        source = self._training_source()
+        split, name = self._split(source, inputs), f"{source} less {self.test_source}"
+        if self._is_absent(source) or self._is_absent(self.test_source):
+            left_out, key = frozenset[int](), (self.known or {}).get(name)
+        else:
+            left_out = _leaks(source, self.test_source)
+            key = key_of(sorted(left_out)) if left_out else None
+        if key:
+            self.fingerprints[name] = key
+        return replace(split, left_out=left_out, left_out_key=key)
+
+    def _split(self, source: Source, inputs: Collection[str]) -> Split:
+        flow = "flow" in inputs
+        pixels = flow or "rgb" in inputs  # flow is estimated from the images where there are no files
+        labels, known = str(source), self.known or {}
+        name = labels + " with images" * pixels + " and flow" * flow
+        if self._is_absent(source):
+            found = {each: known.get(each, "absent") for each in (labels, name)}
+        else:
+            found = {
+                labels: catalog.fingerprint(source, False),
+                name: catalog.fingerprint(source, pixels, flow),
+            }
+            if found[labels] == known.get(labels) and known.get(name, found[name]) != found[name]:
+                # A machine may hold the annotations alone, which is enough to show a result.
+                found[name] = found[name] if _has_images(source) else known[name]
+        self.fingerprints |= found
+        return Split(source, found[labels], found[name], pixels)
+
+    def _is_absent(self, source: Source) -> bool:
+        expected = self.known is not None and (str(source) in self.known or source.kind == "official")
+        return expected and not catalog.available(source)
+
+    def _training_source(self) -> Source:
+        request, test = self.request, self.test_source
+        if request.train:
+            source = _source(request.train, "train", request.tier, request.train_images)
+            if source.kind == test.kind == "path" and test.images and not _has_images(source):
+                source = replace(source, images=test.images)
+            return source
+        if test.kind == "path" and "train" not in splits_of(Path(test.name)):
+            raise BadInput(
+                f"{request.method} needs training data, and {test.name} is a single split. "
+                "Add --train DATASET (a name such as orbit-simple, or a file) or --weights FILE."
+            )
+        images = Path(request.train_images) if request.train_images else test.images
+        return Source(test.name, "train", test.tier, images)
+
+
+def is_one_split(first: Source, second: Source) -> bool:
+    """Whether the user named one set of annotations twice."""
+    if first.kind == second.kind == "path":
+        one, other = (locate(Path(each.name), each.split) for each in (first, second))
+        return one.resolve() == other.resolve() if Path(first.name).exists() else first.name == second.name
+    return (first.name, first.split) == (second.name, second.split)
+
+
+def _leaks(train: Source, test: Source) -> frozenset[int]:
+    """The training frames that show a test image. A video goes whole: its frames are near copies."""
+    made_here = [
+        catalog.nature(each) in ("generated", "pasted") and not each.images for each in (train, test)
+    ]
+    own = any(each.kind == "path" or each.images for each in (train, test))
+    if is_one_split(train, test) or (any(made_here) and not own):
+        return frozenset()
+    dataset, tested = catalog.load(train), set(catalog.image_digests(catalog.load(test))) - {None}
+    copies = {at for at, each in enumerate(catalog.image_digests(dataset)) if each in tested}
+    videos = {dataset.frames[at].video_id for at in copies} - {None}
+    leaks = copies | {at for at, frame in enumerate(dataset.frames) if frame.video_id in videos}
+    if leaks and len(leaks) == len(dataset.frames):
+        raise BadInput(
+            f"nothing is left to train on: all {len(leaks):,} images of {train} are copies of those in "
+            f"{test}, or share a video with one. To train and test on the same images on purpose, name one "
+            "file for both."
+        )
+    return frozenset(leaks)
+
+
+def _source(text: str, split: str, tier: str, images: str | None) -> Source:
+    source = Source.parse(text, split, tier, Path(images) if images else None)
+    path = Path(source.name)
+    if source.kind == "path" and source.name != text and path.exists() and not splits_of(path):
+        raise BadInput(f"{path} is a single split, so it has no {source.split!r}; name that split's own file")
+    return source
+
+
+def _has_images(source: Source) -> bool:
+    """Whether they were named or lie in their usual place."""
+    if source.images or not catalog.available(source):
+        return bool(source.images)
+    dataset = catalog.load(source)
+    return any((dataset.root / frame.path).is_file() for frame in dataset.frames)

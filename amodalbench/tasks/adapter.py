@@ -1,0 +1,153 @@
+"""An adapter puts one kind of method on one task. Nothing else asks what kind a method is."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from amodalbench.data.schema import Dataset, Id
+from amodalbench.engine.fit import Samples
+from amodalbench.engine.infer import Items
+from amodalbench.errors import BadInput
+from amodalbench.plugins.info import Method, Pretrained, Task
+from amodalbench.settings import Schedule, Section
+from amodalbench.tasks.prior import PriorShapes
+
+Labels = Mapping[Id, int]
+"""The label by which a model knows each of a dataset's category ids."""
+
+PROBES = 6
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A method with its resolved settings: all that it takes to build, train and test a model.
+
+    A model has `load_pretrained()`, `forward(batch) -> losses` and `predict(item) -> results`.
+    """
+
+    method: type[Method]
+    settings: Any  # a `Settings`
+
+    kind: ClassVar[type[Method]]
+    task: ClassVar[Task]
+    Settings: ClassVar[type[Section]]  # it has `model`, the method's options, and `train`
+    route: ClassVar[str] = "direct"
+    # Raise it when a change to the adapter or its model alters what the same settings train or predict.
+    version: ClassVar[int] = 1
+    config_group: ClassVar[str | None] = None  # the key of config files that narrows to this kind
+    targets: ClassVar[tuple[str, ...]] = ()  # that a method's loss may ask for
+    training_only: ClassVar[tuple[str, ...]] = ("train",)  # settings that finished weights no longer need
+
+    @property
+    def name(self) -> str:
+        return self.method.info.name
+
+    @property
+    def trained(self) -> bool:
+        return self.method.trained_for(self.settings.model)
+
+    @property
+    def pretrained(self) -> Pretrained | None:
+        return self.method.pretrained_for(self.settings.model)
+
+    @property
+    def start(self) -> str | None:
+        """The hub name or file of the backbone that the harness starts its training from, if any."""
+        return None
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        """What the method itself receives at test time."""
+        return frozenset(self.method.inputs_for(self.settings.model))
+
+    @property
+    def uses_classes(self) -> bool:
+        return self.task == "detection" or "category" in self.inputs
+
+    def origins(self, dataset: Dataset | None = None) -> dict[str, str]:
+        """All that a prediction is given, each as true, estimated, default or zero; blank if data decides."""
+        return dict.fromkeys(sorted(self.inputs), "true")
+
+    def unread(self) -> set[str]:
+        """The dotted keys, or whole sections, that have no effect on this method."""
+        return unread_in("train", self.settings.train)
+
+    def build_method(self, num_classes: int) -> Any:
+        """The plugin alone."""
+        return self.construct(num_classes=num_classes)
+
+    def build(self, category_ids: list[Id]) -> nn.Module:
+        """With fresh weights. Label i stands for `category_ids[i]`."""
+        raise NotImplementedError
+
+    def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
+        raise NotImplementedError
+
+    def prior_shapes(self, dataset: Dataset) -> PriorShapes:
+        """What the method's `prior` trains on, if it has one."""
+        raise NotImplementedError
+
+    def test(self, model: Any, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
+        """The model as it predicts `dataset`'s categories, and its items. `labels` lacks unknown classes."""
+        raise NotImplementedError
+
+    @classmethod
+    def foreign_settings(cls, method: type[Method], path: Path) -> dict[str, Any]:
+        """The dotted settings that someone else's weights file needs."""
+        return {}
+
+    def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, list[tuple[Id, str]]]:
+        """The model with someone else's weights, and the id and name of the class behind each label."""
+        raise BadInput(
+            f"{path} was not trained by amodalbench, and {self.name} takes no other {self.task} weights"
+        )
+
+    def probe(self, model: Any, dataset: Dataset, rng: np.random.Generator) -> dict[str, Tensor]:
+        """A few raw outputs on fixed input, for the gate."""
+        return {}
+
+    def check(self, model: Any) -> None:
+        """Raise AssertionError if the method breaks a rule of its kind."""
+        targets = getattr(self.plugin(model), "targets", ())
+        if self.targets and not (targets and set(targets) <= set(self.targets)):
+            raise AssertionError(f"targets must be some of {self.targets}")
+
+    def check_edge_cases(self) -> None:
+        """Raise if it fails on input of its kind that no dataset is sure to give."""
+
+    def trained_parameters(self, model: Any) -> dict[str, nn.Parameter]:
+        """The method's own parameters that the loss must reach."""
+        return {name: each for name, each in self.plugin(model).named_parameters() if each.requires_grad}
+
+    def plugin(self, model: nn.Module) -> Any:
+        """The method's own instance within `build`'s result."""
+        return next(each for each in model.modules() if isinstance(each, self.method))
+
+    def construct(self, **context: Any) -> Any:
+        """The method, given its options and whichever of `context` its constructor names."""
+        asked = {key: value for key, value in context.items() if self.asks_for(key)}
+        try:
+            return self.method(**self.settings.model, **asked)
+        except ValueError as error:
+            raise BadInput(f"settings of {self.name}: {error}") from error
+
+    def asks_for(self, argument: str) -> bool:
+        return argument in inspect.signature(self.method).parameters
+
+
+def unread_in(section: str, schedule: Schedule) -> set[str]:
+    decay = schedule.lr_decay
+    read = {
+        "steps": not schedule.epochs,
+        "momentum": schedule.optimizer == "sgd",
+        "warmup_factor": schedule.warmup_steps,
+        "milestones": decay == "milestones",
+        "gamma": decay in ("milestones", "epochs"),
+        "gamma_epochs": decay == "epochs",
+    }
+    return {f"{section}.{field}" for field, is_read in read.items() if not is_read}

@@ -1,0 +1,150 @@
+"""Rules, networks and mask heads at completion."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch import Tensor, nn
+
+from amodalbench.data.schema import Dataset, Id, Instance
+from amodalbench.engine.fit import Samples
+from amodalbench.engine.infer import Items
+from amodalbench.engine.state import load_state
+from amodalbench.errors import BadInput
+from amodalbench.nn.pretrained import read_weights
+from amodalbench.plugins.completion import CompletionNetwork, Rule
+from amodalbench.settings import Backbone, Crop, Schedule, Section, Shapes
+from amodalbench.tasks.adapter import PROBES, Adapter, Labels
+from amodalbench.tasks.completion.head_adapter import HeadOnCrops
+from amodalbench.tasks.completion.model import CompletionModel, Post, TestTracks
+from amodalbench.tasks.completion.samples import TrainingClips
+from amodalbench.tasks.completion.tracks import TrackReader, flow_source
+from amodalbench.tasks.heads import HeadAdapter
+
+MASKS = ("amodal", "visible")  # whatever else a network returns is its own affair, and may be no tensor
+
+
+class CompletionSettings(Section, frozen=True, kw_only=True):
+    model: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies empty defaults
+    crop: Crop = Crop()
+    backbone: Backbone = Backbone()
+    train: Schedule = Schedule()
+    prior: Schedule = Schedule()
+    post: Annotated[Post, Shapes.PREDICTION] = "none"
+
+
+class CompletionAdapter(Adapter):
+    task = "completion"
+    Settings = CompletionSettings
+    training_only = ("train", "prior", "crop.augment")
+
+    @property
+    def start(self) -> str | None:
+        return None if "backbone" in self.unread() else self.settings.backbone.pretrained
+
+    def origins(self, dataset: Dataset | None = None) -> dict[str, str]:
+        names = self.inputs | ({"visible_mask"} if self.settings.post == "true-visible" else set())
+        origins = {"flow": "", "intrinsics": ""}
+        if dataset:
+            origins["flow"] = flow_source(dataset)
+            origins["intrinsics"] = "true" if all(frame.intrinsics for frame in dataset.frames) else "default"
+        return {name: origins.get(name, "true") for name in sorted(names)}
+
+    def unread(self) -> set[str]:
+        return super().unread() | ({"prior"} if self.asks_for("backbone") else {"prior", "backbone"})
+
+    def build(self, category_ids: list[Id]) -> nn.Module:
+        settings = self.settings
+        model = CompletionModel(self._completer(len(category_ids)), settings.crop, settings.post)
+        model.category_ids = category_ids  # type: ignore[assignment]
+        return model
+
+    def _completer(self, num_classes: int) -> Any:
+        return self.build_method(num_classes)
+
+    def build_method(self, num_classes: int) -> Any:
+        return self.construct(
+            num_classes=num_classes, crop=self.settings.crop, backbone=self.settings.backbone
+        )
+
+    def test(
+        self,
+        model: Any,
+        dataset: Dataset,
+        labels: Labels,
+        address: Callable[[Instance], dict[str, Any]] | None = None,
+        is_neighbour: Callable[[Instance], bool] = lambda instance: True,
+    ) -> tuple[nn.Module, Items]:
+        # One past the last label, which no class of the training set has.
+        labels = {id_: labels.get(id_, len(model.category_ids)) for id_ in dataset.categories}
+        reader = TrackReader(dataset, self.inputs, labels, is_neighbour)
+        return model, TestTracks(reader, address or dataset.address)
+
+
+class RuleAdapter(CompletionAdapter):
+    kind = Rule
+
+    @property
+    def trained(self) -> bool:
+        return False
+
+    def unread(self) -> set[str]:
+        return {"train", "prior", *(name for name in ("crop", "backbone") if not self.asks_for(name))}
+
+    def check(self, model: Any) -> None:
+        if not self.pretrained and list(model.parameters()):
+            raise AssertionError("a Rule is never trained, so it can have no parameters but pretrained ones")
+
+
+class NetworkAdapter(CompletionAdapter):
+    kind: Any = CompletionNetwork
+    targets: Any = ("amodal", "visible", "occluder")
+
+    def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
+        schedule, crop = self.settings.train, self.settings.crop
+        clips = TrainingClips(TrackReader(dataset, self.inputs, dataset.labels), model.method, crop)
+        # On stills a video method gets more clips, so that a batch holds as many frames as on video.
+        return clips, replace(schedule, batch_size=schedule.batch_size * (crop.frames // clips.frames))
+
+    def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, list[tuple[Id, str]]]:
+        model = self.build(dataset.category_ids)
+        method = self.plugin(model)
+        load_state(method, method.convert_checkpoint(read_weights(str(path))), path)
+        return model, [(id_, dataset.categories[id_]) for id_ in dataset.category_ids]
+
+    def probe(self, model: Any, dataset: Dataset, rng: np.random.Generator) -> dict[str, Tensor]:
+        """Logits at random places in one clip."""
+        samples = self.samples(model, dataset)[0]
+        outputs = model.method.infer(samples.collate([samples.draw(0, rng)])[0], MASKS)
+        places = torch.from_numpy(rng.random(2 * PROBES))
+        logits = {name: outputs[name].flatten() for name in MASKS if name in outputs}
+        return {name: each[(places * len(each)).long()] for name, each in logits.items()}
+
+
+class HeadOnCropsAdapter(HeadAdapter, NetworkAdapter):
+    route = "crops"
+    load_foreign = Adapter.load_foreign
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        return frozenset({"rgb", "visible_box"})
+
+    @property
+    def features(self) -> tuple[int, int]:
+        crop = self.settings.crop
+        if crop.mask_size % 4 or crop.aspect != 1:
+            raise BadInput("a mask head needs square crops, and a crop.mask_size that is a multiple of 4")
+        return self.settings.backbone.channels, crop.mask_size // 2
+
+    def unread(self) -> set[str]:
+        return super().unread() - {"backbone"} - ({"prior"} if self._has_prior else set())
+
+    def _completer(self, num_classes: int) -> Any:
+        return HeadOnCrops(self.build_method(1), self.settings.backbone, self.features[1])
+
+    def trained_parameters(self, model: Any) -> dict[str, nn.Parameter]:
+        named = super().trained_parameters(model)  # completion has no box branch
+        return {name: each for name, each in named.items() if not name.startswith("box_tower.")}
