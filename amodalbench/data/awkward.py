@@ -39,6 +39,7 @@ def write_awkward(folder: Path, *, video: bool, changed: Collection[str] = ()) -
             rgb[visible] = rng.integers(100, 255, 3)
             if "visible_mask" in changed:
                 visible = _box(*rle.box(rle.encode(visible)))
+                amodal = amodal | visible  # or the file would be refused
             if "amodal" in changed:
                 amodal = visible | np.roll(amodal, (7, -9), (0, 1))
             category = dataset.category_ids[(track + ("category" in changed)) % 2]

@@ -66,15 +66,14 @@ def _model(adapter: Adapter) -> str:
         raise _Later
     values: dict[str, Any] = plain(msgspec.to_builtins(adapter.settings))
     for key, field in fields_of(type(adapter), adapter.method).items():
-        if field.added:
-            section, _, name = key.rpartition(".")
+        section, _, name = key.rpartition(".")
+        if field.shapes == Shapes.NOTHING:  # format 1 had none such
+            (values[section] if section else values).pop(name)
+        elif field.added:
             value = (values[section] if section else values).pop(name)
-            if (
-                field.shapes != Shapes.NOTHING
-                and value != plain(field.added.before)
-                and section not in adapter.unread()
-            ):
+            if value != plain(field.added.before) and section not in adapter.unread():
                 raise _Later
+    values = {name: section for name, section in values.items() if section != {} or name == "model"}
     if not adapter.trained:
         unused = set(values) - {"model"}
     else:

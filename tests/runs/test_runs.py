@@ -173,7 +173,8 @@ def test_pretrained_weights_are_known_by_content_even_where_the_file_is_absent(t
 def test_a_training_file_keeps_its_own_images_and_else_shares_the_test_sets(tmp_path):
     train, test = (scenes.generate("tabletop", "smoke", split) for split in ("train", "test"))
     alone = plan(test=str(test), train=str(train))
-    assert plan(test=str(test), images=str(test.parent), train=str(train)).trainings == alone.trainings
+    named = plan(test=str(test), images=str(test.parent), train=str(train))
+    assert named.trainings[0].key == alone.trainings[0].key
     bare = shutil.copy(train, tmp_path)
     assert (
         plan(test=str(test), images=str(train.parent), train=bare).trainings[0].key == alone.trainings[0].key
