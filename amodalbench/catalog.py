@@ -1,6 +1,7 @@
 """From what a user calls a dataset (a generated set, an official one, or a path) to its annotations."""
 
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -158,8 +159,8 @@ def _read(source: Source, paths: tuple[Path, ...], stamp: object) -> Dataset:
     images = source.images or (data_dir() / split.images if split.images else None)
     parts = [read_dataset(path, images) for path in paths]
     dataset = join(parts, str(source)) if len(parts) > 1 else parts[0]
-    if split.only:
-        dataset = select(dataset, split.only)
+    if only := split.only:
+        dataset = select(dataset, lambda name: fnmatchcase(name, only))
     if nature(source) not in ("generated", "pasted"):
         dataset.notes += require_sound(dataset, official=source.kind == "official")
     if differs := split.shortfall(dataset):

@@ -58,6 +58,7 @@ class Pasting(Struct, frozen=True, forbid_unknown_fields=True):
     count: int
     size: int
     seed: int
+    without: tuple[str, ...] = ()  # photos that are not used, by file name
 
 
 class Card(Struct, frozen=True, forbid_unknown_fields=True):

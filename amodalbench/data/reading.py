@@ -2,8 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Raw, Struct
@@ -70,9 +69,9 @@ def _read_file(path: Path, root: Path) -> Dataset:
     return read_coco(path, outline.images, outline.annotations, outline.categories, root)
 
 
-def select(dataset: Dataset, pattern: str) -> Dataset:
-    """The frames whose file's name matches a shell pattern."""
-    kept = [at for at, frame in enumerate(dataset.frames) if fnmatchcase(Path(frame.path).name, pattern)]
+def select(dataset: Dataset, wanted: Callable[[str], bool]) -> Dataset:
+    """The frames whose file's name is wanted."""
+    kept = [at for at, frame in enumerate(dataset.frames) if wanted(Path(frame.path).name)]
     instances = [replace(each, frame=new) for new, old in enumerate(kept) for each in dataset.by_frame[old]]
     return dataclasses.replace(dataset, frames=[dataset.frames[at] for at in kept], instances=instances)
 

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from amodalbench.data import digests
 from amodalbench.data.cards import Pasting
-from amodalbench.data.reading import join, read_dataset
+from amodalbench.data.reading import join, read_dataset, select
 from amodalbench.data.schema import Dataset
 from amodalbench.files import data_dir, file_digest, key_of, work_dir
 
@@ -43,7 +43,8 @@ def folder(name: str, pasting: Pasting) -> Path:
 
 def _photos(pasting: Pasting) -> Dataset:
     sources = tuple((data_dir() / labels, data_dir() / images) for labels, images in pasting.sources.items())
-    return _joined(sources, digests.stamps([labels for labels, _ in sources]))
+    photos = _joined(sources, digests.stamps([labels for labels, _ in sources]))
+    return select(photos, lambda name: name not in pasting.without)
 
 
 @lru_cache(maxsize=1)
