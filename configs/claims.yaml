@@ -1,6 +1,8 @@
 # What the papers conclude from their tables. Each says that its first row scores higher than its second.
+# `mini_variant` names how the rows differ from the authors' below the `paper` tier.
 claims:
   - text: EoRaS beats BiLSTM
+    mini_variant: &ours with our crop geometry, not the authors'
     table: eoras-1
     rows: [EoRaS, BiLSTM]
     metric: mIoU_occ
@@ -17,6 +19,7 @@ claims:
     rows: [temporal+bidirectional, none]
     metric: mIoU_occ
   - text: BEV helps
+    mini_variant: *ours
     table: eoras-2
     rows: [temporal+bidirectional+BEV, temporal+bidirectional]
     metric: mIoU_occ

@@ -15,7 +15,7 @@ COMMANDS = {
     "evaluate": "score a predictions file",
     "compare": "the paired difference of two predictions files",
     "run": "train one method, predict and score",
-    "reproduce": "run what a table lacks, then print it",
+    "reproduce": "run a table here, and compare it with the shipped one",
     "table": "print a table from its records",
     "check": "the regression gate",
     "claims": "test the papers' claims against the records",

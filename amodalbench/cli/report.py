@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from amodalbench import catalog
-from amodalbench.cli.selection import add_selection, selected
+from amodalbench.cli.selection import add_selection, selection
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir, write_atomic
 from amodalbench.records.record import Store, file_name
@@ -16,9 +16,10 @@ from amodalbench.report import figures
 from amodalbench.report.entrants import Entrant, entrants
 from amodalbench.report.gallery import Gallery, Panel
 from amodalbench.report.html import Exhibits, report_page
-from amodalbench.report.table import Table
 from amodalbench.tables.cells import score_files_and_fill
+from amodalbench.tables.selection import select
 from amodalbench.tables.spec import TableSpec, table_names
+from amodalbench.tables.table import Table
 
 FIGURE_OBJECTS = 3
 
@@ -47,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     if args.out and args.out.is_dir():
         raise BadInput(f"--out {args.out} is a folder; name a file, such as {args.out / 'report.html'}")
     store = Store(shipped=not args.remeasure)
-    specs = selected(args.tables or table_names(), args)
+    specs = select(args.tables or table_names(), selection(args))
     tables = [_measured(name, spec, args, store) for name, spec in specs.items()]
     if not args.tables and not (tables := [each for each in tables if any(each.blocks)]):
         raise BadInput(
@@ -64,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _measured(name: str, spec: TableSpec, args: argparse.Namespace, store: Store) -> _Measured:
     table = score_files_and_fill(spec, args.tier, store)
-    return _Measured(name, table, entrants(spec, table, args.tier, store))
+    return _Measured(name, table, entrants(table, store))
 
 
 def _save_figures(tables: Sequence[_Measured], args: argparse.Namespace) -> None:
@@ -121,9 +122,13 @@ def _command(lacking: Sequence[Entrant], argument: str, args: argparse.Namespace
     words = ["amodalbench", "reproduce", argument, "--tier", args.tier, "--remeasure"]
     words += [
         "--dataset",
-        lacking[0].cells[0].measured_on,
-        *(word for it in args.add for word in ("--add", it)),
+        lacking[0].records[0].request.test,
+        *(["--train", args.train] if args.train else []),
     ]
+    for method, settings in args.add:
+        words += ["--add", method]
+        for key, value in settings.items():
+            words += ["--add-set", f"{key}={json.dumps(value, default=str)}"]
     words += [word for row in args.row or () for word in ("--row", row)]
     for key, value in args.set:
         words += ["--set", f"{key}={json.dumps(value, default=str)}"]

@@ -3,23 +3,20 @@
 import argparse
 import sys
 
-from amodalbench.cli.selection import add_selection, selected
-from amodalbench.records.record import Store
-from amodalbench.report.text import FORMATS
-from amodalbench.tables.cells import score_files_and_fill
+from amodalbench.cli.selection import add_output, add_selection, print_tables, selection
+from amodalbench.tables.selection import filled
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", metavar="TABLE", help="a name from `amodalbench list`, or a table file")
+    parser.add_argument("--published", action="store_true", help="print the paper's own table, alone")
     add_selection(parser)
-    parser.add_argument("--format", choices=FORMATS, default="md")
+    add_output(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    spec, store = selected([args.table], args)[args.table], Store(shipped=not args.remeasure)
-    table = score_files_and_fill(spec, args.tier, store)
-    problems = dict.fromkeys(cell.problem for cell in table.cells if cell.problem)
-    for problem in problems:
-        print(problem, file=sys.stderr)
-    sys.stdout.write(FORMATS[args.format](table))
-    return 2 if problems else 0
+    table = filled(args.table, selection(args), args.published)
+    for message in [*table.problems, *table.stale]:
+        print(message, file=sys.stderr)
+    print_tables([table], args)
+    return 2 if table.problems else 0

@@ -1,54 +1,16 @@
-"""The records and tables under results/: writing them, and checking that they are still current."""
+"""Check that the records, index and tables under results/ are still current."""
 
 from collections.abc import Iterator
-from pathlib import Path
-
-from msgspec.structs import replace
 
 from amodalbench.errors import BadInput
-from amodalbench.files import results_dir, write_atomic
+from amodalbench.files import results_dir
 from amodalbench.gate.finding import Finding, verdict
-from amodalbench.records.record import Store, file_name, read_record, write_record
-from amodalbench.records.request import Tier
+from amodalbench.records.record import file_name, read_record
 from amodalbench.report.text import claims_markdown, markdown
 from amodalbench.runs.lookup import why_stale
 from amodalbench.runs.plan import make_plan
-from amodalbench.tables.cells import fill, find_records
-from amodalbench.tables.claims import judge_all
-from amodalbench.tables.spec import load_table, table_names
-
-RESULT_TIERS: tuple[Tier, ...] = ("mini", "paper")
-
-
-def publish(tables: list[str]) -> Iterator[Path]:
-    """Copy the tables' current records from the work folder, and render everything again."""
-    # Seeds count up to the first gap, and the earlier ones may exist only among the committed records.
-    folder, store = results_dir() / "records", Store()
-    for tier in RESULT_TIERS:
-        for request in (each for name in tables for each in load_table(name).requests(tier)):
-            for record in find_records(request, store).records:
-                if not (folder / file_name(record.request, record.keys.score)).exists():
-                    yield write_record(record, folder)
-    for path, text in rendered().items():
-        if not path.exists() or path.read_bytes() != text:
-            write_atomic(path, text)
-            yield path
-
-
-def rendered() -> dict[Path, bytes]:
-    """Every table with a measured cell, from the committed records alone."""
-    store, pages = Store(own=False), {}
-    for tier in RESULT_TIERS:
-        for name in table_names():
-            table = fill(load_table(name), tier, store)
-            if table.ranked:  # its rows are whatever is installed, which a committed file can't depend on
-                table = replace(table, cells=[cell for cell in table.cells if cell.seeds])
-            if any(cell.seeds for cell in table.cells):
-                pages[f"{name}.{tier}.md"] = markdown(table)
-                pages[f"claims.{tier}.md"] = ""
-        if f"claims.{tier}.md" in pages:
-            pages[f"claims.{tier}.md"] = claims_markdown(judge_all(tier, store), tier)
-    return {results_dir() / "tables" / name: text.encode() for name, text in pages.items()}
+from amodalbench.tables.index import index_path, read_index
+from amodalbench.tables.publishing import Pages, index_entry, rendered
 
 
 def check_records() -> Iterator[Finding]:
@@ -69,7 +31,11 @@ def check_records() -> Iterator[Finding]:
 
 
 def check_tables() -> Iterator[Finding]:
-    pages = rendered()
+    if index := read_index():
+        wrong = [str(entry.request) for entry in index.values() if index_entry(entry.request) != entry]
+        advice = f"{len(wrong)} entries differ from their plans ({'; '.join(wrong[:3])}); run `amodalbench publish`"
+        yield verdict(not wrong, index_path().name, advice if wrong else "as planned")
+    pages = rendered(Pages(markdown, claims_markdown))
     for path in sorted({*pages, *(results_dir() / "tables").glob("*.md")}):
         # As text, so that a checkout with Windows line endings passes.
         same = path in pages and path.exists() and path.read_text("utf-8") == pages[path].decode()

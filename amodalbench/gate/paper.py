@@ -9,9 +9,10 @@ from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.gate.finding import Finding, verdict
 from amodalbench.records.record import Store
-from amodalbench.report.table import Cell
 from amodalbench.tables.cells import fill
-from amodalbench.tables.spec import TableSpec, load_table, published
+from amodalbench.tables.published import published
+from amodalbench.tables.spec import TableSpec, load_table
+from amodalbench.tables.table import Cell
 
 
 def validate(required: list[str]) -> None:
@@ -26,16 +27,19 @@ def check_published(required: list[str]) -> Iterator[Finding]:
     """Cells are named TABLE/DATASET/ROW/METRIC. One that matches a `required` pattern needs a record."""
     tolerances = msgspec.convert(read_yaml(configs_dir() / "tolerances.yaml"), dict[str, float])
     specs = {table: load_table(table) for table in dict.fromkeys(table for table, *_ in published())}
-    cells = (cell for spec in specs.values() for cell in fill(spec, "paper", Store()).cells)
-    targets = {f"{cell.table}/{cell.dataset}/{cell.row}/{cell.metric}": cell for cell in cells if cell.target}
+    cells = (cell for spec in specs.values() for cell in fill(spec, "paper", Store(), replan=True).cells)
+    targets = {
+        f"{cell.table}/{cell.published_on}/{cell.row}/{cell.metric}": cell for cell in cells if cell.target
+    }
     for name, cell in targets.items():
         if (cell.problem or cell.stale) and (files := ", ".join(_record_files(specs[cell.table], cell))):
             stale = f"its record is stale. Delete {files} and measure again."
             yield Finding("FAIL", name, f"can't check {files}: {cell.problem}" if cell.problem else stale)
             continue
         if cell.measured is None or cell.published is None:
+            why = "no current record" if cell.measured is None else " ".join([*cell.notes, cell.note])
             needed = any(_matches(name, pattern) for pattern in required)
-            yield Finding("FAIL" if needed else "not run", name, cell.problem or "no current record")
+            yield Finding("FAIL" if needed else "not run", name, cell.problem or why)
             continue
         tolerance = [value for pattern, value in tolerances.items() if _matches(name, pattern)][-1]
         detail = f"measured {cell.measured:.2f}, published {cell.published} ± {tolerance}"
@@ -44,7 +48,7 @@ def check_published(required: list[str]) -> Iterator[Finding]:
 
 def _record_files(spec: TableSpec, cell: Cell) -> list[str]:
     row = next(row for row in spec.rows if row.name == cell.row)
-    column = next(column for column in spec.columns if column.title("paper") == cell.dataset)
+    column = next(column for column in spec.columns if column.title("paper") == cell.published_on)
     request = spec.request(row, column, "paper", 0, cell.protocol)
     return [str(path) for path in Store().files_for(request)] if request else []
 

@@ -15,7 +15,7 @@ from amodalbench.records.record import Record, Store
 from amodalbench.records.request import Request
 from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import make_plan
-from amodalbench.tables.cells import find_records
+from amodalbench.tables.lookup import find_records
 
 EXACT = 1e-9
 LEAST_SEEDS = 3

@@ -18,6 +18,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     tier: Tier
     task: Literal["completion", "detection"] | None = None  # None: the method's own
     train: str | None = None  # None: the training split of `test`
+    shared_train: bool = False  # `train` is a whole table's, and applies only if the run trains
     seed: int = 0
     overrides: dict[str, Any] = {}
     shared: dict[str, Any] = {}  # a whole table's settings, which apply only where the run reads them

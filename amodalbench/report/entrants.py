@@ -6,10 +6,9 @@ from typing import NamedTuple
 from amodalbench.catalog import Source
 from amodalbench.files import file_digest
 from amodalbench.records.record import Record, Store
-from amodalbench.records.request import Tier
-from amodalbench.report.table import Cell, Table
-from amodalbench.tables.cells import find_records
-from amodalbench.tables.spec import TableSpec
+from amodalbench.report.layout import grouped
+from amodalbench.tables.lookup import plan_anywhere
+from amodalbench.tables.table import Cell, Table
 
 
 class Entrant(NamedTuple):
@@ -20,21 +19,17 @@ class Entrant(NamedTuple):
     predictions: Path | None  # of the first seed, if this machine has the very file that was scored
 
 
-def entrants(spec: TableSpec, table: Table, tier: Tier, store: Store) -> list[list[Entrant]]:
-    """In the order of `table.blocks()`."""
-    rows, columns = {row.name: row for row in spec.rows}, {it.title(tier): it for it in spec.columns}
+def entrants(table: Table, store: Store) -> list[list[Entrant]]:
+    """By block, in display order."""
     blocks = []
-    for block in table.blocks():
+    for block in table.blocks:
         measured = []
-        for cells in block:
-            first = cells[0]
-            request = spec.request(rows[first.row], columns[first.dataset], tier, 0, table.protocol)
-            found = find_records(request, store) if request and first.seeds else None
-            if found and found.plan and found.records:
-                path = found.plan.prediction.path
-                at_hand = path.exists() and file_digest(path) == found.records[0].predictions_sha256
-                source = found.plan.truth.source
-                records = found.records[: first.seeds]
-                measured.append(Entrant(first.label, cells, records, source, path if at_hand else None))
+        for line in (line for group in grouped(table, block) for line in group if line.records):
+            if request := table.spec.request(line.row, block.column, table.tier, 0, table.protocol):
+                plan = plan_anywhere(request, store)
+                path = plan.prediction.path
+                at_hand = path.is_file() and file_digest(path) == line.records[0].predictions_sha256
+                label, source = line.first.label, plan.truth.source
+                measured.append(Entrant(label, line.cells, line.records, source, path if at_hand else None))
         blocks.append(measured)
     return blocks

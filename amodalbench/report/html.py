@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from amodalbench.report.layout import TEXT_COLUMNS, lay_out
-from amodalbench.report.table import Table
+from amodalbench.report.layout import lay_out
+from amodalbench.report.text import sources
+from amodalbench.tables.table import Table
 
 if TYPE_CHECKING:
     from amodalbench.data.pixels import Rgb
@@ -27,11 +28,11 @@ class Exhibits(NamedTuple):
 
 
 def table_page(table: Table) -> str:
-    return report_page([(table, [Exhibits()] * len(table.blocks()))], f"{table.name}: {table.title}")
+    return report_page([(table, [])], f"{table.spec.name}: {table.spec.title}")
 
 
 def report_page(tables: Sequence[tuple[Table, Sequence[Exhibits]]], title: str) -> str:
-    """Each table comes with exhibits for each of its blocks."""
+    """Each table comes with exhibits for each of its blocks, or with none."""
     templates = Environment(
         loader=PackageLoader("amodalbench"),
         autoescape=True,
@@ -42,19 +43,15 @@ def report_page(tables: Sequence[tuple[Table, Sequence[Exhibits]]], title: str) 
     templates.filters.update(jpeg=_jpeg, svg=lambda content: _address("image/svg+xml", content))
     sections = [_section(table, exhibits) for table, exhibits in tables]
     page = templates.get_template("page.html.jinja")
-    return page.render(title=title, sections=sections, text_columns=TEXT_COLUMNS) + "\n"
+    return page.render(title=title, sections=sections) + "\n"
 
 
 def _section(table: Table, exhibits: Sequence[Exhibits]) -> dict[str, Any]:
-    layout, blocks = lay_out(table), []
-    for grid, cells, shown in zip(layout.grids, table.blocks(), exhibits, strict=True):
-        rows = []
-        for entries, row in zip(grid.rows, cells, strict=True):
-            # The measured values come first, after the text.
-            intervals = dict(enumerate((cell.interval for cell in row), TEXT_COLUMNS))
-            rows.append([(entry, intervals.get(at)) for at, entry in enumerate(entries)])
-        blocks.append({"dataset": cells[0][0].measured_on, "grid": grid, "rows": rows, "exhibits": shown})
-    return {"table": table, "blocks": blocks, "footnotes": layout.footnotes}
+    layout = lay_out(table)
+    names = [""] if table.published_only else [block.first.measured_on for block in table.blocks]
+    parts = zip(names, layout.grids, exhibits or [Exhibits()] * len(names), strict=True)
+    blocks = [{"dataset": name, "grid": grid, "exhibits": shown} for name, grid, shown in parts]
+    return {"table": table.spec, "layout": layout, "blocks": blocks, "sources": sources(table)}
 
 
 def _jpeg(pixels: "Rgb") -> str:

@@ -1,36 +1,18 @@
-"""Tables as Markdown, LaTeX, CSV and JSON. Whatever a name holds, it stays text."""
+"""Tables as Markdown, CSV and JSON. Whatever a name holds, it stays text."""
 
 import csv
 import io
 import re
 from collections.abc import Callable
+from itertools import zip_longest
 
 import msgspec
 from tabulate import tabulate
 
-from amodalbench.report.layout import TEXT_COLUMNS, Entry, lay_out
-from amodalbench.report.table import Cell, Table, Verdict
-
-_SYMBOLS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≈∞"
-_SYMBOL_NAMES = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau
-    upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega leq geq approx infty"""
-LATEX_ESCAPES = str.maketrans(
-    {
-        **{char: f"\\{char}" for char in "&%$#_{}"},
-        # Braced, so that a row starting with one isn't read as an argument of the line break before it.
-        **{char: f"{{{char}}}" for char in "[]*"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "±": r"$\pm$",
-        # pdfLaTeX stops at these in UTF-8, and methods are often named with them.
-        **{char: rf"$\{name}$" for char, name in zip(_SYMBOLS, _SYMBOL_NAMES.split(), strict=True)},
-        "–": "--",
-    }
-)
+from amodalbench.report.grid import Entry, Grid
+from amodalbench.report.latex import latex
+from amodalbench.report.layout import lay_out
+from amodalbench.tables.table import Table, Verdict
 
 
 def escape_markdown(text: str) -> str:
@@ -38,28 +20,40 @@ def escape_markdown(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>&|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
-def escape_latex(text: str) -> str:
-    return " ".join(text.split()).translate(LATEX_ESCAPES)
-
-
 def markdown(table: Table) -> str:
-    def show(entry: Entry) -> str:
-        text = escape_markdown(entry.text)
-        return (f"**{text}**" if entry.bold else text) + "".join(f" ({mark})" for mark in entry.marks)
-
     layout = lay_out(table)
-    parts = [f"## {escape_markdown(f'{table.name}: {table.title}')}", table.caveat()]
+    parts = [f"## {escape_markdown(f'{table.spec.name}: {table.spec.title}')}", layout.caveat]
     for grid in layout.grids:
-        align = ["left"] * TEXT_COLUMNS + ["right"] * (len(grid.header) - TEXT_COLUMNS)
-        rows, header = [list(map(show, row)) for row in grid.rows], list(map(escape_markdown, grid.header))
-        parts += [
-            escape_markdown(grid.caption),
-            tabulate(rows, header, "pipe", disable_numparse=True, colalign=align),
-        ]
-    parts.append(
-        "\n".join(f"{mark}. {escape_markdown(note)}" for mark, note in enumerate(layout.footnotes, 1))
-    )
-    return "\n\n".join(filter(None, [*parts, *map(escape_markdown, table.notes)])) + "\n"
+        parts += [" ".join(f"{escape_markdown(it.text).rstrip('.')}." for it in grid.caption), _pipes(grid)]
+    parts.append("\n".join(f"{at}. {escape_markdown(note)}" for at, note in enumerate(layout.footnotes, 1)))
+    parts += map(escape_markdown, [*layout.notes, sources(table)])
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def sources(table: Table) -> str:
+    """Each cited paper, and the methods that come from it."""
+    names: dict[str, dict[str, None]] = {}
+    for line in table.lines:
+        if line.reference:
+            names.setdefault(str(line.reference), {})[line.title or line.first.label] = None
+    cited = [paper + f" ({', '.join(its)})" * (len(names) > 1) for paper, its in names.items()]
+    return f"Sources: {'; '.join(cited)}." if cited else ""
+
+
+def _pipes(grid: Grid) -> str:
+    def show(entry: Entry) -> str:
+        text = escape_markdown(entry.text) + f" ± {entry.spread}" * bool(entry.spread)
+        stars = "**" if entry.bold else "*" * entry.italic
+        return f"{stars}{text}{stars}" + "".join(f" ({mark})" for mark in entry.marks)
+
+    datasets = [""] * grid.text_columns + [name for name, size in grid.spans for _ in range(size)]
+    header = [escape_markdown(" ".join(words)) for words in zip_longest(datasets, grid.header, fillvalue="")]
+    rows = []
+    for group in grid.groups:
+        rows += [[f"*{escape_markdown(group.heading)}*"] + [""] * (len(header) - 1)] * bool(group.heading)
+        rows += [list(map(show, row)) for row in group.rows]
+    align = ["left"] * grid.text_columns + ["right"] * (len(header) - grid.text_columns)
+    return tabulate(rows, header, "pipe", disable_numparse=True, colalign=align)
 
 
 def claims_markdown(verdicts: list[Verdict], tier: str) -> str:
@@ -90,45 +84,11 @@ def claims_markdown(verdicts: list[Verdict], tier: str) -> str:
     return f"## The papers' claims at tier {tier}\n\n{intro}\n\n{grid}\n"
 
 
-def latex(table: Table) -> str:
-    """One `table` environment per dataset. It needs the booktabs and graphicx packages."""
-
-    def show(entry: Entry) -> str:
-        text = escape_latex(entry.text)
-        marks = rf"\textsuperscript{{{','.join(map(str, entry.marks))}}}" if entry.marks else ""
-        return (rf"\textbf{{{text}}}" if entry.bold else text) + marks
-
-    layout = lay_out(table)
-    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
-    for grid in layout.grids:
-        used = sorted({mark for row in grid.rows for mark in row[0].marks})
-        notes = [rf"\textsuperscript{{{mark}}}{escape_latex(layout.footnotes[mark - 1])}" for mark in used]
-        lines += [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{escape_latex(f'{table.title}. {grid.caption} {table.caveat()}')}}}",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{'l' * TEXT_COLUMNS}{'r' * (len(grid.header) - TEXT_COLUMNS)}}}",
-            r"\toprule",
-            " & ".join(map(escape_latex, grid.header)) + r" \\",
-            r"\midrule",
-            *(" & ".join(map(show, row)) + r" \\" for row in grid.rows),
-            r"\bottomrule",
-            r"\end{tabular}}",
-            rf"\par\smallskip{{\footnotesize {' '.join([*notes, *map(escape_latex, table.notes)])}}}",
-            r"\end{table}",
-        ]
-    return "\n".join(lines) + "\n"
-
-
 def as_csv(table: Table) -> str:
     """A line per cell."""
-    out = io.StringIO()
-    columns = [name for name in Cell.__struct_fields__ if name != "interval"]
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow([*columns, "interval_low", "interval_high"])
-    for cell in table.cells:
-        writer.writerow([*(_inert(getattr(cell, name)) for name in columns), *(cell.interval or ("", ""))])
+    out, cells = io.StringIO(), [cell.flat() for cell in table.cells]
+    lines = [list(cells[0]), *(map(_inert, cell.values()) for cell in cells)]
+    csv.writer(out, lineterminator="\n").writerows(lines)
     return out.getvalue()
 
 

@@ -51,10 +51,11 @@ class Plan(Keyed):
     @property
     def applied_request(self) -> Request:
         """With the table's settings that it reads among its own."""
-        if not self.request.shared:
-            return self.request
-        read = {key: value for key, value in flat(self.request.shared).items() if key not in self.unread}
-        return replace(self.request, overrides={**self.request.overrides, **read}, shared={})
+        request = self.request
+        if request.shared_train and not self.train:
+            request = replace(request, train=None, train_images=None)
+        read = {key: value for key, value in flat(request.shared).items() if key not in self.unread}
+        return replace(request, overrides={**request.overrides, **read}, shared={}, shared_train=False)
 
     @property
     def trainings(self) -> list[Training]:
@@ -156,7 +157,8 @@ class _Planner:
         if not self.request.weights:
             adapter, untuned = self._adapters(method, task)
             # A rule may stand in a loop over methods, but this would pass for a model trained on that set.
-            if self.request.train and adapter.pretrained and not adapter.trained and not self.detects:
+            named = self.request.train and not self.request.shared_train
+            if named and adapter.pretrained and not adapter.trained and not self.detects:
                 raise BadInput(
                     f"with these settings {adapter.name} stays as pretrained, so it never reads --train"
                 )

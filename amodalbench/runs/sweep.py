@@ -4,11 +4,10 @@ import os
 import subprocess
 import sys
 import traceback
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from mmengine import dist
@@ -19,10 +18,8 @@ from amodalbench.errors import BadInput, RunFailed
 from amodalbench.files import work_dir
 from amodalbench.records.record import Store
 from amodalbench.records.request import Request
-from amodalbench.runs.lookup import current_record
 from amodalbench.runs.measure import measure
-from amodalbench.runs.plan import Plan, make_plan
-from amodalbench.tables.cells import plan_anywhere
+from amodalbench.runs.plan import make_plan
 
 # submitit itself asks for five minutes, and for no cores or memory.
 SLURM_DEFAULTS = {
@@ -42,38 +39,6 @@ SLURM_SYNONYMS = {
     "mem_gb": {"mem", "mem_per_cpu", "mem_per_gpu"},
     "gpus_per_node": {"gres", "gpus", "gpus_per_task", "num_gpus"},
 }
-
-
-class Agenda(NamedTuple):
-    done: list[Plan]
-    todo: list[Plan]
-    refused: dict[str, list[Request]]  # by reason
-
-
-def make_agenda(requests: Iterable[Request], store: Store) -> Agenda:
-    plans: dict[str, Plan] = {}
-    refused: dict[str, list[Request]] = {}
-    for request in requests:
-        try:
-            plan = plan_anywhere(request, store)
-            if not current_record(plan, store):
-                plan = make_plan(request)  # now the data has to be here
-            plans.setdefault(plan.key, plan)
-        except BadInput as error:
-            refused.setdefault(str(error), []).append(request)
-    done: list[Plan] = []
-    leaders: list[Plan] = []
-    followers: list[Plan] = []
-    claimed: set[str] = set()
-    for plan in plans.values():
-        trainings = {training.key for training in plan.trainings}
-        if current_record(plan, store):
-            done.append(plan)
-        else:
-            # Runs that share a training with an earlier one go last, so that no job idles on its lock.
-            (followers if trainings & claimed else leaders).append(plan)
-            claimed |= trainings
-    return Agenda(done, leaders + followers, refused)
 
 
 def attempt(request: Request) -> bool:

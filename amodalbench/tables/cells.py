@@ -1,133 +1,218 @@
 """Fill a table's cells from the records that are current."""
 
 import statistics
-from collections.abc import Iterator
-from itertools import count
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from amodalbench.catalog import Source
+from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.records.record import Record, Store
-from amodalbench.records.request import Request, Tier
-from amodalbench.report.table import Cell, Table
-from amodalbench.runs.lookup import current_record
-from amodalbench.runs.measure import measure
-from amodalbench.runs.plan import Plan, make_plan
+from amodalbench.records.request import Tier
 from amodalbench.scoring.intervals import interval
-from amodalbench.tables.spec import Column, Row, TableSpec, published
-
-
-class Found(NamedTuple):
-    records: list[Record]  # by seed, up to the first seed without one
-    plan: Plan | None = None  # of seed 0
-    stale: bool = False
-    problem: str = ""
-
-
-def plan_anywhere(request: Request, store: Store) -> Plan:
-    """Plan even without the official data, by trusting the fingerprints in earlier records."""
-    earlier = store.of_method(request.method) if request.tier == "paper" and not request.predictions else ()
-    return make_plan(request, {name: key for record in earlier for name, key in record.fingerprints.items()})
-
-
-def find_records(request: Request, store: Store) -> Found:
-    try:
-        first = plan_anywhere(request, store)
-    except BadInput as error:
-        return Found([], problem=str(error).splitlines()[0])
-    records: list[Record] = []
-    for seed in count():
-        plan = plan_anywhere(msgspec.structs.replace(request, seed=seed), store) if seed else first
-        if (seed and plan.key == first.key) or not (record := current_record(plan, store)):
-            break
-        records.append(record)
-    stale = not records and not request.predictions and any(store.files_for(request))
-    return Found(records, first, stale)
+from amodalbench.tables.index import RunFacts
+from amodalbench.tables.lookup import Lookup, find_records, look_up
+from amodalbench.tables.published import published
+from amodalbench.tables.references import reference_for, source_of
+from amodalbench.tables.spec import Column, Row, TableSpec
+from amodalbench.tables.table import Block, Cell, Line, Table
 
 
 def score_files_and_fill(spec: TableSpec, tier: Tier, store: Store) -> Table:
     """Rows that are predictions files need no training, so commands that never train can score them."""
     for request in spec.requests(tier):
         if request.predictions:
+            from amodalbench.runs.measure import measure
+            from amodalbench.runs.plan import make_plan
+
             measure(make_plan(request), store)
     return fill(spec, tier, store)
 
 
-def fill(spec: TableSpec, tier: Tier, store: Store) -> Table:
-    return Table(
-        name=spec.name,
-        title=spec.title,
-        tier=tier,
-        protocol=spec.protocol(tier),
-        metrics=spec.metrics,
-        cells=[cell for column in spec.columns for cell in _column(spec, column, tier, store)],
-        notes=[
-            *spec.notes,
-            *(spec.mini_notes if tier == "mini" else []),
-            *([f"Run with {spec.changes}."] if spec.set else []),
-        ],
-        ranked=spec.every_method,
-        generated=all(Source.parse(column.dataset(tier)).kind == "generated" for column in spec.columns),
-    )
+def fill(
+    spec: TableSpec,
+    tier: Tier,
+    store: Store,
+    replan: bool = False,
+    own_only: Callable[[Row], bool] | None = None,
+) -> Table:
+    """`replan` trusts no index. The rows that `own_only` picks take no shipped record."""
+    stores = [Store(shipped=False) if own_only and own_only(row) else store for row in spec.rows]
+    blocks = []
+    for column in spec.columns:
+        found = standard = _look_up_rows(spec, column, tier, spec.protocol(tier), stores, replan)
+        if spec.protocol(tier) != "standard":
+            standard = _look_up_rows(spec, column, tier, "standard", stores, replan)
+        blocks.append(_block(spec, column, tier, found, standard))
+    return Table(spec, tier, blocks)
 
 
-def _column(spec: TableSpec, column: Column, tier: Tier, store: Store) -> Iterator[Cell]:
-    found = standard = _on_shared_seeds(spec, column, tier, spec.protocol(tier), store)
-    if spec.protocol(tier) != "standard":
-        standard = _on_shared_seeds(spec, column, tier, "standard", store)
-    for row, *results in zip(spec.rows, found, standard, strict=True):
-        yield from _cells(spec, row, column, tier, *results)
+def published_table(spec: TableSpec) -> Table:
+    """Only what is quoted. It reads no record."""
+
+    def quoted(row: Row, column: Column, metric: str) -> bool:
+        return bool(_quote(spec, row, column, metric))
+
+    rows = [
+        row for row in spec.rows if any(quoted(row, it, name) for it in spec.columns for name in spec.metrics)
+    ]
+    metrics = [
+        name for name in spec.metrics if any(quoted(row, it, name) for it in spec.columns for row in rows)
+    ]
+    if not rows:
+        raise BadInput(f"{spec.name} has no published value to show")
+    spec, nothing = replace(spec, rows=rows, metrics=metrics), [Lookup([])] * len(rows)
+    blocks = [_block(spec, column, "paper", nothing, nothing) for column in spec.columns]
+    return Table(spec, "paper", blocks, published_only=True)
 
 
-def _on_shared_seeds(spec: TableSpec, column: Column, tier: Tier, protocol: str, store: Store) -> list[Found]:
-    """By row. A mean of three seeds beside another row's one would show a difference that isn't there."""
-    requests = (spec.request(row, column, tier, 0, protocol) for row in spec.rows)
-    rows = [find_records(request, store) if request else Found([]) for request in requests]
+def _look_up_rows(
+    spec: TableSpec, column: Column, tier: Tier, protocol: str, stores: list[Store], replan: bool
+) -> list[Lookup]:
+    requests = [spec.request(row, column, tier, 0, protocol) for row in spec.rows]
+    find = find_records if replan else look_up
+    rows = [find(it, store) if it else Lookup([]) for it, store in zip(requests, stores, strict=True)]
+    if not replan and _on_other_data(rows):
+        return _look_up_rows(spec, column, tier, protocol, stores, replan=True)
+    # A mean over seeds from this work folder and shipped ones would be neither's.
+    rows = [found._replace(records=found.records[: found.own or None]) for found in rows]
+    # A mean of three seeds beside another row's one would show a difference that isn't there.
     seeds = min((len(it.records) for it in rows if it.records and it.records[0].keys.train), default=1)
     return [found._replace(records=found.records[:seeds]) for found in rows]
 
 
-def _cells(
-    spec: TableSpec, row: Row, column: Column, tier: Tier, found: Found, standard: Found
-) -> Iterator[Cell]:
-    protocol, runnable = spec.protocol(tier), bool(found.plan or found.problem)
-    first = found.records[0] if found.records else None
-    method = found.plan.method if found.plan else None
-    label = row.variant(tier).name or (method.info.title if method and row.name == row.method else row.name)
+def _on_other_data(rows: list[Lookup]) -> bool:
+    """Whether the files here differ from those behind the records that the index gave."""
+    here = {name: key for it in rows if it.plan and it.records for name, key in it.plan.fingerprints.items()}
+    there = (pair for it in rows if it.records and not it.plan for pair in it.records[0].fingerprints.items())
+    return any(here.get(name, key) != key for name, key in there)
+
+
+def _block(spec: TableSpec, column: Column, tier: Tier, found: list[Lookup], standard: list[Lookup]) -> Block:
+    name = column.dataset(tier)
+    nature = catalog.nature(catalog.Source.parse(name))
+    blank = Cell(
+        table=spec.name,
+        tier=tier,
+        dataset=column.title(tier) if name == column.official else name,
+        measured_on=name,
+        generated=nature == "generated",
+        data=nature,
+        protocol=spec.protocol(tier),
+        label="",
+        row="",
+        metric="",
+    )
+    rows = zip(spec.rows, found, standard, strict=True)
+    block = Block(column, [_line(spec, row, column, tier, blank, *both) for row, *both in rows])
+    _set_apart_if_altered(block, catalog.Source.parse(name))
+    return block
+
+
+def _set_apart_if_altered(block: Block, test: catalog.Source) -> None:
+    """A split that differs much from its card loses its name, and no published value stands beside it."""
+    altered = {split for line in block.lines for record in line.records for split in record.shortfall}
+    for line in block.lines if altered else ():
+        own = {split: how for record in line.records for split, how in record.shortfall.items()}
+        for cell in line.cells:
+            if str(test) in altered:
+                cell.dataset = cell.measured_on = f"altered {cell.measured_on}"
+                cell.data = "altered"
+            for split in own.keys() - {str(test)}:
+                name = split.removesuffix(":train")
+                cell.trained_on = " + ".join(
+                    f"altered {it}" if it == name else it for it in cell.trained_on.split(" + ")
+                )
+            notes = (f"This is not {split} as published: it has {how}." for split, how in own.items())
+            cell.notes = list(dict.fromkeys([*cell.notes, *notes]))
+            if cell.published is not None:
+                cell.published, cell.note = None, "Published values are left out beside altered data."
+
+
+def _line(
+    spec: TableSpec, row: Row, column: Column, tier: Tier, blank: Cell, found: Lookup, standard: Lookup
+) -> Line:
+    facts, records = found.facts or RunFacts(), found.records
+    about = facts.about
+    reference = reference_for(row.cite, row.method, facts.citation)
+    label = row.variant(tier).name or row.name
+    if row.method and about.title and label.partition(" (")[0] == row.method:
+        label = about.title + label.removeprefix(row.method)
+    skipped = row.skip.get(column.dataset(tier))
+    common = replace(
+        blank,
+        label=label,
+        row=row.name,
+        inputs=describe_inputs(about.inputs),
+        trained_on=about.trained_on,
+        citation=str(reference or ""),
+        route=about.route,
+        reconstruction=about.reconstruction,
+        changes=", ".join(f"{key}={value}" for key, value in facts.changes.items()),
+        stale=bool(found.stale) and not records,
+        notes=[skipped] if skipped else [],
+        problem=found.problem,
+    )
+    if records:
+        common = replace(common, shipped=not found.own, **_recorded(records))
+    cells = []
     for metric in spec.metrics:
-        quoted = published().get((spec.quotes or "", column.title(tier), row.name, metric))
-        values = _values(found, metric)
-        yield Cell(
-            table=spec.name,
-            dataset=column.title(tier),
-            row=row.name,
-            metric=metric,
-            published=quoted.value if quoted else None,
-            measured=statistics.fmean(values) if values else None,
-            status=first.status if first else "published" if quoted and not runnable else "not run",
-            tier=tier,
-            measured_on=column.dataset(tier),
-            label=label,
-            protocol=protocol,
-            published_protocol=quoted.protocol if quoted else None,
-            standard=statistics.fmean(usual) if (usual := _values(standard, metric)) else None,
-            interval=_interval(found.records, metric) if values else None,
-            seeds=len(found.records),
-            seed_spread=statistics.stdev(values) if len(values) > 1 else None,
-            inputs=describe_inputs(first.inputs if first else found.plan.about.inputs if found.plan else {}),
-            route=found.plan.route if found.plan else "",
-            reconstruction=bool(method and method.info.reconstruction),
-            trained_on_test=bool(first and first.trained_on_test),
-            missing=first.scores.counts.get("missing", 0) if first else 0,
-            changes=spec.changes,
-            stale=found.stale,
-            target=bool(quoted and quoted.target == "yes"),
-            note=quoted.note if quoted else "",
-            problem=found.problem,
+        values, usual = _values(records, metric), _values(standard.records, metric)
+        quote = _quote(spec, row, column, metric)
+        cells.append(
+            replace(
+                common,
+                metric=metric,
+                measured=statistics.fmean(values) if values else None,
+                standard=statistics.fmean(usual) if usual else None,
+                interval=_interval(records, metric) if values else None,
+                seed_spread=statistics.stdev(values) if len(values) > 1 else None,
+                status="published" if quote and not found.facts else common.status,
+                **quote,
+            )
         )
+    return Line(row, cells, records, about.title, reference, found.stale)
+
+
+def _recorded(records: list[Record]) -> dict[str, Any]:
+    first = records[0]
+    return {
+        "status": first.status,
+        "seeds": len(records),
+        "inputs": describe_inputs(first.inputs),
+        "parameters": first.parameters,
+        "small": first.small,
+        "trained_on_test": first.trained_on_test,
+        "missing": first.scores.counts.get("missing", 0),
+        "created": first.created,
+        "notes": list(dict.fromkeys(note for record in records for note in record.scores.notes)),
+    }
+
+
+def _quote(spec: TableSpec, row: Row, column: Column, metric: str) -> dict[str, Any]:
+    """A cell's fields about its published value, if it has one."""
+    dataset = column.title("paper")
+    if row.quoted and metric in row.quoted.values.get(dataset, {}):
+        return {
+            "published": row.quoted.values[dataset][metric],
+            "published_on": dataset,
+            "published_protocol": row.quoted.protocol,
+            "published_source": row.quoted.source,
+            "published_inputs": row.quoted.inputs,
+            "note": row.quoted.note,
+        }
+    if printed := published().get((spec.quotes or "", dataset, row.name, metric)):
+        return {
+            "published": printed.value,
+            "published_on": dataset,
+            "published_protocol": printed.protocol,
+            "published_source": source_of(printed.table)[0],
+            "target": printed.target == "yes",
+            "note": printed.note,
+        }
+    return {}
 
 
 def describe_inputs(inputs: dict[str, str]) -> str:
@@ -136,8 +221,8 @@ def describe_inputs(inputs: dict[str, str]) -> str:
     return ", ".join(["RGB"] * ("rgb" in inputs) + words)
 
 
-def _values(found: Found, metric: str) -> list[float]:
-    values = (record.scores.metrics.get(metric) for record in found.records)
+def _values(records: list[Record], metric: str) -> list[float]:
+    values = (record.scores.metrics.get(metric) for record in records)
     return [value for value in values if value is not None]
 
 

@@ -9,10 +9,10 @@ from scipy import stats
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.records.record import Record, Store
 from amodalbench.records.request import Tier
-from amodalbench.report.table import Verdict
 from amodalbench.settings import Section
-from amodalbench.tables.cells import find_records
+from amodalbench.tables.lookup import look_up
 from amodalbench.tables.spec import load_table
+from amodalbench.tables.table import Verdict
 
 
 class Claim(Section, frozen=True, kw_only=True):
@@ -21,6 +21,7 @@ class Claim(Section, frozen=True, kw_only=True):
     rows: tuple[str, str]  # the first is claimed to score higher
     metric: str
     equal_within: float | None = None  # if set, the claim is that they differ by less than this
+    mini_variant: str = ""  # how the rows differ from the authors' below the `paper` tier
 
 
 def claims() -> list[Claim]:
@@ -30,11 +31,13 @@ def claims() -> list[Claim]:
 def judge_all(tier: Tier, store: Store) -> list[Verdict]:
     verdicts = []
     for claim in claims():
+        if claim.mini_variant and tier != "paper":
+            claim = msgspec.structs.replace(claim, text=f"{claim.text} ({claim.mini_variant})")
         spec = load_table(claim.table)
         rows = {row.name: row for row in spec.rows}
         for column in spec.columns:
             requests = (spec.request(rows[name], column, tier, 0, spec.protocol(tier)) for name in claim.rows)
-            first, second = (find_records(request, store).records if request else [] for request in requests)
+            first, second = (look_up(request, store).records if request else [] for request in requests)
             verdicts.append(judge(claim, column.dataset(tier), first, second))
     return verdicts
 

@@ -1,56 +1,75 @@
-"""Table files: which runs a table consists of, and what its paper published."""
+"""Table files: which runs a table consists of, and what it quotes."""
 
-import csv
+import sys
 from collections.abc import Iterator
-from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+from msgspec import field
+from msgspec.structs import replace
 
 from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.records.overrides import merge, set_by_both
 from amodalbench.records.request import TIERS, Request, Tier
+from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.settings import Section
+from amodalbench.tables.published import protocols
 
-
-class Published(msgspec.Struct, frozen=True):
-    table: str
-    dataset: str
-    row: str
-    metric: str
-    value: float
-    protocol: str
-    target: Literal["yes", "no"]  # whether it is fit to be a regression target
-    note: str
+METRICS = {
+    "completion": ("mIoU_full", "mIoU_occ"),
+    "detection": ("AP", "AP50", "AP75", "AR1", "AR10", "AR100", "AP_occ", "AP_visible"),
+}
 
 
 class Column(Section, frozen=True, kw_only=True):
-    official: str  # the dataset at `paper`
-    generated: str | None = None  # its stand-in at the other tiers; None keeps `official`
-    name: str | None = None  # as published.csv spells it
+    official: str  # the dataset at `paper`, and wherever nothing stands in for it
+    generated: str | None = None  # its stand-in at the other tiers
+    sample: str | None = None  # real data, which `mini` prefers to `generated`
+    name: str | None = None  # of `official`, as the quoted values spell it
+    images: str | None = None  # the folder of `official`'s images, if they are not in their usual place
 
     def dataset(self, tier: Tier) -> str:
-        return self.generated if tier != "paper" and self.generated else self.official
+        stand_in = (tier == "mini" and self.sample) or self.generated or self.sample
+        return stand_in if stand_in and tier != "paper" else self.official
 
     def title(self, tier: Tier) -> str:
         return self.name or self.dataset(tier)
 
+    def images_at(self, tier: Tier) -> str | None:
+        return self.images if self.dataset(tier) == self.official else None
+
 
 class Variant(Section, frozen=True, kw_only=True):
     name: str | None = None
-    set: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies empty defaults
+    set: dict[str, Any] = field(default_factory=dict)
+
+
+class Quoted(Section, frozen=True, kw_only=True):
+    """A row's values as another paper gives them."""
+
+    source: str
+    protocol: str
+    inputs: str
+    values: dict[str, dict[str, float]]  # by column's name, then metric
+    note: str = ""
 
 
 class Row(Section, frozen=True, kw_only=True):
     name: str
     method: str | None = None  # None, with no `predictions`: a row that is only quoted
-    set: dict[str, Any] = {}  # noqa: RUF012
-    train: Column | None = None  # None: each column's own training split
+    set: dict[str, Any] = field(default_factory=dict)
+    train: Column | str | None = None  # None: the table's, else each column's own training split
+    weights: str | dict[str, str] | None = None  # a file, or files by dataset, instead of training
     paper: Variant = Variant()  # what differs at `paper`
     generated: Variant = Variant()  # and at the other tiers
-    predictions: dict[str, str] = {}  # noqa: RUF012 - files by dataset, to score instead of a method
+    predictions: dict[str, str] = field(default_factory=dict)  # by dataset, to score instead of a method
+    skip: dict[str, str] = field(default_factory=dict)  # datasets that it can't run on, with the reason
+    quoted: Quoted | None = None
+    cite: str | None = None  # a key of references.yaml, or plain words; None: its method's paper
+    traits: tuple[bool | int | float | str, ...] = ()  # its values under the table's `traits`
 
     def variant(self, tier: Tier) -> Variant:
         return self.paper if tier == "paper" else self.generated
@@ -59,42 +78,60 @@ class Row(Section, frozen=True, kw_only=True):
         return merge(self.set, self.variant(tier).set)
 
 
+class Note(Section, frozen=True, kw_only=True):
+    """Left out when none of its rows, or none of its metrics, is shown."""
+
+    text: str
+    rows: tuple[str, ...] = ()  # names or methods
+    metrics: tuple[str, ...] = ()
+    about: Literal["measured", "published"] | None = None  # the values that it concerns; None: both
+
+
 class TableSpec(Section, frozen=True, kw_only=True):
     name: str = ""
     title: str
     quotes: str | None = None  # the table of published.csv whose values and protocol it takes
+    paper_protocol: str | None = field(default=None, name="protocol")  # at `paper`, without `quotes`
     task: Literal["completion", "detection"]
     metrics: list[str]
     columns: list[Column]
-    rows: list[Row] = []  # noqa: RUF012
-    set: dict[str, Any] = {}  # noqa: RUF012 - for every row
-    every_method: bool = False  # add a row per installed method, ranked within groups of equal inputs
-    notes: list[str] = []  # noqa: RUF012
-    mini_notes: list[str] = []  # noqa: RUF012
-
-    @property
-    def changes(self) -> str:
-        return ", ".join(f"{key}={value}" for key, value in self.set.items())
+    rows: list[Row] = field(default_factory=list)
+    set: dict[str, Any] = field(default_factory=dict)  # for the rows that read it
+    train: Column | str | None = None  # for the rows that train
+    every_method: bool = False  # add a row per installed method, unless a row has that name
+    without: tuple[str, ...] = ()  # the methods that `every_method` leaves out
+    ranked: bool = False  # group the rows by their inputs, and sort them by score
+    traits: tuple[str, ...] = ()  # the paper's own columns before the numbers
+    bold_within: str | None = None  # the trait that rows must share to compete for bold
+    notes: list[Note | str] = field(default_factory=list)
+    mini_notes: list[Note | str] = field(default_factory=list)
 
     def protocol(self, tier: Tier) -> str:
         """A published value is compared under its own protocol; everything else is `standard`."""
-        quoted = (each.protocol for each in published().values() if each.table == self.quotes)
-        return next(quoted, "standard") if tier == "paper" else "standard"
+        published = protocols()[self.quotes] if self.quotes else self.paper_protocol
+        return published if published and tier == "paper" else "standard"
 
     def request(self, row: Row, column: Column, tier: Tier, seed: int, protocol: str) -> Request | None:
         test = column.dataset(tier)
-        if row.method is None and test not in row.predictions:
+        weights = row.weights.get(test) if isinstance(row.weights, dict) else row.weights
+        if test in row.skip or not (row.method or test in row.predictions) or (row.weights and not weights):
             return None
+        train = row.train or (self.train if row.method and not weights else None)
+        train = Column(official=train) if isinstance(train, str) else train
         return Request(
             method=row.method or row.name,
             test=test,
             tier=tier,
             task=self.task,
-            train=row.train.dataset(tier) if row.train else None,
+            train=train.dataset(tier) if train else None,
+            shared_train=bool(train and not row.train),
             seed=seed,
             overrides=row.settings(tier),
-            shared=self.set,
+            shared=self.set if row.method else {},
             protocol=protocol,
+            images=column.images_at(tier),
+            train_images=train.images_at(tier) if train else None,
+            weights=weights,
             predictions=row.predictions.get(test),
         )
 
@@ -123,29 +160,56 @@ def load_table(name: str) -> TableSpec:
     if problem := next(_ambiguities(spec), None):
         raise BadInput(f"{path}: {problem}")
     if spec.every_method:
-        from amodalbench.plugins.registry import method_names  # only these tables need torch to be listed
-
-        spec = with_rows(spec, [Row(name=method, method=method) for method in method_names()])
+        taken = {*spec.without, *(row.name for row in spec.rows)}
+        rows = [Row(name=method, method=method) for method in _installed() if method not in taken]
+        spec = replace(spec, rows=[*rows, *spec.rows], ranked=True)
     return spec
+
+
+def _installed() -> list[str]:
+    """The registry imports torch, and knows more than the entry points only once a script has used it."""
+    registry = sys.modules.get("amodalbench.plugins.registry")
+    return registry.method_names() if registry else sorted(entry_points(group="amodalbench.methods").names)
 
 
 def _ambiguities(spec: TableSpec) -> Iterator[str]:
     """Whatever would make a cell show something other than the file seems to say."""
-    if spec.quotes and spec.quotes not in (known := sorted({table for table, *_ in published()})):
-        yield f"`quotes` is {spec.quotes!r}; choose from {', '.join(known)}"
+    if spec.quotes and spec.quotes not in protocols():
+        yield f"`quotes` is {spec.quotes!r}; choose from {', '.join(sorted(protocols()))}"
+    if spec.paper_protocol and (spec.quotes or spec.paper_protocol not in PROTOCOLS):
+        yield f"`protocol` is for a table without `quotes`, and is one of {', '.join(PROTOCOLS)}"
+    if spec.bold_within and spec.bold_within not in spec.traits:
+        yield f"`bold_within` is {spec.bold_within!r}, which is not among `traits`"
     if name := _repeated([row.name for row in spec.rows]):
         yield f"two rows are named {name!r}"
     for tier in TIERS:
         if name := _repeated([column.title(tier) for column in spec.columns]):
             yield f"two columns are named {name!r}; give each a `name` of its own"
-    datasets = dict.fromkeys(column.dataset(tier) for column in spec.columns for tier in TIERS)
     for row in spec.rows:
-        if row.predictions and (row.method or row.train or any(map(row.settings, TIERS))):
-            yield f"the row {row.name!r} scores `predictions`, so it can't have `method`, `train` or `set`"
-        for name in row.predictions.keys() - datasets.keys():
-            yield f"the row {row.name!r} has predictions for {name!r}; the datasets are {', '.join(datasets)}"
-        for key in (key for tier in TIERS for key in set_by_both(row.settings(tier), spec.set)):
-            yield f"the row {row.name!r} is defined by {key}, so the table's `set` can't change it"
+        yield from (f"the row {row.name!r} {problem}" for problem in _row_ambiguities(spec, row))
+
+
+def _row_ambiguities(spec: TableSpec, row: Row) -> Iterator[str]:
+    if row.predictions and (row.method or row.train or row.weights or any(map(row.settings, TIERS))):
+        yield "scores `predictions`, so it can't have `method`, `train`, `weights` or `set`"
+    if row.weights and (row.train or not row.method):
+        yield "names `weights`, so it needs `method` and can't have `train`"
+    if row.traits and len(row.traits) != len(spec.traits):
+        yield f"has {len(row.traits)} traits, and the table {len(spec.traits)}"
+    datasets = list(dict.fromkeys(column.dataset(tier) for column in spec.columns for tier in TIERS))
+    quoted = row.quoted.values if row.quoted else {}
+    for what, names, known in (
+        ("predictions", row.predictions, datasets),
+        ("weights", row.weights if isinstance(row.weights, dict) else {}, datasets),
+        ("a reason to skip", row.skip, datasets),
+        ("quoted values", quoted, [column.title("paper") for column in spec.columns]),
+        ("a quoted value", [metric for values in quoted.values() for metric in values], METRICS[spec.task]),
+    ):
+        yield from (
+            f"has {what} for {it!r}; choose from {', '.join(known)}" for it in names if it not in known
+        )
+    for key in (key for tier in TIERS for key in set_by_both(row.settings(tier), spec.set)):
+        yield f"is defined by {key}, so the table's `set` can't change it"
 
 
 def _repeated(names: list[str]) -> str | None:
@@ -157,12 +221,4 @@ def with_rows(spec: TableSpec, rows: list[Row]) -> TableSpec:
     added = [*spec.rows, *(row for row in rows if row not in spec.rows)]
     if repeated := _repeated([row.name for row in added]):
         raise BadInput(f"{spec.name} would have two rows named {repeated!r}")
-    return msgspec.structs.replace(spec, rows=added)
-
-
-@cache
-def published() -> dict[tuple[str, str, str, str], Published]:
-    """By table, dataset, row and metric."""
-    with (configs_dir() / "published.csv").open(newline="", encoding="utf-8") as file:
-        values = msgspec.convert(list(csv.DictReader(file)), list[Published], strict=False)
-    return {(each.table, each.dataset, each.row, each.metric): each for each in values}
+    return replace(spec, rows=added)

@@ -15,8 +15,13 @@ rows:
   - {name: BiLSTM, method: bilstm}
   - {name: EoRaS, method: eoras}
 notes:
-  - SaVos-sup.'s output is united with the true visible mask that it is given.
+  - text: SaVos-sup.'s output is united with the true visible mask that it is given.
+    rows: [savos-sup]
+    about: measured
 mini_notes:
-  - >-
-    Steps differ, so that a training takes about 1.5 to 4 CPU-minutes. Mask heads predict a 16×16 mask over the crop,
-    and EoRaS and BiLSTM a 41×41 one, which leaves the heads a lower ceiling.
+  - text: Steps differ, so that a built-in network trains in about 1.5 to 4 CPU-minutes.
+    rows: [aisformer, pcnet, savos-sup, bilstm, eoras]
+  - text: Mask heads predict a 16×16 mask over the crop, and EoRaS and BiLSTM a 41×41 one, so the heads have a lower ceiling.
+    rows: [aisformer]
+  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+    rows: [eoras]

@@ -5,10 +5,19 @@ metrics: [mIoU_full, mIoU_occ]
 columns:
   - {name: MOVi-B, official: movi-b, generated: orbit-simple}
   - {name: MOVi-D, official: movi-d, generated: orbit-complex}
+traits: [Temporal, Bi-direction, BEV]
 rows:
-  - {name: none, method: eoras, set: {model.temporal: false, model.bidirectional: false, model.bev: false}}
-  - {name: temporal+bidirectional, method: eoras, set: {model.bev: false}}
-  - {name: temporal+BEV, method: eoras, set: {model.bidirectional: false}}
-  - {name: temporal+bidirectional+BEV, method: eoras}
+  - name: none
+    traits: [false, false, false]
+    method: eoras
+    set: {model.temporal: false, model.bidirectional: false, model.bev: false}
+  - {name: temporal+bidirectional, traits: [true, true, false], method: eoras, set: {model.bev: false}}
+  - {name: temporal+BEV, traits: [true, false, true], method: eoras, set: {model.bidirectional: false}}
+  - {name: temporal+bidirectional+BEV, traits: [true, true, true], method: eoras}
 notes:
-  - The authors' code has none of these switches, so the first three rows are reconstructions.
+  - text: The authors' code has none of these switches, so the rows without a module are reconstructions.
+    rows: [none, temporal+bidirectional, temporal+BEV]
+    about: measured
+mini_notes:
+  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+    rows: [temporal+BEV, temporal+bidirectional+BEV]

@@ -5,10 +5,14 @@ metrics: [mIoU_full, mIoU_occ]
 columns:
   - {name: MOVi-B, official: movi-b, generated: orbit-simple}
   - {name: MOVi-D, official: movi-d, generated: orbit-complex}
+traits: [Slots]
 rows:
-  - {name: slots=8, method: eoras, set: {model.slots: 8}}
-  - {name: slots=16, method: eoras, set: {model.slots: 16}}
-  - {name: slots=32, method: eoras, set: {model.slots: 32}}
-  - {name: slots=64, method: eoras, set: {model.slots: 64}}
-  - {name: slots=128, method: eoras, set: {model.slots: 128}}
-  - {name: slots=256, method: eoras, set: {model.slots: 256}}
+  - {name: slots=8, traits: [8], method: eoras, set: {model.slots: 8}}
+  - {name: slots=16, traits: [16], method: eoras, set: {model.slots: 16}}
+  - {name: slots=32, traits: [32], method: eoras, set: {model.slots: 32}}
+  - {name: slots=64, traits: [64], method: eoras, set: {model.slots: 64}}
+  - {name: slots=128, traits: [128], method: eoras, set: {model.slots: 128}}
+  - {name: slots=256, traits: [256], method: eoras, set: {model.slots: 256}}
+mini_notes:
+  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+    rows: [eoras]

@@ -5,22 +5,32 @@ metrics: [mIoU_full, mIoU_occ]
 columns:
   - {name: MOVi-D, official: movi-d, generated: orbit-complex}
   - {name: KITTI, official: kitti, generated: street}
+traits: [Method]
 rows:
   - name: AISFormer trained on MOVi-B
+    traits: [AISFormer]
     method: aisformer
     train: {official: movi-b, generated: orbit-simple}
     generated: {name: AISFormer trained on orbit-simple}
   - name: SaVos-sup. trained on MOVi-B
+    traits: [SaVos-sup.]
     method: savos-sup
     train: {official: movi-b, generated: orbit-simple}
     generated: {name: SaVos-sup. trained on orbit-simple}
   - name: EoRaS trained on MOVi-B
+    traits: [EoRaS]
     method: eoras
     train: {official: movi-b, generated: orbit-simple}
     generated: {name: EoRaS trained on orbit-simple}
 notes:
-  - SaVos-sup.'s output is united with the true visible mask that it is given.
+  - {text: All are trained on MOVi-B., about: published}
+  - text: SaVos-sup.'s output is united with the true visible mask that it is given.
+    rows: [savos-sup]
+    about: measured
 mini_notes:
-  - >-
-    Steps differ, so that a training takes about 1.5 to 4 CPU-minutes. Mask heads predict a 16×16 mask over the crop,
-    and EoRaS and BiLSTM a 41×41 one, which leaves the heads a lower ceiling.
+  - text: Steps differ, so that a built-in network trains in about 1.5 to 4 CPU-minutes.
+    rows: [aisformer, savos-sup, eoras]
+  - text: Mask heads predict a 16×16 mask over the crop, and EoRaS and BiLSTM a 41×41 one, so the heads have a lower ceiling.
+    rows: [aisformer]
+  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+    rows: [eoras]

@@ -11,6 +11,10 @@ rows:
   - {name: "+PP", method: eoras, set: {post: true-visible}}
   - {name: "+SG", method: eoras, set: {model.shape_guidance: true}}
 notes:
-  - >-
-    PP* and PP unite the output with the predicted and the true visible mask. The paper says intersection,
-    which its own numbers rule out. SG trains with the visible mask as a fourth channel.
+  # The paper says intersection, which its own numbers rule out.
+  - {text: PP* unites the output with the predicted visible mask., rows: ["+PP*"]}
+  - {text: PP unites the output with the true visible mask., rows: ["+PP"]}
+  - {text: SG trains with the visible mask as a fourth channel., rows: ["+SG"]}
+mini_notes:
+  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+    rows: [eoras]

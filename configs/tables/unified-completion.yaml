@@ -5,9 +5,16 @@ columns:
   - {official: movi-b, generated: orbit-simple}
   - {official: d2sa, generated: tabletop}
 every_method: true
+rows:
+  - {name: Confined convex, method: convex, set: {model.confine: true}}
 notes:
-  - Rows with equal inputs have an equal job, and are ranked together. Mask heads run on the doubled visible box.
+  - {text: Confined convex is the hull where some object is visible., rows: [Confined convex]}
+  - text: Mask heads run on the doubled visible box.
+    rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net]
 mini_notes:
-  - >-
-    Steps differ, so that a training takes about 1.5 to 4 CPU-minutes. Mask heads predict a 16×16 mask over the crop,
-    and EoRaS and BiLSTM a 41×41 one, which leaves the heads a lower ceiling.
+  - text: Steps differ, so that a built-in network trains in about 1.5 to 4 CPU-minutes.
+    rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net, pcnet, asbu, savos-sup, bilstm, eoras]
+  - text: Mask heads predict a 16×16 mask over the crop, and EoRaS and BiLSTM a 41×41 one, so the heads have a lower ceiling.
+    rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net]
+  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+    rows: [eoras]

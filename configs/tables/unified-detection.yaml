@@ -4,5 +4,7 @@ metrics: [AP, AP50, AP75, AR1, AP_occ]
 columns:
   - {official: d2sa, generated: tabletop}
 every_method: true
+without: [sam2, sam2-amodal]
 notes:
-  - Rows with predicted inputs complete the output of one shared modal Mask R-CNN, which is the VM row.
+  - text: Rows with predicted inputs complete the output of one shared modal Mask R-CNN, which VM leaves as it is.
+    rows: [vm, convex, pcnet, asbu, savos-sup, bilstm, eoras]

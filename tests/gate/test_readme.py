@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from amodalbench.records.record import Store
-from amodalbench.tables.cells import find_records
+from amodalbench.tables.lookup import find_records
 from amodalbench.tables.spec import load_table
 
 ROOT = Path(__file__).parents[2]

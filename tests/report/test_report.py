@@ -14,7 +14,7 @@ from amodalbench.data.reading import read_dataset
 from amodalbench.masks import rle
 from amodalbench.report.gallery import HIDDEN_COLOUR, Gallery
 from amodalbench.report.html import table_page
-from amodalbench.report.table import Cell, Table
+from amodalbench.tables.table import Cell, Table
 
 RULES = ["demo", "--tier", "smoke", "--row", "vm", "--row", "convex"]
 

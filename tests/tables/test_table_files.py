@@ -7,7 +7,7 @@ import pytest
 
 from amodalbench.files import configs_dir
 from amodalbench.records.record import Store
-from amodalbench.tables.cells import find_records
+from amodalbench.tables.lookup import find_records
 from amodalbench.tables.spec import load_table
 
 HEAD = "title: Mine\ntask: completion\nmetrics: [mIoU_occ]\n"

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from amodalbench.plugins.registry import get_method, method_names
-from amodalbench.records.record import Store
 from amodalbench.records.request import Request
 from amodalbench.runs.plan import make_plan
-from amodalbench.runs.sweep import make_agenda
-from amodalbench.tables.spec import load_table, published, table_names
+from amodalbench.tables.published import published
+from amodalbench.tables.reproducing import plan_runs
+from amodalbench.tables.spec import load_table, table_names
 
 SMOKE = ("--tier", "smoke")
 BASELINES = ("eoras-1", *SMOKE, "--row", "vm", "--row", "convex")
@@ -34,8 +34,8 @@ def test_every_published_value_has_its_cell_and_is_never_shown_as_measured(cli, 
 
 def test_runs_that_tables_share_train_once(work):
     def trainings(*names):
-        agenda = make_agenda((each for name in names for each in load_table(name).requests("smoke")), Store())
-        return {step.key for plan in agenda.todo for step in plan.trainings}
+        runs = plan_runs(each for name in names for each in load_table(name).requests("smoke"))
+        return {step.key for plan in runs.todo for step in plan.trainings}
 
     first = trainings("eoras-1")
     extra = {name: len(trainings(name) - first) for name in ("demo", *(f"eoras-{n}" for n in range(2, 7)))}

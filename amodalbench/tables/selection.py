@@ -1,0 +1,166 @@
+"""Choose tables' rows, columns and metrics, and add rows to them."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from amodalbench.errors import BadInput
+from amodalbench.records.overrides import flat, merge, set_by_both
+from amodalbench.records.record import Store
+from amodalbench.records.request import Tier
+from amodalbench.tables.cells import published_table, score_files_and_fill
+from amodalbench.tables.lookup import look_up
+from amodalbench.tables.spec import METRICS, Column, Row, TableSpec, load_table, with_rows
+from amodalbench.tables.table import Table
+
+
+class AddedMethod(NamedTuple):
+    method: str
+    set: dict[str, Any]  # for this row alone
+
+    def row(self) -> Row:
+        changes = ", ".join(f"{key}={value}" for key, value in self.set.items())
+        return Row(name=self.method + f" ({changes})" * bool(changes), method=self.method, set=self.set)
+
+
+class AddedFile(NamedTuple):
+    label: str
+    dataset: str
+    path: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Empty `rows`, `datasets` or `metrics` keep the table's."""
+
+    tier: Tier = "mini"
+    rows: Sequence[str] = ()
+    datasets: Sequence[str] = ()
+    metrics: Sequence[str] = ()
+    methods: Sequence[AddedMethod] = ()
+    files: Sequence[AddedFile] = ()
+    set: Mapping[str, Any] = field(default_factory=dict)  # for the rows that read it
+    train: str | None = None  # for the rows that name no training set or weights
+    remeasure: bool = False  # ignore the shipped records
+
+    def store(self) -> Store:
+        return Store(shipped=not self.remeasure)
+
+    def adds(self, row: Row) -> bool:
+        """Whether the row was added, or already stood for a method that was."""
+        plain = not (row.train or row.weights or row.settings(self.tier))
+        methods = (
+            it.row() == row or (plain and not it.set and it.method == row.method) for it in self.methods
+        )
+        return any(methods) or any(row.name == each.label for each in self.files)
+
+
+def filled(name: str, chosen: Selection, published: bool = False) -> Table:
+    """One table from its records, or with `published` its paper's own. It never trains."""
+    if not published:
+        return score_files_and_fill(select([name], chosen)[name], chosen.tier, chosen.store())
+    if chosen.methods or chosen.files or chosen.set or chosen.train:
+        raise BadInput("the published table can't be changed; at --tier paper your rows join its columns")
+    return published_table(select([name], dataclasses.replace(chosen, tier="paper"))[name])
+
+
+def select(names: Sequence[str], chosen: Selection) -> dict[str, TableSpec]:
+    """The tables by name, narrowed and extended as asked. One that is left with no cell is dropped."""
+    specs = {name: load_table(name) for name in names}
+    tables, tier = list(specs.values()), chosen.tier
+    if chosen.rows:
+        added = [each.row() for each in chosen.methods]
+        rows = [name for spec in tables for row in [*spec.rows, *added] for name in _names(spec, row, tier)]
+        _require(chosen.rows, [*rows, *(each.label for each in chosen.files)], "row", tables)
+    _require(chosen.datasets, [each for spec in tables for each in _columns(spec, tier)], "dataset", tables)
+    _require(chosen.metrics, [each for spec in tables for each in METRICS[spec.task]], "metric", tables)
+    narrowed = {name: _narrowed(spec, chosen) for name, spec in specs.items()}
+    kept = {name: _extended(spec, chosen) for name, spec in narrowed.items() if spec.columns and spec.metrics}
+    if not (kept := {name: spec for name, spec in kept.items() if spec.rows}):
+        raise BadInput(f"no cell is left of {', '.join(names)}")
+    for spec in kept.values():
+        _require(spec.metrics, list(METRICS[spec.task]), "metric", [spec])
+        for row in spec.rows:
+            if both := set_by_both(row.settings(tier), spec.set):
+                raise BadInput(
+                    f"{spec.name}'s row {row.name!r} is defined by {both[0]}, so --set can't change it"
+                )
+    for spec in () if chosen.rows or chosen.datasets else kept.values():
+        _require_read(flat(spec.set).keys() - flat(chosen.set).keys(), [spec], tier)
+    _require_read(set(flat(chosen.set)), list(kept.values()), tier)
+    return kept
+
+
+def _require_read(keys: set[str], tables: list[TableSpec], tier: Tier) -> None:
+    """A setting for whole tables must change at least one row."""
+    for request in (request for spec in tables for request in spec.requests(tier)):
+        if not keys:
+            return
+        found = look_up(request, Store())
+        if found.problem:  # it is reported with the row, which may be the one that reads them
+            return
+        keys = keys - set(found.facts.changes if found.facts else ())
+    if keys:
+        names = ", ".join(spec.name for spec in tables)
+        raise BadInput(f"no row of {names} reads {min(keys)}, so setting it changes nothing")
+
+
+def _names(spec: TableSpec, row: Row, tier: Tier) -> list[str]:
+    """Whatever a user may know the row by, including its printed label."""
+    names = [row.name, row.method, row.variant(tier).name]
+    if row.name == row.method:
+        requests = (spec.request(row, column, tier, 0, "standard") for column in spec.columns)
+        facts = next((look_up(request, Store(own=False)).facts for request in requests if request), None)
+        names.append(facts.about.title if facts else None)
+    return [name for name in names if name]
+
+
+def _columns(spec: TableSpec, tier: Tier) -> dict[str, Column]:
+    """By the names that choose them. Naming the official set of a sample puts it in the sample's place."""
+    official = {it.official: replace(it, sample=None, generated=None) for it in spec.columns if it.sample}
+    return official | {name: it for it in spec.columns for name in (it.title(tier), it.dataset(tier))}
+
+
+def _narrowed(spec: TableSpec, chosen: Selection) -> TableSpec:
+    rows, columns, metrics = spec.rows, spec.columns, spec.metrics
+    if chosen.rows:
+        rows = [row for row in rows if set(_names(spec, row, chosen.tier)) & set(chosen.rows)]
+    if chosen.datasets:
+        known = _columns(spec, chosen.tier)
+        columns = list(dict.fromkeys(known[each] for each in chosen.datasets if each in known))
+    if chosen.metrics:
+        metrics = [each for each in chosen.metrics if each in METRICS[spec.task]]
+    return replace(
+        spec,
+        rows=rows,
+        columns=columns,
+        metrics=list(dict.fromkeys(metrics)),
+        set=merge(spec.set, chosen.set),
+        train=chosen.train or spec.train,
+    )
+
+
+def _extended(spec: TableSpec, chosen: Selection) -> TableSpec:
+    tier = chosen.tier
+    # A column's title names the official dataset, so it can't label predictions for the stand-in.
+    datasets = {it.dataset(tier): it.dataset(tier) for it in spec.columns}
+    datasets |= {it.title(tier): it.official for it in spec.columns if it.dataset(tier) == it.official}
+    _require([each.dataset for each in chosen.files], list(datasets), "dataset", [spec])
+    for each in chosen.methods:
+        if not any(map(Selection(tier=tier, methods=[each]).adds, spec.rows)):
+            spec = with_rows(spec, [each.row()])
+    files: dict[str, dict[str, str]] = {}
+    for label, dataset, path in chosen.files:
+        files.setdefault(label, {})[datasets[dataset]] = path
+    return with_rows(spec, [Row(name=label, predictions=paths) for label, paths in files.items()])
+
+
+def _require(asked: Sequence[str], known: list[str], kind: str, tables: list[TableSpec]) -> None:
+    if unknown := [each for each in asked if each not in known]:
+        who, has = (
+            (f"{tables[0].name} has", "it has") if len(tables) == 1 else ("the tables have", "they have")
+        )
+        raise BadInput(f"{who} no {kind} {unknown[0]!r}; {has}: {', '.join(dict.fromkeys(known))}")

@@ -1,0 +1,26 @@
+title: Completion on real scenes
+task: completion
+metrics: [mIoU_full, mIoU_occ]
+ranked: true
+columns:
+  - {official: osd-amodal, sample: osd-amodal-sada, generated: tabletop}
+  - {official: lm-o, sample: lm-o-sample, generated: orbit-simple}
+  - {official: cocoa, sample: cocoa-sample, generated: orbit-complex}
+train: {official: pasted-coco, sample: pasted-coco, generated: tabletop}
+rows:
+  - {name: VM, method: vm}
+  - {name: Convex, method: convex}
+  - {name: Confined convex, method: convex, set: {model.confine: true}}
+  - {name: PCNet, method: pcnet, set: {model.use_category: false}}
+  - {name: ASBU, method: asbu, set: {model.use_category: false}}
+  - name: AISFormer
+    method: aisformer
+    skip: &no-photos {osd-amodal-sada: "It needs photos, and osd-amodal-sada has them for only 6 of its 111 scenes."}
+  - {name: SaVos-sup., method: savos-sup, skip: *no-photos}
+  - {name: BiLSTM, method: bilstm, skip: *no-photos}
+  - {name: EoRaS, method: eoras, skip: *no-photos}
+notes:
+  - {text: Confined convex is the hull where some object is visible., rows: [Confined convex]}
+  - {text: "PCNet and ASBU run without classes, since these sets do not share COCO's.", rows: [pcnet, asbu]}
+  - text: SaVos-sup.'s output is united with the true visible mask that it is given.
+    rows: [savos-sup]
