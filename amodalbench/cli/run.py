@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     # Whatever a plugin prints must not land in the JSON.
     with redirect_stdout(sys.stderr), devices.using(args.device):
         record = run_request(request, afresh=args.fresh, keep_weights=args.keep_weights)
-        plan = make_plan(request)
+        plan = make_plan(record.request if request.weights else request)
     if record.cached:
         processes.say(f"This result is cached, from {record.created}; --fresh runs it again.")
     processes.say(f"device: {record.hardware}")

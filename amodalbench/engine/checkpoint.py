@@ -22,6 +22,16 @@ def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
     write_atomic(path, buffer.getvalue())
 
 
+def peek_checkpoint(path: Path) -> dict[str, Any] | None:
+    """None for any other file, such as someone else's weights."""
+    if path.suffix != Path(FILE_NAME).suffix or not zipfile.is_zipfile(path):
+        return None
+    try:
+        return load_checkpoint(path)
+    except RunFailed:
+        return None
+
+
 def load_checkpoint(path: Path) -> dict[str, Any] | None:
     if not path.exists():
         return None

@@ -109,6 +109,14 @@ def peak_memory() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
+def forget_peak_memory() -> None:
+    """Only CUDA can."""
+    if on_cuda():
+        torch.cuda.init()  # until then it knows no device whose peak it could reset
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats(device())
+
+
 def synchronize() -> None:
     """Wait for the work that is queued on the device, before reading a clock."""
     if on_cuda():

@@ -19,8 +19,9 @@ from amodalbench.engine.logs import CurveBackend, logging_parts, restore_unlogge
 from amodalbench.engine.loop import ProgressHook, ResumableLoop, StepHook, TrainStats
 from amodalbench.engine.optimizer import build_optimizer, total_steps
 from amodalbench.engine.runner import QuietRunner, loader, progress
+from amodalbench.engine.state import load_state, trained_state
 from amodalbench.engine.validation import Validation, validation_steps
-from amodalbench.errors import RunFailed
+from amodalbench.errors import BadInput, RunFailed
 from amodalbench.settings import Schedule
 
 CHECKPOINT_SECONDS = 20.0
@@ -112,7 +113,7 @@ def fit(
 
     def state() -> dict[str, Any]:
         return {
-            "model": model.state_dict(),
+            "model": trained_state(model),
             "optimizer": runner.optim_wrapper.state_dict(),
             "stats": msgspec.to_builtins(stats),
             "curve": curve.rows,
@@ -145,8 +146,8 @@ def _resume(model: nn.Module, path: Path) -> dict[str, Any]:
     if saved is None:
         return {}
     try:
-        model.load_state_dict(saved.pop("model"))
-    except RuntimeError as error:
+        load_state(model, saved.pop("model"), path)
+    except BadInput as error:
         raise RunFailed(
             f"{path} is of another network than the code now builds. Delete it to restart this training."
         ) from error

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -26,9 +27,10 @@ DEFAULT_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_sched
 class Adapter(BaseModel):
     """Presents a module with `forward(batch) -> losses` and `predict(item)` to MMEngine."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, predict: Callable[[Any], Any] | None = None) -> None:
         super().__init__()
         self.inner: Any = module
+        self.predict = predict
 
     def init_weights(self) -> None:
         """Modules arrive initialised; MMEngine's pass over them would undo pretrained weights."""
@@ -38,7 +40,7 @@ class Adapter(BaseModel):
         return {f"loss/{name}": value for name, value in self.inner(batch).items()}
 
     def test_step(self, data: Any) -> list[Any]:
-        return [self.inner.predict(data["batch"])]
+        return [(self.predict or self.inner.predict)(data["batch"])]
 
     val_step = test_step
 
@@ -49,7 +51,7 @@ class QuietRunner(Runner):
     ) -> None:
         self._trains, self._sync_batch_norm = "train_cfg" in parts, sync_batch_norm
         super().__init__(
-            Adapter(module),
+            Adapter(module, parts.pop("predict", None)),
             str(folder),
             launcher="pytorch" if dist.is_distributed() else "none",
             env_cfg={},

@@ -17,7 +17,8 @@ Predictions = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class Validation:
-    items: Any  # a sequence of what the model's `predict` takes
+    predictor: Any  # the model in training, or a view of it
+    items: Any  # a sequence of what its `predict` takes
     score: Callable[[Predictions], Mapping[str, float | None]]  # from all items' predictions, in order
     metric: str  # the one whose highest value marks the best weights
 
@@ -25,7 +26,8 @@ class Validation:
         """A Runner's arguments."""
         mine = range(dist.get_rank(), len(self.items), dist.get_world_size())
         evaluator = Evaluator(_Scorer(self.score))
-        return {"val_dataloader": loader(self.items, mine), "val_cfg": {}, "val_evaluator": evaluator}
+        parts = {"val_dataloader": loader(self.items, mine), "val_cfg": {}, "val_evaluator": evaluator}
+        return {**parts, "predict": self.predictor.predict}
 
     def best_step(self, rows: list[Row]) -> int | None:
         """The earliest of equals."""

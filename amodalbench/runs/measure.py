@@ -1,6 +1,7 @@
 """A run, top to bottom: check, train, predict, score. Whatever is done already is skipped."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 
@@ -20,12 +21,15 @@ from amodalbench.runs.prediction import Facts, predict, read_facts
 from amodalbench.runs.splits import Split
 from amodalbench.runs.steps import Prediction, Step, Training, content_digest
 from amodalbench.runs.training import train
-from amodalbench.runs.weights import read_header
+from amodalbench.runs.weights import held_still, read_header
 
 
 def run(request: Request, *, afresh: bool = False, keep_weights: bool = False) -> Record:
     """Shipped records don't count: they have no weights or predictions, and this is how users get those."""
     processes.start()
+    if given := request.weights:
+        still = processes.on_first_rank(lambda: held_still(Path(given)))
+        request = request if still == Path(given) else msgspec.structs.replace(request, weights=str(still))
     plan = make_plan(request)
     if not afresh:
         return measure(plan, Store(shipped=False), keep_weights)
@@ -58,7 +62,7 @@ def _carry_out(plan: Plan) -> None:
     _check(plan, todo)
     for step in todo:
         if isinstance(step, Training):
-            train(step)
+            train(step, plan.truth.source)
         elif isinstance(step, Prediction):
             predict(step)
 

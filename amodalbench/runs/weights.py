@@ -1,22 +1,29 @@
-"""Trained weights: a safetensors file whose metadata says how to rebuild the model."""
+"""Trained weights: a safetensors file whose metadata says how to rebuild the model.
 
+The checkpoint of an unfinished training serves wherever such a file does.
+"""
+
+import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 import safetensors.torch
 from safetensors import SafetensorError, safe_open
-from torch import nn
+from torch import Tensor, nn
 
 from amodalbench.data.schema import Dataset, Id, class_key
+from amodalbench.engine.checkpoint import peek_checkpoint
 from amodalbench.engine.fit import TrainStats
 from amodalbench.engine.processes import say
 from amodalbench.engine.state import freeze, frozen_parts, load_state, trained_state
 from amodalbench.errors import BadInput
-from amodalbench.files import write_atomic
+from amodalbench.files import work_dir, write_atomic
 from amodalbench.tasks.adapter import Adapter
 
 FORMAT_VERSION = 1
+BEST = "best.safetensors"  # beside the last weights
 
 
 class Header(msgspec.Struct, kw_only=True):
@@ -32,15 +39,19 @@ class Header(msgspec.Struct, kw_only=True):
 
 
 def save_weights(path: Path, module: nn.Module, header: Header) -> None:
+    write_atomic(path, _encoded(trained_state(module), header))
+
+
+def _encoded(state: Mapping[str, Tensor], header: Header) -> bytes:
     # Copies, since safetensors refuses tensors that share memory.
-    tensors = {key: value.detach().cpu().contiguous().clone() for key, value in trained_state(module).items()}
-    write_atomic(path, safetensors.torch.save(tensors, {"amodalbench": msgspec.json.encode(header).decode()}))
+    tensors = {key: value.detach().cpu().contiguous().clone() for key, value in state.items()}
+    return safetensors.torch.save(tensors, {"amodalbench": msgspec.json.encode(header).decode()})
 
 
 def read_header(path: Path) -> Header | None:
     """None for weights that something else wrote."""
     if path.suffix != ".safetensors":
-        return None
+        return _header_of(saved, path) if (saved := peek_checkpoint(path)) else None
     if not path.is_file():
         raise BadInput(f"{path} is not a file")
     try:
@@ -52,6 +63,33 @@ def read_header(path: Path) -> Header | None:
     if header and header.format_version > FORMAT_VERSION:
         raise BadInput(f"{path} has weights format {header.format_version}; upgrade amodalbench to read it")
     return header
+
+
+def read_state(path: Path) -> dict[str, Tensor]:
+    """Of a file that has a header."""
+    return saved["model"] if (saved := peek_checkpoint(path)) else safetensors.torch.load_file(path)
+
+
+def _header_of(checkpoint: dict[str, Any], path: Path) -> Header:
+    if not checkpoint.get("about"):
+        raise BadInput(
+            f"{path} does not say which model it holds: it is a shape prior's, or an earlier release's. "
+            "Resume its training, and use the next checkpoint."
+        )
+    return msgspec.convert({**checkpoint["about"], "stats": checkpoint["stats"]}, Header)
+
+
+def held_still(path: Path) -> Path:
+    """`path`, or a copy if a running training could replace it between keying and loading."""
+    if saved := peek_checkpoint(path):
+        content = _encoded(saved["model"], _header_of(saved, path))
+    elif path.name == BEST and path.with_name("unfinished").exists():
+        content = path.read_bytes()
+    else:
+        return path
+    copy = work_dir() / "checkpoints" / f"{hashlib.sha256(content).hexdigest()[:16]}.safetensors"
+    write_atomic(copy, content)
+    return copy
 
 
 def categories_of(dataset: Dataset) -> list[tuple[Id, str]]:
@@ -72,7 +110,7 @@ def load_model(adapter: Adapter, path: Path | None, dataset: Dataset) -> tuple[A
     if path and header:
         if header.method_version != adapter.method.info.version:
             say(f"{path} was trained with another version of {adapter.name}, which may predict otherwise.")
-        load_state(model, safetensors.torch.load_file(path), path)
+        load_state(model, read_state(path), path)
     return model, labels_by_name(known, dataset)
 
 

@@ -54,9 +54,15 @@ class _PriorLosses(nn.Module):
 
 
 def fit_prior(
-    prior: ShapePrior, shapes: PriorShapes, schedule: Schedule, folder: Path, seed: int, title: str
+    prior: ShapePrior,
+    shapes: PriorShapes,
+    schedule: Schedule,
+    folder: Path,
+    seed: int,
+    title: str,
+    logs: Path | None = None,
 ) -> TrainStats:
-    stats = fit(_PriorLosses(prior), shapes, schedule, folder, seed, title)
+    stats = fit(_PriorLosses(prior), shapes, schedule, folder, seed, title, logs=logs)
     torch.manual_seed(seed)
     with torch.no_grad():
         prior.cpu().eval().finish(shapes.masks, shapes.labels)

@@ -46,7 +46,7 @@ class Watched:
         self.best[stats.steps] = copy.deepcopy(self.net.state_dict())
 
     def train(self):
-        validation = Validation(ITEMS, self.score, "peak")
+        validation = Validation(self.net, ITEMS, self.score, "peak")
         fit(self.net, Points(), self.schedule, self.folder, 3, validation=validation, keep_best=self.keep)
         return self
 
