@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 75
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # one test runs the first release, to open what it stores
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

@@ -141,13 +141,11 @@ class Prediction(Step):
 
 
 def content_digest(path: Path) -> str:
-    """Of a file, or of a folder's files and their names."""
+    """`file_digest`, read again only when a file's size or time changes."""
     files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
-    return _digest(path.absolute(), stamps(tuple(files)), tuple(files))
+    return _digest(path.absolute(), tuple(files), stamps(tuple(files)))
 
 
 @lru_cache(maxsize=64)
-def _digest(path: Path, stamp: object, files: tuple[Path, ...]) -> str:
-    if not path.is_dir():
-        return file_digest(path)
-    return key_of([(each.absolute().relative_to(path).as_posix(), file_digest(each)) for each in files])
+def _digest(path: Path, *state: object) -> str:
+    return file_digest(path)
