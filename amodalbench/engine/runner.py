@@ -24,7 +24,7 @@ from amodalbench.engine import devices
 DEFAULT_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint")
 
 
-class Adapter(BaseModel):
+class _Wrapped(BaseModel):
     """Presents a module with `forward(batch) -> losses` and `predict(item)` to MMEngine."""
 
     def __init__(self, module: nn.Module, predict: Callable[[Any], Any] | None = None) -> None:
@@ -51,7 +51,7 @@ class QuietRunner(Runner):
     ) -> None:
         self._trains, self._sync_batch_norm = "train_cfg" in parts, sync_batch_norm
         super().__init__(
-            Adapter(module, parts.pop("predict", None)),
+            _Wrapped(module, parts.pop("predict", None)),
             str(folder),
             launcher="pytorch" if dist.is_distributed() else "none",
             env_cfg={},

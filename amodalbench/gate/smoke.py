@@ -12,9 +12,9 @@ import numpy as np
 from amodalbench.engine import devices
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.files import results_dir, write_atomic
-from amodalbench.gate.contest import score_contest
 from amodalbench.gate.finding import Finding, verdict
 from amodalbench.gate.probes import probe
+from amodalbench.gate.rectangles import score_rectangles
 from amodalbench.gate.reruns import EXACT, close, empty_work_folder
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method, method_names
@@ -84,7 +84,7 @@ def summarise(method: str, task: Task | None = None) -> Summary:
 
 
 def _summarise_protocol(protocol: Protocol, task: Task) -> Summary:
-    return Summary(f"version {protocol.version}", [], score_contest(protocol.name, task))
+    return Summary(f"version {protocol.version}", [], score_rectangles(protocol.name, task))
 
 
 def subjects(methods: list[str]) -> dict[str, dict[str, Callable[[], Summary]]]:

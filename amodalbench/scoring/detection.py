@@ -36,7 +36,7 @@ class _Result(NamedTuple):
         return class_mean(self.precision.mean(axis=2))
 
 
-class _Contest:
+class _Matcher:
     """The truth and the detections that take part, and their overlaps."""
 
     def __init__(self, truth: Dataset, detections: Detections, samples: Samples) -> None:
@@ -125,27 +125,27 @@ def score_detections(
     truth: Dataset, detections: Detections, samples: Samples, *, by_fraction: bool, breakdown: bool
 ) -> Measured:
     """`by_fraction` is the AISFormer authors' rule, whose ranges are visible fractions."""
-    contest = _Contest(truth, detections, samples)
-    objects, notes = contest.objects, contest.notes
+    matcher = _Matcher(truth, detections, samples)
+    objects, notes = matcher.objects, matcher.notes
     no_visible = lacks_visible(truth, objects)
     gt_amodal = [cast(Rle, each.amodal) for each in objects]
     gt_visible = gt_amodal if no_visible else [cast(Rle, each.visible) for each in objects]
     _, hidden, stray, seen = _split(gt_amodal, gt_visible).T
-    area, pairs = hidden + seen, contest.overlaps(detections.amodal, gt_amodal)
+    area, pairs = hidden + seen, matcher.overlaps(detections.amodal, gt_amodal)
 
-    counted, occluded = ~contest.crowd, (100 * hidden >= OCCLUDED_PERCENT * area) & (hidden > 0)
+    counted, occluded = ~matcher.crowd, (100 * hidden >= OCCLUDED_PERCENT * area) & (hidden > 0)
     outside = None
     if by_fraction and not no_visible:
         stated = np.array([each.stated_visible_fraction for each in objects], np.float64)
         fraction = np.where(np.isnan(stated), ratio(seen + stray, area), stated)
         counted &= ~((fraction < 0) | (fraction > 1))
         occluded = ~(fraction > 0.85)
-        if dropped := (~counted & ~contest.crowd).sum():
+        if dropped := (~counted & ~matcher.crowd).sum():
             notes.append(f"{dropped} true object(s) with a visible fraction outside 0 to 1 are ignored.")
         if detections.visible is not None:
             outside = ratio(venn(detections.amodal, detections.visible)[:, 3], detections.area) > 0.85
 
-    overall = contest.score(pairs, counted, recall_at=(1, 10, 100))
+    overall = matcher.score(pairs, counted, recall_at=(1, 10, 100))
     undefined = np.full(len(samples.weights), np.nan)
     values = {
         "AP": overall.ap(),
@@ -155,8 +155,8 @@ def score_detections(
         "AP_occ": undefined,
         "AP_visible": undefined,
     }
-    counts = {"images": contest.used.sum(), "objects": counted.sum(), "detections": len(detections.score)}
-    counts["classes"] = len(np.unique(contest.gt_label[counted]))
+    counts = {"images": matcher.used.sum(), "objects": counted.sum(), "detections": len(detections.score)}
+    counts["classes"] = len(np.unique(matcher.gt_label[counted]))
     if not counted.any():
         notes.append("The truth has no object to detect.")
     if no_visible:
@@ -166,13 +166,13 @@ def score_detections(
         if not counts["occluded"]:
             notes.append("AP_occ is undefined: no true object is at least 15% hidden.")
         if detections.visible is not None or not by_fraction:
-            values["AP_occ"] = contest.score(pairs, counted & occluded, outside).ap()
+            values["AP_occ"] = matcher.score(pairs, counted & occluded, outside).ap()
         if detections.visible is None:
             names = "AP_occ and AP_visible are" if by_fraction else "AP_visible is"
             notes.append(f"{names} undefined: the detections have no `visible_segmentation`.")
         else:
-            values["AP_visible"] = contest.score(
-                contest.overlaps(detections.visible, gt_visible), counted
+            values["AP_visible"] = matcher.score(
+                matcher.overlaps(detections.visible, gt_visible), counted
             ).ap()
     if detections.without_visible:
         notes.append(
@@ -187,22 +187,22 @@ def score_detections(
         notes.append(f"{blank} detection(s) have an empty mask, and count as false.")
     if blank := (counted & (area == 0)).sum():
         notes.append(f"{blank} true object(s) have an empty mask, and count as missed.")
-    if idle := (~np.isin(detections.label, contest.gt_label[counted])).sum():
+    if idle := (~np.isin(detections.label, matcher.gt_label[counted])).sum():
         notes.append(f"{idle} detection(s) are of classes with no true object, and change no metric.")
 
     groups: dict[str, list[Group]] = {}
     if breakdown:
 
         def row(name: str, members: Bools, outside: Bools | None = None) -> Group:
-            result = contest.score(pairs, counted & members, outside, resample=False)
+            result = matcher.score(pairs, counted & members, outside, resample=False)
             return Group(name, int((counted & members).sum()), {"AP": percent(result.ap()[0])})
 
         if not no_visible:
             groups["occlusion"] = [row(*level) for level in by_occlusion(area, hidden).items()]
         pred_sizes = by_size(detections.area)
         groups["size"] = [row(name, members, ~pred_sizes[name]) for name, members in by_size(area).items()]
-        groups["class"] = _classes(contest, overall, counted)
-    unscored = contest.unscored | {"visible fraction outside 0 to 1": (~counted & ~contest.crowd).sum()}
+        groups["class"] = _classes(matcher, overall, counted)
+    unscored = matcher.unscored | {"visible fraction outside 0 to 1": (~counted & ~matcher.crowd).sum()}
     return Measured(values, {name: int(count) for name, count in counts.items()}, notes, groups, unscored)
 
 
@@ -216,9 +216,9 @@ def _split(amodal: list[Rle], visible: list[Rle]) -> Ints:
     return counts
 
 
-def _classes(contest: _Contest, overall: _Result, counted: Bools) -> list[Group]:
-    truth = contest.truth
-    sizes = np.bincount(contest.gt_label[counted], minlength=len(truth.categories))
+def _classes(matcher: _Matcher, overall: _Result, counted: Bools) -> list[Group]:
+    truth = matcher.truth
+    sizes = np.bincount(matcher.gt_label[counted], minlength=len(truth.categories))
     return [
         Group(truth.categories[id_], int(size), {"AP": percent(precision.mean())})
         for id_, size, precision in zip(truth.category_ids, sizes, overall.precision[0], strict=True)

@@ -19,14 +19,14 @@ from amodalbench.scoring.scores import Task
 VIDEOS, FRAMES, TRACKS, SIDE = 8, 4, 8, 64
 
 
-def score_contest(protocol: str, task: Task) -> dict[str, float | None]:
-    truth, predictions = _contest()
+def score_rectangles(protocol: str, task: Task) -> dict[str, float | None]:
+    truth, predictions = _rectangles()
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "predictions.json")).write_bytes(msgspec.json.encode(predictions[task]))
         return evaluate(truth, path, protocol, task=task).metrics
 
 
-def _contest() -> tuple[Dataset, dict[Task, list[dict[str, Any]]]]:
+def _rectangles() -> tuple[Dataset, dict[Task, list[dict[str, Any]]]]:
     """Rectangles that hide each other, and guesses that are exact, shifted, repeated or missing."""
     chance = random.Random(0).random  # the one stream that Python promises never to change
     truth = Dataset("the gate's rectangles", "native", Path(), {0: "even", 1: "odd"}, [], [])
