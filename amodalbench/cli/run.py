@@ -4,15 +4,19 @@ import argparse
 import sys
 from contextlib import redirect_stdout
 
+import msgspec
 from mmengine import dist
 
 from amodalbench.cli import options
 from amodalbench.cli.evaluate import print_scores
 from amodalbench.data.folders import SPLITS
 from amodalbench.engine import devices, processes
+from amodalbench.errors import BadInput
 from amodalbench.records.request import Request
+from amodalbench.runs.dry_run import dry_run
 from amodalbench.runs.measure import run as run_request
 from amodalbench.runs.plan import make_plan
+from amodalbench.runs.summary import summary
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +43,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     again.add_argument(
         "--keep-weights", action="store_true", help="after an edit to the code, only predict again"
     )
+    again.add_argument("--dry-run", action="store_true", help="print the steps and their settings, and stop")
+    parser.add_argument(
+        "--time-steps", type=options.count, metavar="N", help="with --dry-run, estimate hours and memory"
+    )
     options.add_device(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -58,29 +66,25 @@ def run(args: argparse.Namespace) -> int:
         weights=args.weights,
         detections=args.detections,
     )
+    if args.time_steps and not args.dry_run:
+        raise BadInput("--time-steps goes with --dry-run")
+    if args.dry_run:
+        return _dry_run(request, args)
     # Whatever a plugin prints must not land in the JSON.
     with redirect_stdout(sys.stderr), devices.using(args.device):
         record = run_request(request, afresh=args.fresh, keep_weights=args.keep_weights)
+        # A checkpoint is scored through a copy, which the record names.
         plan = make_plan(record.request if request.weights else request)
-    if record.cached:
-        processes.say(f"This result is cached, from {record.created}; --fresh runs it again.")
-    processes.say(f"device: {record.hardware}")
-    for stage in record.stages:
-        processes.say(
-            f"{stage.name}: {stage.steps} steps, {stage.cpu_seconds:.0f} CPU-seconds, "
-            f"{stage.data_seconds / stage.seconds:.0%} of the time waiting for data"
-        )
-    files = [*(("weights", each.path) for each in plan.trainings), ("predictions", plan.prediction.path)]
-    for kind, path in files:
-        processes.say(f"{kind}: {path}" + " (deleted; --fresh runs it again)" * (not path.exists()))
-    if plan.train and (short := record.shortfall.get(plan.train.name)):
-        processes.say(f"The training set is not the official {plan.train.name}: it has {short}.")
-    if record.trained_on_test:
-        processes.say("These scores are on training images.")
-    if args.tier == "smoke":
-        processes.say("The smoke tier only proves the wiring. These numbers are not results.")
-    elif record.small and plan.train and plan.train.source.kind != "generated":
-        processes.say("This is the small model of the mini tier; --tier paper trains the published one.")
+    for line in summary(record, plan):
+        processes.say(line)
     if dist.is_main_process():
         print_scores(record.scores, args.json)
+    return 0
+
+
+def _dry_run(request: Request, args: argparse.Namespace) -> int:
+    with redirect_stdout(sys.stderr), devices.using(args.device):
+        found = dry_run(request, args.time_steps)
+    if dist.is_main_process():
+        print(msgspec.json.encode(found).decode() if args.json else "\n".join(found.lines()))
     return 0

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from scipy import stats
 
+from amodalbench.engine import devices
 from amodalbench.errors import RunFailed
 from amodalbench.gate.finding import Finding, verdict
 from amodalbench.records.record import Record, Store
@@ -38,7 +39,7 @@ def empty_work_folder() -> Iterator[None]:
 
 
 def _rerun(request: Request) -> Record:
-    with empty_work_folder():
+    with empty_work_folder(), devices.using("cpu"):  # as the committed ones were made
         return measure(make_plan(request), Store(shipped=False))
 
 
