@@ -98,9 +98,11 @@ class _Trial:
         return str(path)
 
     def _data(self, video: bool, changed: Collection[str] = ()) -> str:
-        folder = self.folder / "-".join(["videos" if video else "stills", *sorted(changed)])
+        classes = [name for _, name in self.adapter().own_classes(None) or ()]
+        own = [self.method.info.name] if classes else []
+        folder = self.folder / "-".join(["videos" if video else "stills", *own, *sorted(changed)])
         written = next(folder.glob("*.json"), None)
-        return str(written or write_awkward(folder, video=video, changed=changed))
+        return str(written or write_awkward(folder, video=video, changed=changed, classes=classes))
 
 
 def _require(condition: object, problem: str) -> None:
@@ -166,7 +168,9 @@ def builds(trial: _Trial) -> None:
 def runs(trial: _Trial) -> None:
     """Train, predict and score on generated scenes."""
     dataset, metric = ("orbit-simple", "mIoU_full") if trial.task == "completion" else ("tabletop", "AP")
-    scores = measure(make_plan(trial.request(dataset)), Store(shipped=False)).scores
+    # A pretrained detector finds only its own classes, which no generated set has.
+    plan = trial.plan() if trial.adapter().own_classes(None) else make_plan(trial.request(dataset))
+    scores = measure(plan, Store(shipped=False)).scores
     _require(scores.metrics[metric] is not None, f"{metric} is undefined: {scores.notes}")
     _require(not scores.counts.get("missing"), "some objects have no completion")
 

@@ -1,6 +1,6 @@
 """A tiny dataset of the cases that break methods, and copies of it with one thing changed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import cv2
@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from amodalbench.data.formats.native import write_native
-from amodalbench.data.schema import Dataset, Frame, Instance
+from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.files import write_atomic
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Mask
@@ -17,14 +17,18 @@ from amodalbench.masks.rle import Mask
 HEIGHT, WIDTH = 45, 70  # no multiple of any stride
 
 
-def write_awkward(folder: Path, *, video: bool, changed: Collection[str] = ()) -> Path:
+def write_awkward(
+    folder: Path, *, video: bool, changed: Collection[str] = (), classes: Sequence[str] = ()
+) -> Path:
     """Write images and an annotation file: our own format for video, COCO's with its boxes for stills.
 
     `changed` may hold `amodal` (the amodal masks, and every box and area in the file), `rgb`, `category`,
     `intrinsics` and `visible_mask` (each is filled out to its box). All else stays as it is.
+    `classes` replaces the names of its two classes.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    dataset = Dataset("awkward", "amodalbench", folder, {3: "round", 7: "square"}, [], [])
+    categories: dict[Id, str] = {3 + 4 * at: name for at, name in enumerate(classes or ("round", "square"))}
+    dataset = Dataset("awkward", "amodalbench", folder, categories, [], [])
     rng = np.random.default_rng(int("rgb" in changed))
     for position in range(4):
         # The last frame is a video of its own, without objects.
@@ -42,7 +46,7 @@ def write_awkward(folder: Path, *, video: bool, changed: Collection[str] = ()) -
                 amodal = amodal | visible  # or the file would be refused
             if "amodal" in changed:
                 amodal = visible | np.roll(amodal, (7, -9), (0, 1))
-            category = dataset.category_ids[(track + ("category" in changed)) % 2]
+            category = dataset.category_ids[(track + ("category" in changed)) % len(categories)]
             masks = rle.encode(amodal), rle.encode(visible)
             dataset.instances.append(Instance(position, category, *masks, track_id=track))
         Image.fromarray(rgb).save(folder / dataset.frames[-1].path)

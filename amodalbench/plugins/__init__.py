@@ -1,6 +1,7 @@
 """Everything a method plugin imports."""
 
 from amodalbench.plugins.completion import CompletionNetwork, Rule
+from amodalbench.plugins.detector import WholeDetector
 from amodalbench.plugins.head import MaskHead, ShapePrior
 from amodalbench.plugins.info import Input, Method, MethodInfo, Pretrained
 from amodalbench.plugins.outputs import to_probabilities
@@ -23,5 +24,6 @@ __all__ = [
     "ShapePrior",
     "Shapes",
     "Track",
+    "WholeDetector",
     "to_probabilities",
 ]

@@ -36,7 +36,7 @@ class MethodInfo:
 
 
 class Method(nn.Module):
-    """The base of the three kinds of plugin: `Rule`, `CompletionNetwork` and `MaskHead`.
+    """The base of the four kinds of plugin: `Rule`, `CompletionNetwork`, `MaskHead` and `WholeDetector`.
 
     The constructor's keyword arguments are the method's options, set under `model` in its config. Arguments
     with the following names are filled in by the harness instead:

@@ -7,6 +7,7 @@ from mmengine.registry import Registry
 
 from amodalbench.errors import BadInput
 from amodalbench.plugins.completion import CompletionNetwork, Rule
+from amodalbench.plugins.detector import WholeDetector
 from amodalbench.plugins.head import MaskHead
 from amodalbench.plugins.info import Input, Method, MethodInfo
 
@@ -51,8 +52,10 @@ def all_methods() -> tuple[dict[str, type[Method]], dict[str, str]]:
 
 
 def _validate(name: str, method: object) -> None:
-    if not (isinstance(method, type) and issubclass(method, Rule | CompletionNetwork | MaskHead)):
-        raise TypeError("it must be a subclass of Rule, CompletionNetwork or MaskHead")
+    if not (
+        isinstance(method, type) and issubclass(method, Rule | CompletionNetwork | MaskHead | WholeDetector)
+    ):
+        raise TypeError("it must be a subclass of Rule, CompletionNetwork, MaskHead or WholeDetector")
     if not isinstance(getattr(method, "info", None), MethodInfo):
         raise TypeError("it must have `info = MethodInfo(...)`")
     if method.info.name != name:

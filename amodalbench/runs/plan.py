@@ -139,7 +139,9 @@ class _Planner:
             raise BadInput(f"route={route!r}; choose from {', '.join(ROUTES)}")
         base = get_method(self._setting("base.method", tier_config(self.request.tier)["base"]["method"]))
         if not find_adapter(base, "detection"):
-            raise BadInput(f"base.method must be a mask head, and {base.info.name} is not one")
+            raise BadInput(
+                f"base.method must be a mask head or a whole detector, and {base.info.name} is neither"
+            )
         if route == "pseudo-labels":
             completions = self._prediction(adapter, weights, self._training_split(adapter))
             detector, untuned = self._adapters(base, "detection", "base.")
@@ -202,6 +204,7 @@ class _Planner:
         shared = {key: it for key, it in under_prefix(self.shared).items() if within(key, fields)}
         changes = {**under_prefix(self.own), **shared}
         idle = _idle(resolved(changes), given) | ({"detector.labels"} if prefix and needed else set())
+        idle |= set() if given and stored is None else set(adapter_type(method, task).foreign_only)
         changes = {key: value for key, value in changes.items() if not within(key, idle)}
         self.read |= {prefix + key for key in changes}
         at_test = [key for key, field in fields.items() if field.shapes == Shapes.PREDICTION]

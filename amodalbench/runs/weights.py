@@ -102,7 +102,7 @@ def load_model(adapter: Adapter, path: Path | None, dataset: Dataset) -> tuple[A
     if path and not header:
         model, known = adapter.load_foreign(path, dataset)
         return model, labels_by_name(known, dataset)
-    known = header.categories if header else categories_of(dataset)
+    known = header.categories if header else adapter.own_classes(None) or categories_of(dataset)
     model = adapter.build(list(range(len(known))))
     if adapter.pretrained and (not header or frozen_parts(model)):
         adapter.plugin(model).load_pretrained()

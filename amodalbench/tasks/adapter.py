@@ -42,6 +42,7 @@ class Adapter:
     config_group: ClassVar[str | None] = None  # the key of config files that narrows to this kind
     targets: ClassVar[tuple[str, ...]] = ()  # that a method's loss may ask for
     training_only: ClassVar[tuple[str, ...]] = ("train",)  # settings that finished weights no longer need
+    foreign_only: ClassVar[tuple[str, ...]] = ()  # settings that only someone else's weights need
 
     @property
     def name(self) -> str:
@@ -100,6 +101,10 @@ class Adapter:
     def foreign_settings(cls, method: type[Method], path: Path) -> dict[str, Any]:
         """The dotted settings that someone else's weights file needs."""
         return {}
+
+    def own_classes(self, path: Path | None) -> list[tuple[Id, str]] | None:
+        """Id and name by label, of someone else's file or of the pretrained weights. None if data decides."""
+        return None
 
     def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, list[tuple[Id, str]]]:
         """The model with someone else's weights, and the id and name of the class behind each label."""

@@ -4,8 +4,15 @@ from amodalbench.plugins.info import Method, Task
 from amodalbench.tasks.adapter import Adapter
 from amodalbench.tasks.completion.adapters import HeadOnCropsAdapter, NetworkAdapter, RuleAdapter
 from amodalbench.tasks.detection.head_adapter import HeadInDetectorAdapter
+from amodalbench.tasks.detection.whole_adapter import WholeDetectorAdapter
 
-ADAPTERS: tuple[type[Adapter], ...] = (RuleAdapter, NetworkAdapter, HeadOnCropsAdapter, HeadInDetectorAdapter)
+ADAPTERS: tuple[type[Adapter], ...] = (
+    RuleAdapter,
+    NetworkAdapter,
+    HeadOnCropsAdapter,
+    HeadInDetectorAdapter,
+    WholeDetectorAdapter,
+)
 
 
 def find_adapter(method: type[Method], task: Task) -> type[Adapter] | None:

@@ -4,10 +4,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from amodalbench.settings import Count, Section, Shapes
+from amodalbench.settings import Added, Count, Section, Shapes
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(gt=0)]
+ClassNames = Literal["kins", "coco", "dataset"] | Annotated[tuple[str, ...], Meta(min_length=1)]
 BackboneName = Literal["resnet50", "resnet101", "regnet", "resnet-small", "resnet-small-deep", "regnet-small"]
 
 IMAGENET_WEIGHTS = {
@@ -24,7 +25,10 @@ class Detector(Section, frozen=True, kw_only=True):
     pretrained: str | None = "default"
     # `detector` insists that `pretrained` names a whole COCO detector. `backbone` accepts either kind.
     start_from: Literal["backbone", "detector"] = "backbone"
-    caffe: bool = False  # for MSRA's ResNet weights: unscaled BGR pixels, and strides in the 1×1 convolutions
+    # Caffe's conventions: unscaled BGR pixels, and strides in the 1×1 convolutions. null follows the weights.
+    caffe: bool | None = None
+    # What the labels of someone else's weights mean, since such files store no names.
+    classes: Annotated[ClassNames | None, Shapes.PREDICTION, Added(None)] = None
     # `visible` makes a modal detector: boxes and masks train on visible masks, and no amodal label is read.
     labels: Literal["amodal", "visible"] = "amodal"
     occluder_boxes: Literal["visible", "amodal"] = "visible"  # see `amodalbench.data.occluders`

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from amodalbench.nn.pretrained import read_checkpoint
+from amodalbench.data.digests import stamps
+from amodalbench.nn.pretrained import local_file, read_checkpoint
 
 COCO_IDS = [id_ for id_ in range(1, 91) if id_ not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 
@@ -78,8 +81,20 @@ def read_foreign(source: str) -> Foreign:
     if has("backbone.body."):
         return Foreign(_from_torchvision(state), caffe=False)
     if has("backbone."):
-        return Foreign(state, caffe=bool(re.search(r"""style=['"]caffe['"]""", config)))
+        return _from_mmdet(state, config)
     return Foreign({"backbone." + _from_timm_regnet(key): value for key, value in state.items()}, caffe=False)
+
+
+def follows_caffe(source: str | None) -> bool:
+    """Whether the weights that training starts from do. Nothing is downloaded to find out."""
+    if file := local_file(source) if source else None:
+        return _follows_caffe(file, stamps((file,)))
+    return str(source).endswith(".pkl")  # so that records are found without the file
+
+
+@lru_cache(maxsize=8)
+def _follows_caffe(file: Path, stamp: object) -> bool:
+    return read_foreign(str(file)).caffe
 
 
 def _renamed(state: Mapping[str, Tensor], table: Mapping[str, str]) -> dict[str, Tensor]:
@@ -104,6 +119,13 @@ def _from_msra(blobs: Mapping[str, Tensor]) -> dict[str, Tensor]:
                 norm + "running_var": torch.ones_like(scale),
             }
     return _renamed(state, _DETECTRON2)
+
+
+def _from_mmdet(state: dict[str, Tensor], config: str) -> Foreign:
+    caffe, stem = bool(re.search(r"""style=['"]caffe['"]""", config)), "backbone.conv1.weight"
+    if not caffe and "to_rgb=False" in config and stem in state:  # its RegNets take scaled BGR pixels
+        state = state | {stem: state[stem].flip(1)}
+    return Foreign(state, caffe)
 
 
 def _from_timm_regnet(key: str) -> str:

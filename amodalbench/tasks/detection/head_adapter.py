@@ -1,38 +1,38 @@
 """A mask head inside the two-stage detector. mmdet takes seconds to import, so planning does without it."""
 
-from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 
 from amodalbench.data.schema import Dataset, Id
 from amodalbench.engine.fit import Samples
-from amodalbench.engine.infer import Items
-from amodalbench.settings import Schedule, Section
-from amodalbench.tasks.adapter import PROBES, Labels
-from amodalbench.tasks.detection.detector import Detector
-from amodalbench.tasks.detection.samples import TestImages, TrainingImages
+from amodalbench.engine.processes import say
+from amodalbench.plugins.info import Method
+from amodalbench.settings import Schedule
+from amodalbench.tasks.adapter import PROBES
+from amodalbench.tasks.detection.adapter import DetectionAdapter
+from amodalbench.tasks.detection.foreign import follows_caffe, read_foreign
+from amodalbench.tasks.detection.released import (
+    Classes,
+    class_count,
+    classes_of,
+    implied_settings,
+    in_id_order,
+)
+from amodalbench.tasks.detection.samples import TrainingImages
+from amodalbench.tasks.detection.start import load_whole
 from amodalbench.tasks.heads import HeadAdapter
 
 
-class DetectionSettings(Section, frozen=True, kw_only=True):
-    model: dict[str, Any] = {}  # noqa: RUF012 - msgspec copies empty defaults
-    detector: Detector = Detector()
-    train: Schedule = Schedule()
-    prior: Schedule = Schedule()
-
-
-class HeadInDetectorAdapter(HeadAdapter):
-    task = "detection"
-    Settings = DetectionSettings
-    training_only = (
-        "train",
-        "prior",
-        *(f"detector.{name}" for name in ("short_sides", "flip", "train_proposals", "rois", "mask_rois")),
-        *(f"detector.{name}" for name in ("positive_share", "box_weight", "occluder_boxes")),
-    )
+class HeadInDetectorAdapter(HeadAdapter, DetectionAdapter):
+    def __init__(self, method: type[Method], settings: Any) -> None:
+        if (detector := settings.detector).caffe is None:  # settled now, since weights outlive their start
+            settings = replace(settings, detector=replace(detector, caffe=follows_caffe(detector.weights)))
+        super().__init__(method, settings)
 
     @property
     def features(self) -> tuple[int, int]:
@@ -51,8 +51,27 @@ class HeadInDetectorAdapter(HeadAdapter):
     def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
         return TrainingImages(dataset, self.settings.detector, model.head.targets), self.settings.train
 
-    def test(self, model: Any, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
-        return Relabelled(model, model.category_ids, labels), TestImages(dataset, self.settings.detector)
+    @classmethod
+    def foreign_settings(cls, method: type[Method], path: Path) -> dict[str, Any]:
+        implied = implied_settings(read_foreign(str(path)), str(path))
+        return {f"detector.{name}": value for name, value in implied.items()}
+
+    def own_classes(self, path: Path | None) -> Classes | None:
+        if path is None:
+            return None
+        count, stated = class_count(read_foreign(str(path)), str(path)), self.settings.detector.classes
+        if stated is None:
+            say(f"{path} stores no class names, so they are numbered. --set detector.classes names them.")
+        return classes_of(count, stated, None, str(path))
+
+    def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, Classes]:
+        file, source = read_foreign(str(path)), str(path)
+        classes = classes_of(
+            class_count(file, source), self.settings.detector.classes, in_id_order(dataset), source
+        )
+        model: Any = self.build(list(range(len(classes))))
+        load_whole(model.detector, model.head, file.state, source)
+        return model, classes
 
     def probe(self, model: Any, dataset: Dataset, rng: np.random.Generator) -> dict[str, Tensor]:
         """One logit of each mask, and the score, for regions of noise.
@@ -68,16 +87,3 @@ class HeadInDetectorAdapter(HeadAdapter):
         masks = {name: each for name, each in logits.items() if each.shape == logits["amodal"].shape}
         outputs = {name: each[regions, rows, columns] for name, each in masks.items()}
         return {**outputs, "score": model.head.rescore(features, labels, torch.full([PROBES], 0.5))}
-
-
-class Relabelled(nn.Module):
-    """Turns a detector's own category ids into the test set's, dropping classes that set lacks."""
-
-    def __init__(self, detector: Any, own_ids: Sequence[Id], labels: Labels) -> None:
-        super().__init__()
-        self.detector: Any = detector
-        self.ids = {own_ids[label]: id_ for id_, label in labels.items()}
-
-    def predict(self, item: Any) -> list[dict[str, Any]]:
-        found = (each for each in self.detector.predict(item) if each["category_id"] in self.ids)
-        return [{**each, "category_id": self.ids[each["category_id"]]} for each in found]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
@@ -24,10 +25,29 @@ def cut_targets(
         patch, rows = image.patches[index], objects == index
         in_patch = (in_window[rows] * boxes.new_tensor([patch.shape[2], patch.shape[1]])).view(-1, 4)
         cut[rows] = roi_align(patch[None].float(), F.pad(in_patch, (1, 0)), (size, size), aligned=True)
-    masks = dict(zip(image.mask_names, (cut >= 0.5).unbind(1), strict=True))
+    return {name: each.float() for name, each in _named(cut >= 0.5, image, names).items()}
+
+
+def full_targets(image: TrainingImage, names: Sequence[str]) -> dict[str, Tensor]:
+    """Boolean targets (G, H, W) of the whole input frame."""
+    height, width = image.pixels.shape[:2]
+    full = image.boxes.new_zeros((len(image.boxes), len(image.mask_names), height, width), dtype=torch.bool)
+    for masks, patch, window in zip(full, image.patches, image.windows.view(-1, 2, 2), strict=True):
+        pixels = window.round()  # those whose centres the patch covers
+        x0, y0, x1, y1 = pixels.flatten().int().tolist()
+        if x1 > x0 and y1 > y0:
+            scale = window.new_tensor([patch.shape[2], patch.shape[1]]) / window.diff(dim=0)
+            box = F.pad(((pixels - window[0]) * scale).view(1, 4), (1, 0))
+            sampled = roi_align(patch[None].float(), box, (y1 - y0, x1 - x0), aligned=True)
+            masks[:, y0:y1, x0:x1] = sampled[0] >= 0.5
+    return _named(full, image, names)
+
+
+def _named(stacked: Tensor, image: TrainingImage, names: Sequence[str]) -> dict[str, Tensor]:
+    masks = dict(zip(image.mask_names, stacked.unbind(1), strict=True))
     if "invisible" in names:
         masks["invisible"] = masks["amodal"] ^ masks["visible"]
-    return {name: masks[name].float() for name in names}
+    return {name: masks[name] for name in names}
 
 
 def paste_rle(probabilities: NDArray[np.float32], box: Sequence[float], height: int, width: int) -> Rle:

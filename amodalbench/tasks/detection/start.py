@@ -60,6 +60,8 @@ def _load(detector: nn.Module, given: Mapping[str, Tensor], parts: tuple[str, ..
             raise BadInput(f"{misfit}: {key} is {list(given[key].shape)}, not {list(own[key].shape)}")
     for key in given:
         # ResNet-101 holds every key of ResNet-50, in the same shape, and so does a deformable ResNet.
-        if key.startswith("backbone.layer") and key not in own:
+        # A box head with convolutions before its two layers also has this one's shapes.
+        extra_box_layer = key.startswith("roi_heads.box_head.") and "roi_head." in parts
+        if (key.startswith("backbone.layer") and key not in own) or extra_box_layer:
             raise BadInput(f"{misfit}: it also has {key}")
     detector.load_state_dict(own | {key: given[key] for key in wanted})
