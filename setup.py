@@ -12,6 +12,9 @@ FOLDERS = {
 setup(
     package_dir=FOLDERS,
     packages=[*FOLDERS, *(f"{name}.{sub}" for name, path in FOLDERS.items() for sub in find_packages(path))],
-    package_data={"": ["py.typed", "**/*.yaml", "**/*.csv", "**/*.json", "**/*.jinja", "**/*.md"]},
+    package_data={
+        "": ["py.typed", "**/*.yaml", "**/*.csv", "**/*.json", "**/*.jinja", "**/*.md"],
+        "amodalbench_methods.silhouette": ["weights.safetensors"],
+    },
     include_package_data=False,
 )

@@ -1,0 +1,19 @@
+all:
+  completion:
+    crop: {size: 64, mask_size: 64, frames: 1, augment: true}
+# The schedules are read only with `model.weights=tuned` or `scratch`.
+mini:
+  completion:
+    train: {steps: 2800, batch_size: 16, lr: 5.0e-3, warmup_steps: 50}
+paper:
+  completion:
+    train:
+      steps: 60000
+      epochs: null
+      batch_size: 32
+      lr: 4.0e-3
+      weight_decay: 0.05
+      decay_norm_layers: false
+      warmup_steps: 200
+      lr_decay: cosine
+      clip_norm: 1.0
