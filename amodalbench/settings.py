@@ -73,6 +73,15 @@ class Crop(Section, frozen=True, kw_only=True):
     aspect: Count = 1  # crops and targets are this many times wider than high
     frames: Count = 1  # T in training; prediction takes the whole track
     augment: bool = False  # mirror clips and shuffle their colour channels at random
+    antialias: Annotated[bool, Added(False)] = False  # blur an image's window before shrinking it
+
+
+class Inference(Section, frozen=True, kw_only=True):
+    """How a completion method is run on a test set."""
+
+    batch_size: Annotated[Count, Shapes.NOTHING] = 32  # the most crops in a pass, unless one track has more
+    # Threads that prepare inputs and encode outputs while the network runs. None: by the cores.
+    workers: Annotated[Annotated[int, Meta(ge=0, le=64)] | None, Shapes.NOTHING] = None
 
 
 class Backbone(Section, frozen=True, kw_only=True):

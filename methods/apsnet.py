@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.nn.heads import MaskPredictor, channels_last, deconv_relu
-from amodalbench.plugins import MaskHead, MethodInfo
-from amodalbench.settings import Count
+from amodalbench.plugins import Count, MaskHead, MethodInfo
 
 
 def separable_stack(*channels: int) -> nn.Sequential:

@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.nn.heads import StandardHead, channels_last, conv_relu, conv_stack, deconv_relu
-from amodalbench.plugins import MaskHead, MethodInfo
-from amodalbench.settings import Amount, Count
+from amodalbench.plugins import Amount, Count, MaskHead, MethodInfo
 
 
 class Tower(nn.Module):

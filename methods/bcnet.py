@@ -13,8 +13,7 @@ from amodalbench.nn.heads import (
     occluder_weights,
     region_losses,
 )
-from amodalbench.plugins import MaskHead, MethodInfo
-from amodalbench.settings import Amount, Count
+from amodalbench.plugins import Amount, Count, MaskHead, MethodInfo
 
 
 def boundary(masks: Tensor) -> Tensor:

@@ -7,8 +7,7 @@ from typing import Annotated
 import torch
 from torch import Tensor, nn
 
-from amodalbench.plugins import Backbone, MethodInfo, Shapes
-from amodalbench.plugins.completion import Tensors
+from amodalbench.plugins import Backbone, MethodInfo, Shapes, Tensors
 
 from .eoras import EoRaS
 from .eoras.base import TrackNetwork

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 import cv2
 import numpy as np
 
-from amodalbench.masks.rle import Mask
-from amodalbench.plugins import Added, Input, MethodInfo, Rule, Shapes, Track
+from amodalbench.plugins import Added, Input, MethodInfo, Patch, Rule, Shapes, Track
 
 
 class ConvexHull(Rule):
@@ -30,11 +29,12 @@ class ConvexHull(Rule):
         inputs = super().inputs_for(options)
         return inputs | {"neighbours"} if options.get("confine") else inputs
 
-    def complete(self, track: Track) -> Iterator[Mask]:
-        for time, visible in enumerate(track.visible_mask):
-            filled = visible.astype(np.uint8)
+    def complete(self, track: Track) -> Iterator[Patch]:
+        for time, visible in enumerate(track.visible_patch):
+            filled = visible.pixels.astype(np.uint8)
             cv2.fillConvexPoly(filled, cv2.convexHull(cv2.findNonZero(filled)), 1)
-            hull = filled.view(np.bool_)
+            hull, box = filled.view(np.bool_), visible.box
             if self.confine:
-                hull &= np.any([visible, *(each.visible_mask for each in track.neighbours[time])], axis=0)
-            yield hull
+                near = [each for each in track.neighbour_patches[time] if each.meets(box)]
+                hull &= np.any([each.within(box) for each in (visible, *near)], axis=0)
+            yield Patch(hull, box, track.height, track.width)

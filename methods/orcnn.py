@@ -5,8 +5,7 @@ from pathlib import Path
 from torch import Tensor
 
 from amodalbench.nn.heads import StandardHead
-from amodalbench.plugins import MaskHead, MethodInfo
-from amodalbench.settings import Count
+from amodalbench.plugins import Count, MaskHead, MethodInfo
 
 
 class ORCNN(MaskHead):

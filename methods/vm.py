@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from amodalbench.masks.rle import Mask
-from amodalbench.plugins import MethodInfo, Rule, Track
+from amodalbench.plugins import MethodInfo, Patch, Rule, Track
 
 
 class VisibleMask(Rule):
@@ -16,5 +15,5 @@ class VisibleMask(Rule):
         inputs={"visible_mask"},
     )
 
-    def complete(self, track: Track) -> Iterable[Mask]:
-        return track.visible_mask
+    def complete(self, track: Track) -> Iterable[Patch]:
+        return track.visible_patch

@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.nn.heads import StandardHead, channels_last, conv_relu, conv_stack, deconv_relu
-from amodalbench.plugins import MaskHead, MethodInfo, ShapePrior
-from amodalbench.settings import Count
+from amodalbench.plugins import Count, MaskHead, MethodInfo, ShapePrior
 
 COMMITMENT = 0.25
 

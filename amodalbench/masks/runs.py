@@ -95,6 +95,11 @@ def _batches(*columns: Sequence[Rle]) -> Iterator[slice]:
     return map(slice, starts, [*starts[1:], len(batch)])
 
 
+def lengths_of(rle: Rle) -> Ints:
+    """One mask's runs, down each column in turn and background first."""
+    return _parse([rle]).lengths
+
+
 def from_lengths(lengths: Sequence[int], height: int, width: int) -> Rle:
     """Compress runs that alternate from background and cover the frame. Empty runs are closed up."""
     edges, repeats = np.unique(np.cumsum(lengths)[:-1], return_counts=True)

@@ -1,29 +1,55 @@
 """Everything a method plugin imports."""
 
-from amodalbench.plugins.completion import CompletionNetwork, Rule
+from amodalbench.errors import BadInput, RunFailed
+from amodalbench.masks.crop import crop_image, crop_mask, doubled
+from amodalbench.masks.patch import Patch
+from amodalbench.masks.rle import Box, Mask
+from amodalbench.plugins.completion import Arrays, CompletionNetwork, Rule, Tensors, even_parts
+from amodalbench.plugins.crops import crop_frames, crop_masks
 from amodalbench.plugins.detector import WholeDetector
 from amodalbench.plugins.head import MaskHead, ShapePrior
 from amodalbench.plugins.info import Input, Method, MethodInfo, Pretrained
 from amodalbench.plugins.outputs import to_probabilities
-from amodalbench.plugins.track import Example, Neighbour, Track
-from amodalbench.settings import Added, Backbone, Crop, Shapes
+from amodalbench.plugins.promises import batched, flippable
+from amodalbench.plugins.sequences import patches_of
+from amodalbench.plugins.track import Example, Neighbour, Scene, Track
+from amodalbench.settings import Added, Amount, Backbone, Count, Crop, Shapes
 
 __all__ = [
     "Added",
+    "Amount",
+    "Arrays",
     "Backbone",
+    "BadInput",
+    "Box",
     "CompletionNetwork",
+    "Count",
     "Crop",
     "Example",
     "Input",
+    "Mask",
     "MaskHead",
     "Method",
     "MethodInfo",
     "Neighbour",
+    "Patch",
     "Pretrained",
     "Rule",
+    "RunFailed",
+    "Scene",
     "ShapePrior",
     "Shapes",
+    "Tensors",
     "Track",
     "WholeDetector",
+    "batched",
+    "crop_frames",
+    "crop_image",
+    "crop_mask",
+    "crop_masks",
+    "doubled",
+    "even_parts",
+    "flippable",
+    "patches_of",
     "to_probabilities",
 ]

@@ -1,31 +1,19 @@
 """What a completion method is given. T is a track's frames, and H, W the frame's size."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from amodalbench.errors import RunFailed
+from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Box, Mask
-
-Item = TypeVar("Item")
-
-
-class Lazy(Sequence[Item]):
-    """A sequence that reads each item when asked, so that a long track never sits in memory whole."""
-
-    def __init__(self, read: Callable[[Any], Item], keys: Sequence[Any]) -> None:
-        self._read, self._keys = read, keys
-
-    def __len__(self) -> int:
-        return len(self._keys)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return Lazy(self._read, self._keys[index])
-        return self._read(self._keys[index])
+from amodalbench.plugins.sequences import Lazy, patches_of
 
 
 class Neighbour(NamedTuple):
@@ -33,8 +21,24 @@ class Neighbour(NamedTuple):
     category: int | None  # None unless the method declares `category`
 
 
+class Neighbours(Lazy[list[Neighbour]]):
+    """Made from each frame's pairs of a patch and a category."""
+
+    def __init__(self, frames: Sequence[list[tuple[Patch, int | None]]]) -> None:
+        super().__init__(lambda pairs: [Neighbour(patch.mask(), label) for patch, label in pairs], frames)
+
+
 class UndeclaredInput(RunFailed, AttributeError):
     pass
+
+
+def _missing(owner: object, name: str) -> AttributeError:
+    what = f"`{type(owner).__name__.lower()}.{name}`"
+    if name == "features":
+        return UndeclaredInput(f"{what} needs `encode_frame`, and a network finds them in its clip instead")
+    if name in (*type(owner).__annotations__, "visible_patch", "neighbour_patches"):
+        return UndeclaredInput(f"the method reads {what} but does not list it in its inputs")
+    return AttributeError(name)
 
 
 class Track:
@@ -43,25 +47,81 @@ class Track:
     rgb: Sequence[NDArray[np.uint8]]  # T × (H, W, 3), read-only
     visible_box: Sequence[Box]  # T
     visible_mask: Sequence[Mask]  # T × (H, W)
-    category: int  # from 0, among the training set's categories; 0 for a class that set lacks
+    category: int  # from 0, among the training set's categories; `num_classes` for a class that set lacks
     neighbours: Sequence[list[Neighbour]]  # T × the frame's other visible objects
     flow: Sequence[NDArray[np.float32]]  # T × (H, W, 2): x, y in pixels to the video's next frame
     intrinsics: NDArray[np.float32]  # (T, 3, 3) in pixels of the frame; x right, y down, z forward
+    features: Sequence[dict[str, Tensor]]  # T × what the method's `encode_frame` gave
 
     def __init__(self, length: int, height: int, width: int, **inputs: Any) -> None:
         self.length, self.height, self.width = length, height, width
+        self.number = 0  # its place in `Scene.tracks`
+        self.times: Sequence[int] = range(length)  # T: the scene's frames that it is seen in
+        self.is_neighbour = True  # false for a detection too doubtful to count as hiding the others
         self.inputs = frozenset(inputs)
         vars(self).update(inputs)
 
     def __len__(self) -> int:
         return self.length
 
+    @property
+    def visible_patch(self) -> Sequence[Patch]:
+        """`visible_mask` as patches."""
+        return patches_of(self.visible_mask)
+
+    @property
+    def neighbour_patches(self) -> Sequence[list[Patch]]:
+        """The masks of `neighbours` as patches."""
+        if isinstance(self.neighbours, Neighbours):
+            return Lazy(lambda pairs: [patch for patch, _ in pairs], self.neighbours.sources)
+        return Lazy(lambda near: [Patch.of(each.visible_mask) for each in near], self.neighbours)
+
+    def part(self, start: int, stop: int) -> "Track":
+        """Its frames from `start` up to `stop`, which count along the track."""
+        part = copy(self)
+        timed = (self.inputs - {"category"}) | {"times"}
+        vars(part).update({name: getattr(self, name)[start:stop] for name in timed})
+        part.length = len(part.times)
+        return part
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            if name in Track.__annotations__:
-                raise UndeclaredInput(f"the method reads `track.{name}` but does not list it in its inputs")
-            raise AttributeError(name)
+            raise _missing(self, name)
+
+
+class Scene:
+    """One still, or one video, with all its objects. `len(scene)` counts its frames."""
+
+    rgb: Sequence[NDArray[np.uint8]]  # for each frame, (H, W, 3), read-only
+    features: Sequence[dict[str, Tensor]]  # for each frame, what the method's `encode_frame` gave
+
+    def __init__(self, length: int, tracks: Sequence[Track], **inputs: Any) -> None:
+        self.length, self.tracks = length, tracks
+        self.height, self.width = tracks[0].height, tracks[0].width
+        for number, track in enumerate(tracks):
+            track.number = number
+        vars(self).update(inputs)
+
+    def __len__(self) -> int:
+        return self.length
+
+    def at(self, time: int) -> list[Track]:
+        """The objects that are seen in one frame, each as a track of that frame alone."""
+        return [track.part(step, step + 1) for track, step in self._seen[time]]
+
+    @cached_property
+    def _seen(self) -> list[list[tuple[Track, int]]]:
+        seen: list[list[tuple[Track, int]]] = [[] for _ in range(self.length)]
+        for track in self.tracks:
+            for step, time in enumerate(track.times):
+                seen[time].append((track, step))
+        return seen
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            raise _missing(self, name)
 
 
 @dataclass(frozen=True)
@@ -72,4 +132,8 @@ class Example:
     visible: Sequence[Mask]  # T × (H, W)
     amodal: Sequence[Mask | None]  # None on unlabelled frames, and always for a self-supervised method
     occluder: Sequence[Mask | None]  # None on the same frames
-    other_visible: Callable[[], Mask]  # draws the visible mask of a random object of the training set
+    other_patch: Callable[[], Patch]  # draws the visible mask of a random object of the training set
+
+    def other_visible(self) -> Mask:
+        """`other_patch()` in its full frame."""
+        return self.other_patch().mask()

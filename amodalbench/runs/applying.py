@@ -15,7 +15,7 @@ from amodalbench.masks.rle import Box, Rle
 from amodalbench.runs.weights import load_model
 from amodalbench.scoring.predictions import Detections, read_predictions
 from amodalbench.tasks.adapter import Adapter
-from amodalbench.tasks.completion.model import TestTracks
+from amodalbench.tasks.completion.scenes import TestScenes
 from amodalbench.tasks.completion.tracks import TrackReader
 
 
@@ -50,7 +50,7 @@ class Applied:
             self.items: Any = TestImages(self.dataset, self.recipe.settings.detector)
         else:
             reader = TrackReader(self.dataset, self.recipe.inputs, self.labels)
-            self.items = TestTracks(reader, self.dataset.address)
+            self.items = TestScenes(reader, self.model.method, self.model.crop, self.dataset.address)
 
     def predict(self, path: Path, min_score: float) -> list[list[Found]]:
         """Write a predictions file, and return each frame's objects: the detections from `min_score` up."""

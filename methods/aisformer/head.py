@@ -15,8 +15,7 @@ from torch import Tensor, nn
 
 from amodalbench.nn.heads import channels_last, conv_stack, deconv_relu, occluder_weights, region_losses
 from amodalbench.nn.transformer import DecoderLayer, EncoderLayer
-from amodalbench.plugins import MaskHead, MethodInfo
-from amodalbench.settings import Count
+from amodalbench.plugins import Count, MaskHead, MethodInfo
 
 from .released import translate
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from amodalbench.errors import BadInput
+from amodalbench.plugins import BadInput
 
 # The start of our key, and of theirs. Their `predictor_TR` never affects the output.
 NAMES = {

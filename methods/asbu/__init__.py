@@ -6,9 +6,7 @@ from typing import Annotated
 from torch import Tensor
 from torch.nn import functional as F
 
-from amodalbench.errors import BadInput
-from amodalbench.plugins import Crop, MethodInfo, Shapes
-from amodalbench.settings import Amount, Count
+from amodalbench.plugins import Amount, BadInput, Count, Crop, MethodInfo, Shapes
 
 from ..pcnet import PCNet, Probability, Threshold
 
@@ -41,6 +39,7 @@ class ASBU(PCNet):
         confine: Annotated[bool, Shapes.PREDICTION] = False,
         boundary: bool = True,
         boundary_kernel: int = 5,
+        num_classes: int = 1,
     ) -> None:
         super().__init__(
             crop,
@@ -51,6 +50,7 @@ class ASBU(PCNet):
             order_threshold,
             amodal_threshold,
             confine,
+            num_classes,
         )
         if boundary_kernel < 3 or boundary_kernel % 2 == 0:
             raise BadInput(f"model.boundary_kernel: must be odd and at least 3, not {boundary_kernel}")

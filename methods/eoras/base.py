@@ -13,11 +13,22 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amodalbench.masks.crop import doubled
-from amodalbench.masks.rle import Box, Mask
 from amodalbench.nn.fpn import CropEncoder
-from amodalbench.plugins import Backbone, CompletionNetwork, Crop, Example, Track
-from amodalbench.plugins.completion import Arrays, Tensors, crop_masks
+from amodalbench.plugins import (
+    Arrays,
+    Backbone,
+    Box,
+    CompletionNetwork,
+    Crop,
+    Example,
+    Patch,
+    Tensors,
+    Track,
+    batched,
+    crop_masks,
+    doubled,
+    flippable,
+)
 
 OUTPUTS = ("amodal", "visible")
 CHUNK = 12  # time steps whose activations are held at once during inference
@@ -119,6 +130,7 @@ class TrackNetwork(CompletionNetwork):
     def forward(self, clip: Tensors) -> Tensors:
         return self._logits(clip, OUTPUTS, clip["rgb"].shape[1])
 
+    @batched
     def infer(self, clip: Tensors, wanted: Sequence[str]) -> Tensors:
         return self._logits(clip, wanted, CHUNK)
 
@@ -135,19 +147,22 @@ class TrackNetwork(CompletionNetwork):
         extra = int(self.released_paste)
         return [doubled(box, track.height + extra, track.width + extra) for box in track.visible_box]
 
+    @flippable
     def prepare(self, track: Track, windows: Sequence[Box], crop: Crop) -> Arrays:
         return super().prepare(track, inside(windows, track), crop)
 
+    @flippable
     def training_pair(self, example: Example, crop: Crop, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
         windows = inside(self.windows(example.track), example.track)
         size = (crop.mask_size, crop.mask_size * crop.aspect)
         targets = {name: crop_masks(getattr(example, name), windows, size) for name in self.targets}
         return self.prepare(example.track, windows, crop), targets
 
-    def paste(self, probabilities: NDArray[np.float32], window: Box, height: int, width: int) -> Mask:
+    @batched
+    def paste(self, probabilities: NDArray[np.float32], window: Box, height: int, width: int) -> Patch:
         if self.released_paste:
             x0, y0, x1, y1 = window
             maps = torch.from_numpy(probabilities)[None, None]
             stretched = F.interpolate(maps, (y1 - y0, x1 - x0), mode="bilinear", align_corners=True)
             probabilities = stretched[0, 0].numpy()
-        return super().paste(probabilities, window, height, width)
+        return Patch.pasted(probabilities, window, height, width)

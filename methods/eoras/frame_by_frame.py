@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from amodalbench.plugins.completion import Tensors
+from amodalbench.plugins import Tensors
 
 from .network import EoRaS, sine_positions
 

@@ -7,11 +7,20 @@ from typing import Annotated, Any, Literal, get_args
 import torch
 from torch import Tensor, nn
 
-from amodalbench.errors import BadInput
-from amodalbench.masks.rle import Box
 from amodalbench.nn.transformer import DecoderLayer, Stack
-from amodalbench.plugins import Backbone, Crop, Input, MethodInfo, Shapes, Track
-from amodalbench.plugins.completion import Arrays, Tensors
+from amodalbench.plugins import (
+    Arrays,
+    Backbone,
+    BadInput,
+    Box,
+    Crop,
+    Input,
+    MethodInfo,
+    Shapes,
+    Tensors,
+    Track,
+    flippable,
+)
 
 from .base import TrackNetwork
 from .bev import BevTranslator
@@ -124,6 +133,7 @@ class EoRaS(TrackNetwork):
             )
         return from_released(state)
 
+    @flippable
     def prepare(self, track: Track, windows: Sequence[Box], crop: Crop) -> Arrays:
         clip = super().prepare(track, windows, crop)
         if self.bev is not None and self.released_geometry:

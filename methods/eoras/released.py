@@ -5,8 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from amodalbench.errors import BadInput
-from amodalbench.plugins import Backbone
+from amodalbench.plugins import Backbone, BadInput
 
 from .base import OUTPUTS
 from .geometry import MOVI_D_TILT

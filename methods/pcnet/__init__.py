@@ -1,10 +1,8 @@
 """PCNet-M: amodal completion learnt from visible masks alone."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from hashlib import blake2b
-from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,13 +11,28 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from amodalbench.errors import BadInput
-from amodalbench.masks.crop import crop_mask, paste
-from amodalbench.masks.rle import Mask
-from amodalbench.plugins import CompletionNetwork, Crop, Example, Input, MethodInfo, Neighbour, Shapes, Track
-from amodalbench.plugins.completion import Arrays, Tensors
-from amodalbench.plugins.outputs import to_probabilities
-from amodalbench.settings import Amount, Count
+from amodalbench.plugins import (
+    Amount,
+    Arrays,
+    BadInput,
+    Box,
+    CompletionNetwork,
+    Count,
+    Crop,
+    Example,
+    Input,
+    Mask,
+    MethodInfo,
+    Patch,
+    Scene,
+    Shapes,
+    Tensors,
+    Track,
+    crop_mask,
+    flippable,
+    patches_of,
+    to_probabilities,
+)
 
 from .erasing import erase, square
 from .ordering import Order, Pair, ancestors, recover_order
@@ -28,8 +41,17 @@ from .unet import UNet
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Threshold = Annotated[Probability, Shapes.PREDICTION]
 
-FRAMES_REMEMBERED = 8192
 PIXELS_PER_BATCH = 2**20  # of crops at test time, so that a crowded frame can't exhaust memory
+
+
+class Seen(NamedTuple):
+    """One object in one frame."""
+
+    visible: Patch
+    window: Box
+    crop: Mask  # (S, S): the visible mask in the window
+    number: float  # of its class
+    can_hide: bool
 
 
 class PCNet(CompletionNetwork):
@@ -55,6 +77,7 @@ class PCNet(CompletionNetwork):
         order_threshold: Threshold = 0.1,
         amodal_threshold: Threshold = 0.2,
         confine: Annotated[bool, Shapes.PREDICTION] = False,
+        num_classes: int = 1,
     ) -> None:
         super().__init__()
         if not widths or crop.size < 2 ** (len(widths) - 1):
@@ -66,8 +89,8 @@ class PCNet(CompletionNetwork):
         self.use_category, self.confine = use_category, confine
         self.eraser_in_front, self.eraser_weight = eraser_in_front, eraser_weight
         self.order_threshold, self.amodal_threshold = order_threshold, amodal_threshold
-        self._orders: dict[bytes, Order] = {}
-        self._orders_made_by: object = None
+        self.num_classes, self.size = num_classes, (crop.size, crop.size)
+        self.batch_size = max(PIXELS_PER_BATCH // crop.size**2, 1)
 
     @classmethod
     def inputs_for(cls, options: Mapping[str, Any]) -> frozenset[Input]:
@@ -96,98 +119,86 @@ class PCNet(CompletionNetwork):
         weights = 1 + (self.eraser_weight - 1) * eraser[:, 0]
         return {"completion": (weights * self.pixel_loss(outputs, targets["visible"].flatten(0, 1))).mean()}
 
+    @flippable
     def training_pair(self, example: Example, crop: Crop, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
         frames = [
-            erase(visible, example.other_visible(), crop.size, self.eraser_in_front, rng)
-            for visible in example.visible
+            erase(visible, example.other_patch(), crop.size, self.eraser_in_front, rng)
+            for visible in patches_of(example.visible)
         ]
         left, eraser, whole = np.array(frames, np.float32).swapaxes(0, 1)
-        left *= self._number(self._category(example.track))
+        left *= self._number(example.track)
         return {"visible_mask": left[:, None], "eraser": eraser[:, None]}, {"visible": whole}
 
-    def predict(self, track: Track, crop: Crop, wanted: Sequence[str]) -> Iterator[dict[str, Mask]]:
-        self._forget_stale_orders(crop)
-        category = self._category(track)
-        for visible, neighbours in zip(track.visible_mask, track.neighbours, strict=True):
-            this = Neighbour(visible, category)
-            eraser = np.zeros_like(visible)
-            for occluder in self._occluders(this, neighbours, crop.size):
-                eraser |= occluder.visible_mask
-            yield {"amodal": self._complete(this, eraser, crop.size)}
+    def complete_scene(self, scene: Scene) -> Iterator[tuple[int, int, Patch]]:
+        """Order each frame's objects, then complete each under all its ancestors."""
+        for time in range(len(scene)):
+            tracks = scene.at(time)
+            objects = [self.seen(track) for track in tracks]
+            order = self.order(objects)
+            for start in range(0, len(objects), self.batch_size):
+                batch = range(len(objects))[start : start + self.batch_size]
+                occluders = [[objects[j].visible for j in ancestors(order, i)] for i in batch]
+                for i, amodal in zip(
+                    batch, self._complete([objects[i] for i in batch], occluders), strict=True
+                ):
+                    yield tracks[i].number, time, amodal
 
-    def order(self, objects: Sequence[Neighbour], size: int) -> Order:
-        """Recover the occlusion order of a frame's objects, from crops of this size."""
-        masks = [each.visible_mask for each in objects]
-        windows = [square(mask) for mask in masks]
-        crops = [crop_mask(mask, window, (size, size)) for mask, window in zip(masks, windows, strict=True)]
-        step = max(PIXELS_PER_BATCH // size**2, 1)
+    def seen(self, track: Track) -> Seen:
+        """Of a track of one frame."""
+        window = square(visible := track.visible_patch[0])
+        return Seen(visible, window, visible.crop(window, self.size), self._number(track), track.is_neighbour)
 
+    def order(self, objects: Sequence[Seen]) -> Order:
         def growth(pairs: list[Pair]) -> list[float]:
             gains = []
-            for start in range(0, len(pairs), step):
-                batch = pairs[start : start + step]
-                erasers = np.stack([crop_mask(masks[j], windows[i], (size, size)) for i, j in batch])
-                visible = np.stack([crops[i] for i, _ in batch])
-                categories = [objects[i].category for i, _ in batch]
-                grown = self._probabilities(visible, erasers, categories) > self.order_threshold
-                for (i, _), gained in zip(batch, grown & erasers, strict=True):
-                    zoom = (windows[i][2] - windows[i][0]) / size
+            for start in range(0, len(pairs), self.batch_size):
+                batch = [(objects[i], objects[j]) for i, j in pairs[start : start + self.batch_size]]
+                erasers = np.stack([other.visible.crop(each.window, self.size) for each, other in batch])
+                grown = self._probabilities([each for each, _ in batch], erasers) > self.order_threshold
+                for (each, _), gained in zip(batch, grown & erasers, strict=True):
+                    zoom = (each.window[2] - each.window[0]) / self.size[0]
                     gains.append(int(np.count_nonzero(gained)) * zoom**2)
             return gains
 
-        return recover_order(masks, growth)
+        return recover_order([each.visible for each in objects], growth, [each.can_hide for each in objects])
 
-    def _occluders(self, this: Neighbour, neighbours: Sequence[Neighbour], size: int) -> list[Neighbour]:
-        """All ancestors. Each of a frame's objects asks in its own call, so the order is kept by content."""
-        given = [this, *neighbours]
-        digests = [_digest(each) for each in given]
-        ranks = sorted(range(len(given)), key=digests.__getitem__)
-        objects = [given[rank] for rank in ranks]
-        key = b"".join(sorted(digests))
-        if key not in self._orders:
-            if len(self._orders) == FRAMES_REMEMBERED:
-                del self._orders[next(iter(self._orders))]
-            self._orders[key] = self.order(objects, size)
-        return [objects[index] for index in ancestors(self._orders[key], ranks.index(0))]
-
-    def _forget_stale_orders(self, crop: Crop) -> None:
-        # Autograd counts the writes to each tensor, which is far cheaper than hashing the weights.
-        weights = [(each.data_ptr(), each._version) for each in chain(self.parameters(), self.buffers())]
-        made_by = (weights, crop.size, self.order_threshold)
-        if made_by != self._orders_made_by:
-            self._orders, self._orders_made_by = {}, made_by
-
-    def _complete(self, this: Neighbour, eraser: Mask, size: int) -> Mask:
-        visible = this.visible_mask
-        if not visible.any() or (self.confine and not eraser.any()):
-            return visible
-        window = square(visible)
-        left, cover = (crop_mask(mask, window, (size, size))[None] for mask in (visible, eraser))
-        probabilities = self._probabilities(left, cover, [this.category])[0]
-        height, width = visible.shape
-        amodal = paste(probabilities, window, height, width, self.amodal_threshold)
-        return visible | (amodal & eraser) if self.confine else amodal
+    def _complete(self, objects: list[Seen], occluders: list[list[Patch]]) -> list[Patch]:
+        masks = [each.visible for each in objects]
+        chosen = [i for i, above in enumerate(occluders) if above or not self.confine]
+        if not chosen:
+            return masks
+        erasers = [_union(occluders[i], objects[i].window) for i in chosen]
+        crops = np.stack([crop_mask(each, (0, 0, *each.shape), self.size) for each in erasers])  # all square
+        for i, map_ in zip(chosen, self._probabilities([objects[i] for i in chosen], crops), strict=True):
+            visible, height, width = masks[i], masks[i].height, masks[i].width
+            masks[i] = amodal = Patch.pasted(map_, objects[i].window, height, width, self.amodal_threshold)
+            if self.confine:
+                hidden = amodal.pixels & _union(occluders[i], amodal.box)
+                masks[i] = visible | Patch(hidden, amodal.box, height, width)
+        return masks
 
     @torch.no_grad()
-    def _probabilities(
-        self, visible: Mask, erasers: Mask, categories: Sequence[int | None]
-    ) -> NDArray[np.float32]:
-        """Complete (N, S, S) crops. Masks may overlap here, but never did in training: the eraser wins."""
-        numbers = np.array([self._number(category) for category in categories], np.float32)
+    def _probabilities(self, objects: Sequence[Seen], erasers: Mask) -> NDArray[np.float32]:
+        """Complete under (N, S, S) erasers. They win any overlap, as masks never overlapped in training."""
+        visible = np.stack([each.crop for each in objects])
+        numbers = np.array([each.number for each in objects], np.float32)
         masks = np.stack([(visible & ~erasers) * numbers[:, None, None], erasers], axis=1)
         left, eraser = torch.from_numpy(masks).to(self.unet.out.weight.device).split(1, dim=1)
         return to_probabilities(self.logits(self.outputs(left, eraser)), self)
 
-    def _category(self, track: Track) -> int | None:
-        return track.category if self.use_category else None
+    def _number(self, track: Track) -> float:
+        """What a visible mask is multiplied by. Labels start from 0, which would blank it.
 
-    def _number(self, category: int | None) -> int:
-        """What a visible mask is multiplied by. Labels start from 0, which would blank it."""
-        return category + 1 if self.use_category and category is not None else 1
+        A class that it was not trained on gets the middle of the range that it knows.
+        """
+        if not self.use_category:
+            return 1
+        return track.category + 1 if track.category < self.num_classes else (self.num_classes + 1) / 2
 
 
-def _digest(each: Neighbour) -> bytes:
-    mask = each.visible_mask
-    return blake2b(
-        f"{each.category}{mask.shape}".encode() + np.packbits(mask).tobytes(), digest_size=16
-    ).digest()
+def _union(masks: Sequence[Patch], window: Box) -> Mask:
+    merged = np.zeros((window[3] - window[1], window[2] - window[0]), np.bool_)
+    for mask in masks:
+        if mask.meets(window):
+            merged |= mask.within(window)
+    return merged

@@ -2,11 +2,9 @@
 
 from math import sqrt
 
-import cv2
 import numpy as np
 
-from amodalbench.masks.crop import crop_mask
-from amodalbench.masks.rle import Box, Mask
+from amodalbench.plugins import Box, Mask, Patch
 
 SHIFT = 0.2  # of the crop's side
 SCALE = (0.8, 1.2)
@@ -15,9 +13,10 @@ COVER = (0.001, 0.9)  # of the object, by the eraser
 TRIES = 100
 
 
-def square(mask: Mask, rng: np.random.Generator | None = None) -> Box:
+def square(mask: Patch, rng: np.random.Generator | None = None) -> Box:
     """A square window of three times the area of the mask's box; with `rng`, shifted and scaled at random."""
-    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    left, top, right, bottom = mask.box
+    width, height = right - left, bottom - top
     x, y = left + width / 2, top + height / 2
     side = max(sqrt(3 * width * height), 1.1 * width, 1.1 * height)
     if rng is not None:
@@ -47,15 +46,15 @@ def place(eraser: Mask, target: Mask, rng: np.random.Generator) -> Mask:
 
 
 def erase(
-    visible: Mask, other: Mask, size: int, in_front: float, rng: np.random.Generator
+    visible: Patch, other: Patch, size: int, in_front: float, rng: np.random.Generator
 ) -> tuple[Mask, Mask, Mask]:
-    """From two full-frame visible masks: what is left of the first, the eraser, and the first whole.
+    """From two visible masks: what is left of the first, the eraser, and the first whole.
 
     Each is (size, size). With probability `in_front` the eraser cuts the object. Otherwise the object cuts
     the eraser, which teaches the network that a neighbour need not be an occluder.
     """
-    target = crop_mask(visible, square(visible, rng), (size, size))
-    eraser = crop_mask(other, square(other), (size, size))
+    target = visible.crop(square(visible, rng), (size, size))
+    eraser = other.crop(square(other), (size, size))
     eraser = place(eraser[:, ::-1] if rng.random() < 0.5 else eraser, target, rng)
     if rng.random() < in_front:
         return target & ~eraser, eraser, target

@@ -1,13 +1,12 @@
 """Who occludes whom, among the N visible masks of one frame."""
 
 from collections.abc import Callable, Sequence
-from itertools import combinations
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from amodalbench.masks.rle import Mask
+from amodalbench.plugins import Patch
 
 Pair = tuple[int, int]
 Order = NDArray[np.bool_]
@@ -16,28 +15,35 @@ Order = NDArray[np.bool_]
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
-def touching(masks: Sequence[Mask]) -> list[Pair]:
+def touching(masks: Sequence[Patch]) -> list[Pair]:
     """The pairs i < j that overlap or share a pixel's edge."""
-    reaches = []
-    for mask in masks:
-        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-        near = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
-        reaches.append((near, cv2.dilate(mask[near].view(np.uint8), _CROSS).view(np.bool_)))
-    pairs = combinations(range(len(masks)), 2)
-    return [(i, j) for i, j in pairs if (masks[j][reaches[i][0]] & reaches[i][1]).any()]
+    boxes = np.array([mask.box for mask in masks]).reshape(-1, 2, 2)
+    near = (boxes[:, None, 0] <= boxes[None, :, 1]).all(axis=2)
+    pairs = []
+    for i, candidates in enumerate(np.triu(near & near.T, 1)):
+        if candidates.any():
+            x0, y0, x1, y1 = masks[i].box
+            around = (x0 - 1, y0 - 1, x1 + 1, y1 + 1)
+            reach = cv2.dilate(masks[i].within(around).view(np.uint8), _CROSS).view(np.bool_)
+            pairs += [
+                (i, j) for j in np.flatnonzero(candidates).tolist() if (masks[j].within(around) & reach).any()
+            ]
+    return pairs
 
 
-def recover_order(masks: Sequence[Mask], growth: Callable[[list[Pair]], Sequence[float]]) -> Order:
+def recover_order(
+    masks: Sequence[Patch], growth: Callable[[list[Pair]], Sequence[float]], can_hide: Sequence[bool]
+) -> Order:
     """Of two masks that touch, the one that grows more into the other is behind; a tie says nothing.
 
     `growth` gives, for each (i, j), the pixels of the frame that i gains when completed under j.
     """
-    pairs = touching(masks)
+    pairs = [(i, j) for i, j in touching(masks) if can_hide[i] or can_hide[j]]
     pairs += [(j, i) for i, j in pairs]
     gains = np.zeros((len(masks), len(masks)))
     for pair, gain in zip(pairs, growth(pairs), strict=True):
         gains[pair] = gain
-    return gains > gains.T
+    return (gains > gains.T) & np.array(can_hide, np.bool_)
 
 
 def ancestors(order: Order, index: int) -> list[int]:

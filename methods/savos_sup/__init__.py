@@ -1,7 +1,5 @@
 """SaVos without its warping, trained on amodal labels: a reconstruction of EoRaS's baseline."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from math import ceil
 from pathlib import Path
 
@@ -10,11 +8,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amodalbench.errors import BadInput
-from amodalbench.masks.rle import Box, Mask
-from amodalbench.plugins import CompletionNetwork, Crop, Example, MethodInfo, Track
-from amodalbench.plugins.completion import Arrays, Tensors
-from amodalbench.settings import Amount, Count
+from amodalbench.plugins import (
+    Amount,
+    BadInput,
+    Box,
+    CompletionNetwork,
+    Count,
+    Crop,
+    MethodInfo,
+    Tensors,
+    Track,
+    even_parts,
+)
 
 from .layers import STRIDE, decoder, encoder
 
@@ -43,15 +48,13 @@ class SaVosSup(CompletionNetwork):
     def windows(self, track: Track) -> list[Box]:
         """One size for the clip, set by the frame where most is visible; each is centred on its own box."""
         boxes = track.visible_box
-        x0, y0, x1, y1 = boxes[int(np.argmax([np.count_nonzero(mask) for mask in track.visible_mask]))]
+        x0, y0, x1, y1 = boxes[
+            int(np.argmax([np.count_nonzero(each.pixels) for each in track.visible_patch]))
+        ]
         height = max(ceil(self.margin * max(y1 - y0, (x1 - x0) / self.aspect)), 1)
         width = height * self.aspect
         corners = [((x0 + x1 - width) // 2, (y0 + y1 - height) // 2) for x0, y0, x1, y1 in boxes]
         return [(x, y, x + width, y + height) for x, y in corners]
-
-    def training_pair(self, example: Example, crop: Crop, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
-        clip = self._clip(example.track, 0, len(example.track))
-        return super().training_pair(replace(example, track=clip), crop, rng)
 
     def forward(self, clip: Tensors) -> Tensors:
         states, visible = self._remember(clip), clip["visible_mask"]
@@ -69,18 +72,9 @@ class SaVosSup(CompletionNetwork):
         logits = F.interpolate(logits[:, None], truth.shape[-2:], mode="bilinear")[:, 0]
         return {"amodal": F.binary_cross_entropy_with_logits(logits, truth)}
 
-    def predict(self, track: Track, crop: Crop, wanted: Sequence[str]) -> Iterator[dict[str, Mask]]:
-        """Cut the track into even clips no longer than those of training.
-
-        That bounds the memory, and one scale could not suit a car all the way from the horizon.
-        """
-        for times in np.array_split(np.arange(len(track)), ceil(len(track) / crop.frames)):
-            yield from super().predict(self._clip(track, times[0], times[-1] + 1), crop, wanted)
-
-    def _clip(self, track: Track, start: int, stop: int) -> Track:
-        """Some frames of a track, read once, since both `windows` and `prepare` go through the masks."""
-        inputs = {name: list(getattr(track, name)[start:stop]) for name in self.info.inputs}
-        return Track(len(inputs["rgb"]), track.height, track.width, **inputs)
+    def split_track(self, track: Track, crop: Crop) -> list[Track]:
+        """No longer than in training: one scale could not suit a car all the way from the horizon."""
+        return even_parts(track, crop.frames)
 
     def _remember(self, clip: Tensors) -> Tensor:
         """The LSTM's state at each frame, (2, B, T, dim): running forwards, then backwards."""

@@ -13,8 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.nn.heads import StandardHead, channels_last, region_losses
-from amodalbench.plugins import MaskHead, MethodInfo, Shapes
-from amodalbench.settings import Amount, Count
+from amodalbench.plugins import Amount, Count, MaskHead, MethodInfo, Shapes
 
 from .prior import ShapeMemory
 

@@ -9,7 +9,8 @@ from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_mask, doubled, paste
 from amodalbench.plugins import CompletionNetwork, Crop
 from amodalbench.plugins.track import Track, UndeclaredInput
-from amodalbench.tasks.completion.samples import TrainingClips, _mirror
+from amodalbench.tasks.completion.augmenting import mirrored_arrays
+from amodalbench.tasks.completion.samples import TrainingClips
 from amodalbench.tasks.completion.tracks import TrackReader, flow_source
 
 BOXED = {"visible_box", "visible_mask"}
@@ -101,6 +102,6 @@ def test_crop_intrinsics_and_flow_follow_the_window_and_the_mirror():
     point = np.array([0.24, 0.04, 1])  # pixel (44, 26) of the frame
     np.testing.assert_allclose(clip["intrinsics"][0] @ point, [8, 24, 1], atol=1e-4)
     assert clip["flow"][0, :, 0, 0].tolist() == [2, 4]
-    mirrored = _mirror(clip)
+    mirrored = mirrored_arrays(clip, 32)
     np.testing.assert_allclose(mirrored["intrinsics"][0] @ (point * [-1, 1, 1]), [24, 24, 1], atol=1e-4)
     assert mirrored["flow"][0, :, 0, 0].tolist() == [-2, 4]

@@ -50,7 +50,7 @@ def test_how_many_cells_the_released_geometry_fills(options, camera, inside):
 def test_the_released_window_passes_the_edge_for_pasting_but_not_for_cutting():
     ours, theirs, track = eoras(), eoras(released_paste=True), make_track(1, box=(50, 10, 62, 20))
     assert (ours.windows(track), theirs.windows(track)) == ([(44, 5, 64, 26)], [(44, 5, 65, 26)])
-    example = Example(track, track.visible_mask, track.visible_mask, [None], other_visible=None)
+    example = Example(track, track.visible_mask, track.visible_mask, [None], other_patch=None)
     np.testing.assert_equal(*(network.training_pair(example, CROP, None) for network in (ours, theirs)))
 
 
@@ -58,5 +58,5 @@ def test_the_released_paste_aligns_corners():
     ramp, window = np.array([[0.4, 0.8]] * 2, np.float32), (44, 5, 65, 26)
     # Over 21 pixels, 0.5 is reached at pixel 5 with corners aligned, and at 7.4 without.
     for released, first in ((True, 44 + 6), (False, 44 + 8)):
-        mask = eoras(released_paste=released).paste(ramp - 0.001, window, 64, 64)
+        mask = eoras(released_paste=released).paste(ramp - 0.001, window, 64, 64).mask()
         assert mask.shape == (64, 64) and np.flatnonzero(mask[10]).tolist() == list(range(first, 64))

@@ -8,7 +8,7 @@ from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_mask
-from amodalbench.plugins import Crop, Example, Neighbour, Track
+from amodalbench.plugins import Crop, Example, Neighbour, Patch, Scene, Track
 from amodalbench.tasks.completion.samples import TrainingClips
 from amodalbench.tasks.completion.tracks import TrackReader
 from amodalbench_methods import pcnet
@@ -38,14 +38,25 @@ def track_of(masks, index):
     return Track(1, 64, 80, visible_mask=[masks[index]], neighbours=[others], category=0)
 
 
-def completed(model, masks, index, crop=CROP):
-    (frame,) = model.predict(track_of(masks, index), crop, ["amodal"])
-    return frame["amodal"]
+def scene_of(masks, category=0):
+    return Scene(1, [Track(1, 64, 80, visible_mask=[mask], category=category) for mask in masks])
 
 
-def small(method, **options):
+def completed(model, masks, index):
+    return {number: mask for number, _, mask in model.complete_scene(scene_of(masks))}[index].mask()
+
+
+def order_of(model, masks):
+    return np.argwhere(model.order([model.seen(track) for track in scene_of(masks).tracks])).tolist()
+
+
+def patches(masks):
+    return [Patch.of(mask) for mask in masks]
+
+
+def small(method, crop=CROP, **options):
     torch.manual_seed(0)
-    return method(CROP, widths=(4, 8), **options).eval()
+    return method(crop, widths=(4, 8), **options).eval()
 
 
 class BoxFiller(PCNet):
@@ -66,7 +77,7 @@ CHAIN = [(4, 4, 24, 24), (16, 16, 40, 40), (32, 32, 56, 56), (64, 4, 76, 16)]
 @both
 def test_training_never_reads_an_amodal_label(method):
     _, visible = stacked(*CHAIN)
-    example = Example(track_of(visible, 1), [visible[1]], None, None, lambda: visible[0])
+    example = Example(track_of(visible, 1), [visible[1]], None, None, lambda: Patch.of(visible[0]))
     model = small(method).train()
     clip, targets = model.training_pair(example, CROP, np.random.default_rng(0))
     assert method.targets == tuple(targets) == ("visible",)
@@ -94,9 +105,10 @@ def test_the_eraser_is_in_front_or_behind_and_the_target_is_the_visible_mask():
     _, visible = stacked(*CHAIN)
     in_front = 0
     for seed in range(200):
-        left, eraser, whole = erase(visible[1], visible[0], 32, 0.8, np.random.default_rng(seed))
+        left, eraser, whole = erase(*patches([visible[1], visible[0]]), 32, 0.8, np.random.default_rng(seed))
         assert (
-            whole == crop_mask(visible[1], square(visible[1], np.random.default_rng(seed)), (32, 32))
+            whole
+            == crop_mask(visible[1], square(Patch.of(visible[1]), np.random.default_rng(seed)), (32, 32))
         ).all()
         assert (left == whole & ~eraser).all()
         assert left.sum() > 0.1 * whole.sum()
@@ -106,8 +118,8 @@ def test_the_eraser_is_in_front_or_behind_and_the_target_is_the_visible_mask():
 
 def test_the_class_scales_the_mask_unless_switched_off():
     mask = rectangle(4, 4, 24, 24)
-    for options, given, value in (({}, {"category": 2}, 3), ({"use_category": False}, {}, 1)):
-        example = Example(Track(1, 64, 80, **given), [mask], [None], [None], lambda: mask)
+    for options, given, value in (({"num_classes": 3}, {"category": 2}, 3), ({"use_category": False}, {}, 1)):
+        example = Example(Track(1, 64, 80, **given), [mask], [None], [None], lambda: Patch.of(mask))
         clip, _ = small(PCNet, **options).training_pair(example, CROP, np.random.default_rng(0))
         assert set(np.unique(clip["visible_mask"])) == {0, value}
         assert ("category" in PCNet.inputs_for(options)) == bool(given)
@@ -115,13 +127,13 @@ def test_the_class_scales_the_mask_unless_switched_off():
 
 def test_masks_touch_by_an_edge_or_an_overlap_but_not_by_a_corner():
     boxes = [(0, 0, 4, 4), (4, 0, 8, 2), (4, 4, 8, 8), (6, 6, 12, 12), (13, 6, 16, 12), (0, 0, 0, 0)]
-    assert touching([rectangle(*box) for box in boxes]) == [(0, 1), (2, 3)]
+    assert touching(patches(rectangle(*box) for box in boxes)) == [(0, 1), (2, 3)]
 
 
 def test_the_mask_that_grows_more_is_behind_and_a_tie_gives_no_edge():
     masks = [rectangle(4 * i, 0, 4 * i + 4, 4) for i in range(3)]
     gains = {(0, 1): 2, (1, 0): 5, (1, 2): 3, (2, 1): 3}
-    order = recover_order(masks, lambda pairs: [gains[pair] for pair in pairs])
+    order = recover_order(patches(masks), lambda pairs: [gains[pair] for pair in pairs], [True] * 3)
     assert np.argwhere(order).tolist() == [[1, 0]]
 
 
@@ -135,8 +147,7 @@ def test_ancestors_are_transitive_and_survive_a_cycle():
 def test_the_order_of_stacked_rectangles_is_recovered(pixels_per_batch, monkeypatch):
     monkeypatch.setattr(pcnet, "PIXELS_PER_BATCH", pixels_per_batch)
     _, visible = stacked(*CHAIN)
-    order = small(BoxFiller).order([Neighbour(mask, 0) for mask in visible], 32)
-    assert np.argwhere(order).tolist() == [[1, 0], [2, 1]]
+    assert order_of(small(BoxFiller), visible) == [[1, 0], [2, 1]]
 
 
 def test_growth_is_compared_in_pixels_of_the_frame():
@@ -146,48 +157,43 @@ def test_growth_is_compared_in_pixels_of_the_frame():
 
     # The small one's crop shows 28 pixels of the bar, and the bar's crop all 64 of the small one.
     # Counted in pixels of the crops, the small one would gain more.
-    objects = [Neighbour(rectangle(36, 20, 44, 28), 0), Neighbour(rectangle(10, 28, 70, 30), 0)]
-    assert np.argwhere(small(Greedy).order(objects, 128)).tolist() == [[1, 0]]
+    objects = [rectangle(36, 20, 44, 28), rectangle(10, 28, 70, 30)]
+    assert order_of(small(Greedy, Crop(size=128)), objects) == [[1, 0]]
 
 
 def test_an_object_is_completed_under_an_ancestor_that_it_does_not_touch():
     amodal, visible = stacked((4, 4, 22, 22), (8, 8, 28, 28), (16, 16, 48, 48))
-    assert (0, 2) not in touching(visible)
-    model = small(BoxFiller, confine=True, amodal_threshold=0.5)
-    result = completed(model, visible, 2, Crop(size=128))
+    assert (0, 2) not in touching(patches(visible))
+    model = small(BoxFiller, Crop(size=128), confine=True, amodal_threshold=0.5)
+    result = completed(model, visible, 2)
     assert (result == amodal[2]).all()
     assert (result & amodal[0]).any()
 
 
-def test_a_frame_is_ordered_once_until_the_weights_change(monkeypatch):
-    _, visible = stacked(*CHAIN)
-    model, calls = small(PCNet), []
-    monkeypatch.setattr(model, "order", lambda *given: calls.append(1) or PCNet.order(model, *given))
+def test_a_doubtful_detection_is_completed_but_hides_nothing():
+    amodal, visible = stacked(*CHAIN[:3])
+    model, scene = small(BoxFiller, Crop(size=128), confine=True, amodal_threshold=0.5), scene_of(visible)
+    scene.tracks[1].is_neighbour = False
+    masks = [mask.mask() for _, _, mask in model.complete_scene(scene)]
+    assert (masks[1] == amodal[1]).all() and (masks[2] == visible[2]).all()
 
-    def orderings():
-        calls.clear()
-        for index in range(len(visible)):
-            completed(model, visible, index)
-        return len(calls)
 
-    assert [orderings(), orderings()] == [1, 0]
-    model.load_state_dict(small(PCNet).state_dict())
-    assert orderings() == 1
-    with torch.no_grad():
-        model.unet.out.bias += 1
-    assert orderings() == 1
-    visible[3] = np.roll(visible[3], 1, axis=0)
-    assert orderings() == 1
+@both
+@pytest.mark.parametrize(("classes", "value"), [(1, 1), (4, 2.5)])
+def test_an_unknown_class_gets_a_number_within_those_of_training(method, classes, value):
+    model, seen = small(method, num_classes=classes), []
+    model.unet.register_forward_pre_hook(lambda _, given: seen.append(given[0][:, 0].max().item()))
+    list(model.complete_scene(scene_of([rectangle(4, 4, 24, 24)], category=classes)))
+    assert seen == [value]
 
 
 @both
 @pytest.mark.parametrize("confine", [False, True])
-def test_lone_empty_repeated_and_one_pixel_masks(method, confine):
+def test_lone_repeated_and_one_pixel_masks(method, confine):
     model = small(method, confine=confine)
-    masks = [rectangle(0, 0, 0, 0), rectangle(79, 63, 80, 64), *[rectangle(70, 50, 79, 64)] * 2]
+    masks = [rectangle(0, 0, 1, 1), rectangle(79, 63, 80, 64), *[rectangle(70, 50, 79, 64)] * 2]
     results = [completed(model, masks, index) for index in range(4)]
     assert all(result.shape == (64, 80) and result.dtype == bool for result in results)
-    assert not results[0].any()
     assert (results[2] == results[3]).all()
     alone = completed(model, masks[2:3], 0)
     assert not confine or (alone == masks[2]).all()

@@ -12,18 +12,23 @@ from torch import Tensor, nn
 from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.engine.fit import Samples
 from amodalbench.engine.infer import Items
+from amodalbench.engine.processes import loader_workers
 from amodalbench.engine.state import load_state
 from amodalbench.errors import BadInput
 from amodalbench.nn.pretrained import read_weights
-from amodalbench.plugins.completion import CompletionNetwork, Rule
-from amodalbench.settings import Backbone, Crop, Schedule, Section, Shapes
+from amodalbench.plugins.completion import CompletionNetwork, Rule, overrides
+from amodalbench.settings import Backbone, Crop, Inference, Schedule, Section, Shapes
 from amodalbench.tasks.adapter import PROBES, Adapter, Labels
+from amodalbench.tasks.completion.features import FeatureCache
 from amodalbench.tasks.completion.head_adapter import HeadOnCrops
-from amodalbench.tasks.completion.model import CompletionModel, Post, TestTracks
+from amodalbench.tasks.completion.model import CompletionModel, Post
 from amodalbench.tasks.completion.samples import TrainingClips
+from amodalbench.tasks.completion.scenes import TestScenes
+from amodalbench.tasks.completion.shelf import Shelf
 from amodalbench.tasks.completion.tracks import TrackReader, flow_source
 from amodalbench.tasks.heads import HeadAdapter
 
+MOST_THREADS = 4  # by default; more would wait for Python's lock
 MASKS = ("amodal", "visible")  # whatever else a network returns is its own affair, and may be no tensor
 
 
@@ -34,6 +39,7 @@ class CompletionSettings(Section, frozen=True, kw_only=True):
     train: Schedule = Schedule()
     prior: Schedule = Schedule()
     post: Annotated[Post, Shapes.PREDICTION] = "none"
+    test: Inference = Inference()
 
 
 class CompletionAdapter(Adapter):
@@ -58,7 +64,10 @@ class CompletionAdapter(Adapter):
 
     def build(self, category_ids: list[Id]) -> nn.Module:
         settings = self.settings
-        model = CompletionModel(self._completer(len(category_ids)), settings.crop, settings.post)
+        method = self._completer(len(category_ids))
+        if overrides(method, "encode_frame") and "rgb" not in self.inputs:
+            raise BadInput(f"{self.name} has `encode_frame`, so it must list `rgb` in its inputs")
+        model = CompletionModel(method, settings.crop, settings.post, settings.test.batch_size)
         model.category_ids = category_ids  # type: ignore[assignment]
         return model
 
@@ -81,7 +90,10 @@ class CompletionAdapter(Adapter):
         # One past the last label, which no class of the training set has.
         labels = {id_: labels.get(id_, len(model.category_ids)) for id_ in dataset.categories}
         reader = TrackReader(dataset, self.inputs, labels, is_neighbour)
-        return model, TestTracks(reader, address or dataset.address)
+        workers = self.settings.test.workers
+        if workers is None:
+            workers = min(max(loader_workers(), 1), MOST_THREADS)
+        return model, TestScenes(reader, model.method, model.crop, address or dataset.address, workers)
 
 
 class RuleAdapter(CompletionAdapter):
@@ -92,7 +104,8 @@ class RuleAdapter(CompletionAdapter):
         return False
 
     def unread(self) -> set[str]:
-        return {"train", "prior", *(name for name in ("crop", "backbone") if not self.asks_for(name))}
+        unasked = (name for name in ("crop", "backbone") if not self.asks_for(name))
+        return {"train", "prior", "test.batch_size", *unasked}
 
     def check(self, model: Any) -> None:
         if not self.pretrained and list(model.parameters()):
@@ -106,6 +119,8 @@ class NetworkAdapter(CompletionAdapter):
     def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
         schedule, crop = self.settings.train, self.settings.crop
         clips = TrainingClips(TrackReader(dataset, self.inputs, dataset.labels), model.method, crop)
+        if clips.encodes:
+            model.training_features = FeatureCache(model.method, clips.reader.frames, Shelf.temporary())
         # On stills a video method gets more clips, so that a batch holds as many frames as on video.
         return clips, replace(schedule, batch_size=schedule.batch_size * (crop.frames // clips.frames))
 
@@ -118,7 +133,8 @@ class NetworkAdapter(CompletionAdapter):
     def probe(self, model: Any, dataset: Dataset, rng: np.random.Generator) -> dict[str, Tensor]:
         """Logits at random places in one clip."""
         samples = self.samples(model, dataset)[0]
-        outputs = model.method.infer(samples.collate([samples.draw(0, rng)])[0], MASKS)
+        clip = model.training_clip(samples.collate([samples.draw(0, rng)])[0])
+        outputs = model.method.infer(clip, MASKS)
         places = torch.from_numpy(rng.random(2 * PROBES))
         logits = {name: outputs[name].flatten() for name in MASKS if name in outputs}
         return {name: each[(places * len(each)).long()] for name, each in logits.items()}

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from amodalbench.nn.fpn import CropEncoder
 from amodalbench.plugins.completion import CompletionNetwork, Tensors
 from amodalbench.plugins.head import MaskHead
+from amodalbench.plugins.promises import batched
 from amodalbench.settings import Backbone
 
 FRAMES_AT_ONCE = 32
@@ -48,6 +49,7 @@ class HeadOnCrops(CompletionNetwork):
             truth["invisible"] = (truth["amodal"] != truth["visible"]).float()
         return self.head.loss(*self.regions(clip["rgb"][labelled]), truth)
 
+    @batched
     def infer(self, clip: Tensors, wanted: Sequence[str]) -> Tensors:
         parts = [self({"rgb": rgb}) for rgb in clip["rgb"].split(FRAMES_AT_ONCE, dim=1)]
         return {name: torch.cat([part[name] for part in parts], dim=1) for name in parts[0] if name in wanted}

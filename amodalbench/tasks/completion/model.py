@@ -1,82 +1,177 @@
-"""A completion method as the runner sees it, and the test items that it is run on."""
+"""A completion method as the runner sees it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Literal
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from amodalbench.data.schema import Instance
 from amodalbench.errors import BadInput, RunFailed
-from amodalbench.masks import rle
-from amodalbench.masks.rle import Mask
-from amodalbench.plugins.completion import CompletionNetwork, Rule, Tensors
-from amodalbench.plugins.track import Lazy, Track
-from amodalbench.settings import Crop
-from amodalbench.tasks.completion.tracks import TrackReader, visible_mask
+from amodalbench.masks.patch import Patch
+from amodalbench.masks.rle import Rle
+from amodalbench.plugins.completion import CompletionNetwork, Rule, Tensors, overrides, with_features
+from amodalbench.plugins.outputs import to_probabilities
+from amodalbench.plugins.track import Scene
+from amodalbench.settings import Crop, Inference
+from amodalbench.tasks.completion.features import FeatureCache
+from amodalbench.tasks.completion.samples import FRAMES
+from amodalbench.tasks.completion.scenes import Clip, TestItem
 
 # A union with a visible mask: the EoRaS paper's PP and PP*.
 Post = Literal["none", "true-visible", "predicted-visible"]
 
+Output = tuple[int, int, Mapping[str, Any]]
+"""A track's number, a step along that track, and its named masks there."""
 
-class TestTrack(NamedTuple):
-    addresses: list[dict[str, Any]]  # per frame, the fields that name the prediction
-    track: Track
-    given_visible: Sequence[Mask]  # for post-processing; the method itself gets `track` alone
-
-
-class TestTracks:
-    def __init__(self, reader: TrackReader, address: Callable[[Instance], dict[str, Any]]) -> None:
-        self.reader, self.address = reader, address
-
-    def __len__(self) -> int:
-        return len(self.reader.tracks)
-
-    def __getitem__(self, index: int) -> TestTrack:
-        instances = self.reader.tracks[index]
-        addresses = [self.address(instance) for instance in instances]
-        return TestTrack(addresses, self.reader.track(instances), Lazy(visible_mask, instances))
+Predictions = list[dict[str, Any]]
 
 
 class CompletionModel(nn.Module):
-    def __init__(self, method: Rule | CompletionNetwork, crop: Crop, post: Post = "none") -> None:
+    def __init__(
+        self,
+        method: Rule | CompletionNetwork,
+        crop: Crop,
+        post: Post = "none",
+        batch_size: int = Inference().batch_size,
+    ) -> None:
         super().__init__()
-        self.method, self.crop, self.post = method, crop, post
+        self.method: Any = method
+        self.crop, self.post, self.batch_size = crop, post, batch_size
+        self.wanted = ("amodal", "visible") if post == "predicted-visible" else ("amodal",)
+        self.training_features: FeatureCache | None = None
 
     def load_pretrained(self) -> None:
         self.method.load_pretrained()
 
     def forward(self, batch: list[Tensors]) -> dict[str, Tensor]:
-        assert isinstance(self.method, CompletionNetwork)
-        return self.method.loss(*batch)
+        clip, targets = batch
+        return self.method.loss(self.training_clip(clip), targets)
 
-    def predict(self, item: TestTrack) -> list[dict[str, Any]]:
-        name, track = self.method.info.name, item.track
-        masks = []
-        for time, outputs in enumerate(self._outputs(track)):
-            if "amodal" not in outputs:
+    def training_clip(self, clip: Tensors) -> Tensors:
+        """A collated clip as the method is to see it."""
+        if FRAMES not in clip:
+            return clip
+        assert self.training_features
+        features = [[self.training_features(*frame) for frame in frames] for frames in clip[FRAMES].tolist()]
+        return with_features({name: each for name, each in clip.items() if name != FRAMES}, features)
+
+    def predict(self, item: TestItem) -> Predictions:
+        return self.start(item)()
+
+    @torch.no_grad()
+    def start(self, item: TestItem) -> Callable[[], Predictions]:
+        """Run the method. What remains to be done is returned, and any thread may call it."""
+        if item.clips is None:
+            predictions = self._encoded(item, self._outputs(item.scene))
+            return lambda: predictions
+        maps = self._probabilities(item.clips)
+        return lambda: self._encoded(item, self._pasted(item, maps))
+
+    def _outputs(self, scene: Scene) -> Iterator[Output]:
+        method, name = self.method, self.method.info.name
+        if overrides(method, "complete_scene"):
+            steps = {(it.number, time): step for it in scene.tracks for step, time in enumerate(it.times)}
+            for number, time, mask in method.complete_scene(scene):
+                if (number, time) not in steps:
+                    raise RunFailed(f"{name} gave track {number} a mask too many, at time {time}")
+                yield number, steps.pop((number, time)), {"amodal": mask}
+            if steps:
+                raise RunFailed("{} gave track {} no mask at time {}".format(name, *next(iter(steps))))
+            return
+        for track in scene.tracks:
+            if isinstance(method, Rule):
+                frames = ({"amodal": mask} for mask in method.complete(track))
+            else:
+                frames = method.predict(track, self.crop, self.wanted)
+            count = 0
+            for count, masks in enumerate(frames, 1):
+                if count <= len(track):
+                    yield track.number, count - 1, masks
+            if count != len(track):
+                raise RunFailed(f"{name} returned {count} masks for a track of {len(track)} frames")
+
+    def _probabilities(self, clips: list[Clip]) -> list[dict[str, NDArray[np.float32]]]:
+        """For each clip, those of the wanted outputs (T, M, M) that the network has."""
+        device, maps = next(self.parameters()).device, {}
+        for numbers in _batches(clips, self.batch_size):
+            chosen = [clips[number] for number in numbers]
+            arrays = {name: np.stack([clip.arrays[name] for clip in chosen]) for name in chosen[0].arrays}
+            batch = {name: torch.from_numpy(each).to(device) for name, each in arrays.items()}
+            if features := [clip.features for clip in chosen if clip.features]:
+                batch = with_features(batch, features)
+            logits, shape = self.method.infer(batch, self.wanted), (len(chosen), len(chosen[0].windows))
+            found = {
+                name: to_probabilities(logits[name], self.method) for name in self.wanted if name in logits
+            }
+            for name, each in found.items():
+                if each.shape[:2] != shape:
+                    raise RunFailed(
+                        f"{self.method.info.name} returned `{name}` logits of shape {each.shape}; "
+                        f"for this batch they must be {(*shape, 'M', 'M')}".replace("'", "")
+                    )
+            maps |= {
+                number: {name: each[row] for name, each in found.items()}
+                for row, number in enumerate(numbers)
+            }
+        return [maps[number] for number in range(len(clips))]
+
+    def _pasted(self, item: TestItem, maps: list[dict[str, NDArray[np.float32]]]) -> Iterator[Output]:
+        paste = self.method.paste if overrides(self.method, "paste") else Patch.pasted
+        for track, clip, named in zip(item.scene.tracks, item.clips or (), maps, strict=True):
+            for step, window in enumerate(clip.windows):
+                masks = {
+                    name: paste(it[step], window, track.height, track.width) for name, it in named.items()
+                }
+                yield track.number, step, masks
+
+    def _encoded(self, item: TestItem, outputs: Iterable[Output]) -> Predictions:
+        name, codes = self.method.info.name, dict[tuple[int, int], Rle]()
+        for number, step, masks in outputs:
+            track = item.scene.tracks[number]
+            if "amodal" not in masks:
                 raise RunFailed(f"{name} returned no `amodal` output")
-            amodal = np.asarray(outputs["amodal"])
-            if amodal.shape != (track.height, track.width) or amodal.dtype != np.bool_:
-                raise RunFailed(
-                    f"{name} returned a {amodal.dtype} mask of shape {amodal.shape}; "
-                    f"it must be boolean, in the full frame {(track.height, track.width)}"
-                )
+            amodal = _checked(masks["amodal"], track.height, track.width, name)
             if self.post == "true-visible":
-                amodal = amodal | item.given_visible[time]
+                amodal |= item.given_visible[number][step]
             elif self.post == "predicted-visible":
-                if "visible" not in outputs:
+                if "visible" not in masks:
                     raise BadInput(f"post=predicted-visible needs a visible mask, and {name} predicts none")
-                amodal = amodal | outputs["visible"]
-            masks.append(rle.encode(amodal))
-        if len(masks) != len(track):
-            raise RunFailed(f"{name} returned {len(masks)} masks for a track of {len(track)} frames")
+                amodal |= _checked(masks["visible"], track.height, track.width, name)
+            codes[number, step] = amodal.rle()
         return [
-            {**address, "segmentation": mask} for address, mask in zip(item.addresses, masks, strict=True)
+            {**address, "segmentation": codes[number, step]}
+            for number, addresses in enumerate(item.addresses)
+            for step, address in enumerate(addresses)
         ]
 
-    def _outputs(self, track: Track) -> Iterator[dict[str, Mask]]:
-        if isinstance(self.method, Rule):
-            return ({"amodal": mask} for mask in self.method.complete(track))
-        wanted = ("amodal", "visible") if self.post == "predicted-visible" else ("amodal",)
-        return self.method.predict(track, self.crop, wanted)
+
+def _batches(clips: list[Clip], most: int) -> Iterator[list[int]]:
+    """The numbers of clips that can be stacked, with at most this many frames in all."""
+    waiting: dict[Any, list[int]] = {}
+    for number, clip in enumerate(clips):
+        form = (len(clip.windows), *((name, it.shape, it.dtype) for name, it in clip.arrays.items()))
+        waiting.setdefault(form, []).append(number)
+        if (len(waiting[form]) + 1) * len(clip.windows) > most:
+            yield waiting.pop(form)
+    yield from waiting.values()
+
+
+def _checked(mask: Any, height: int, width: int, name: str) -> Patch:
+    if isinstance(mask, Patch):
+        (x0, y0, x1, y1), pixels = mask.box, np.asarray(mask.pixels)
+        inside = (mask.height, mask.width) == (height, width) and min(x0, y0, width - x1, height - y1) >= 0
+        if not inside or pixels.shape != (y1 - y0, x1 - x0) or pixels.dtype != np.bool_:
+            raise RunFailed(
+                f"{name} returned a Patch of {pixels.dtype} pixels {pixels.shape} at {mask.box}; they must "
+                f"be boolean and fill the box, within a frame of {(height, width)}"
+            )
+        return mask
+    mask = np.asarray(mask)
+    if mask.shape != (height, width) or mask.dtype != np.bool_:
+        raise RunFailed(
+            f"{name} returned a {mask.dtype} mask of shape {mask.shape}; "
+            f"it must be boolean, in the full frame {(height, width)}"
+        )
+    return Patch.of(mask)

@@ -1,7 +1,6 @@
 """Training clips for a completion network."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,12 +8,19 @@ import torch
 from amodalbench.data.occluders import occluder_mask
 from amodalbench.data.schema import Instance
 from amodalbench.errors import BadInput
-from amodalbench.masks import rle
-from amodalbench.masks.rle import Mask, Rle
-from amodalbench.plugins.completion import Arrays, CompletionNetwork, Tensors
-from amodalbench.plugins.track import Example, Lazy
+from amodalbench.masks.patch import Patch
+from amodalbench.masks.rle import Rle
+from amodalbench.plugins.completion import Arrays, CompletionNetwork, Tensors, overrides
+from amodalbench.plugins.promises import promised
+from amodalbench.plugins.sequences import Lazy, Masks
+from amodalbench.plugins.track import Example
 from amodalbench.settings import Crop
-from amodalbench.tasks.completion.tracks import TrackReader, visible_mask, visible_rle
+from amodalbench.tasks.completion.augmenting import mirrored_arrays, mirrored_example, recoloured_example
+from amodalbench.tasks.completion.tracks import TrackReader
+
+# (T, 2) in a clip: each frame's position in the dataset, and whether it is mirrored. A loader's process has
+# no device to encode on, so the model swaps this for the frames' features.
+FRAMES = "amodalbench frames"
 
 
 class TrainingClips:
@@ -23,6 +29,8 @@ class TrainingClips:
     def __init__(self, reader: TrackReader, network: CompletionNetwork, crop: Crop) -> None:
         self.reader, self.network, self.crop = reader, network, crop
         self.supervised = "amodal" in network.targets
+        self.encodes = overrides(network, "encode_frame")
+        self.flippable = promised(network, "flippable", "prepare", "training_pair") and not self.encodes
         self.objects = [instance for track in reader.tracks for instance in track]
         self.frames = min(crop.frames, max(map(len, reader.tracks), default=1))
         tracks = reader.tracks if self.frames > 1 else [[instance] for instance in self.objects]
@@ -30,6 +38,7 @@ class TrainingClips:
         if not self.tracks:
             lack = "an amodal label and a visible pixel" if self.supervised else "a visible pixel"
             raise BadInput(f"{reader.dataset.name}: nothing to train on, as no object has {lack}")
+        reader.frames.keep_estimated_flow()
         self._occluders: dict[int, Rle] = {}
 
     def __len__(self) -> int:
@@ -41,14 +50,14 @@ class TrainingClips:
         wants_occluder = self.supervised and "occluder" in self.network.targets
         example = Example(
             track=self.reader.track(instances),
-            visible=Lazy(rle.decode, [visible_rle(instance) for instance in instances]),
-            amodal=Lazy(_decode, amodal),
-            occluder=Lazy(_decode, [self._occluder(each) if wants_occluder else None for each in instances]),
-            other_visible=lambda: visible_mask(self.objects[rng.integers(len(self.objects))]),
+            visible=Masks(Lazy(self.reader.visible, instances)),
+            amodal=_masks(amodal),
+            occluder=_masks([self._occluder(each) if wants_occluder else None for each in instances]),
+            other_patch=lambda: self.reader.visible(self.objects[rng.integers(len(self.objects))]),
         )
-        clip, targets = self.network.training_pair(example, self.crop, rng)
-        if self.crop.augment:
-            clip, targets = _augment(clip, targets, rng)
+        clip, targets, mirrored = self._pair(example, rng)
+        if self.encodes:
+            clip = {**clip, FRAMES: np.array([(instance.frame, mirrored) for instance in instances])}
         return clip, {**targets, "labelled": np.array([mask is not None for mask in amodal])}
 
     def collate(self, items: list[tuple[Arrays, Arrays]]) -> list[Tensors]:
@@ -56,6 +65,24 @@ class TrainingClips:
             {name: torch.from_numpy(np.stack([each[name] for each in half])) for name in half[0]}
             for half in zip(*items, strict=True)
         ]
+
+    def _pair(self, example: Example, rng: np.random.Generator) -> tuple[Arrays, Arrays, bool]:
+        """A clip, its targets, and whether they are mirrored."""
+        crop, cut = self.crop, self.network.training_pair
+        if not crop.augment:
+            return *cut(example, crop, rng), False
+        if self.flippable:  # cheaper, as crops are smaller than frames
+            clip, targets = cut(example, crop, rng)
+            if mirrored := rng.random() < 0.5:
+                clip, targets = (mirrored_arrays(each, crop.size * crop.aspect) for each in (clip, targets))
+            if "rgb" in clip:
+                clip = {**clip, "rgb": clip["rgb"][:, rng.permutation(3)]}
+            return clip, targets, mirrored
+        if mirrored := rng.random() < 0.5:
+            example = mirrored_example(example)
+        if "rgb" in example.track.inputs and not self.encodes:  # or each frame would need twelve encodings
+            example = recoloured_example(example, rng.permutation(3))
+        return *cut(example, crop, rng), mirrored
 
     def _teaches(self, instance: Instance) -> bool:
         return not self.supervised or instance.amodal is not None
@@ -76,24 +103,5 @@ class TrainingClips:
         return self._occluders.get(id(instance))
 
 
-def _decode(mask: Rle | None) -> Mask | None:
-    return None if mask is None else rle.decode(mask)
-
-
-def _augment(clip: Arrays, targets: Arrays, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
-    if rng.random() < 0.5:
-        clip, targets = _mirror(clip), _mirror(targets)
-    if "rgb" in clip:
-        clip = {**clip, "rgb": clip["rgb"][:, rng.permutation(3)]}
-    return clip, targets
-
-
-def _mirror(arrays: Arrays) -> Arrays:
-    images = {name: array for name, array in arrays.items() if array.ndim >= 3 and name != "intrinsics"}
-    mirrored: dict[str, Any] = {**arrays, **{name: array[..., ::-1] for name, array in images.items()}}
-    if "flow" in arrays:
-        mirrored["flow"] = mirrored["flow"] * np.array([-1, 1], np.float32)[:, None, None]
-    if "intrinsics" in arrays and images:
-        mirrored["intrinsics"] = intrinsics = arrays["intrinsics"].copy()
-        intrinsics[:, 0, 2] = next(iter(images.values())).shape[-1] - intrinsics[:, 0, 2]
-    return mirrored
+def _masks(codes: list[Rle | None]) -> Masks:
+    return Masks(Lazy(lambda code: code and Patch.from_rle(code), codes))

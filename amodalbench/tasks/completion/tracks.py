@@ -1,36 +1,29 @@
 """The only door between a dataset and a completion method. Nothing here reads an amodal label."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property
 from typing import Any
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from amodalbench.data import pixels
 from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.rle import Box, Mask, Rle
-from amodalbench.plugins.track import Lazy, Neighbour, Track
+from amodalbench.masks.patch import Patch
+from amodalbench.masks.rle import Box
+from amodalbench.plugins.sequences import Frames, Lazy, Masks
+from amodalbench.plugins.track import Neighbours, Scene, Track
+from amodalbench.tasks.completion.frames import FrameReader
 
-CACHE_BYTES = 2**29  # for decoded images, and again for flow
+Features = Callable[[int], Any]
+"""From a frame's position in its dataset to what a method's `encode_frame` gives for it."""
 
 
 def flow_source(dataset: Dataset) -> str:
     if any(frame.flow for frame in dataset.frames):
         return "true"
     return "estimated" if any(frame.video_id is not None for frame in dataset.frames) else "zero"
-
-
-def visible_rle(instance: Instance) -> Rle:
-    assert instance.visible is not None  # TrackReader refuses such a dataset
-    return instance.visible
-
-
-def visible_mask(instance: Instance) -> Mask:
-    return rle.decode(visible_rle(instance))
 
 
 class TrackReader:
@@ -44,6 +37,7 @@ class TrackReader:
         is_neighbour: Callable[[Instance], bool] = lambda instance: True,
     ) -> None:
         self.dataset, self.inputs, self.labels, self.is_neighbour = dataset, inputs, labels, is_neighbour
+        self.frames = FrameReader(dataset)
         self._boxes: dict[int, Box] = {}
         for track in dataset.tracks:
             for instance in track:
@@ -56,53 +50,67 @@ class TrackReader:
                     self._boxes[id(instance)] = rle.box(instance.visible)
         seen = ([each for each in track if id(each) in self._boxes] for track in dataset.tracks)
         self.tracks: list[list[Instance]] = [track for track in seen if track]
-        self._at = {(frame.video_id, frame.index): at for at, frame in enumerate(dataset.frames)}
-        largest = max((frame.height * frame.width for frame in dataset.frames), default=1)
-        self._rgb = lru_cache(max(2, CACHE_BYTES // (3 * largest)))(self._read_rgb)
-        self._flow = lru_cache(max(2, CACHE_BYTES // (8 * largest)))(self._read_flow)
 
-    def track(self, instances: Sequence[Instance]) -> Track:
+    def scenes(self) -> list[list[list[Instance]]]:
+        """`tracks`, by their still or video."""
+        scenes: dict[int, list[list[Instance]]] = {}
+        for track in self.tracks:
+            scenes.setdefault(self.frames_with(track[0].frame)[0], []).append(track)
+        return list(scenes.values())
+
+    def frames_with(self, position: int) -> list[int]:
+        """The positions of all the frames of this one's scene, in time order."""
+        return self._videos.get(self.dataset.frames[position].video_id, [position])
+
+    def visible(self, instance: Instance) -> Patch:
+        assert instance.visible is not None
+        return Patch.from_rle(instance.visible, self._boxes[id(instance)])
+
+    def track(self, instances: Sequence[Instance], features: Features | None = None) -> Track:
         positions = [instance.frame for instance in instances]
         frames = [self.dataset.frames[position] for position in positions]
         makers: dict[str, Callable[[], Any]] = {
-            "rgb": lambda: Lazy(self._rgb, positions),
+            "rgb": lambda: Frames(self.frames.rgb, positions),
             "visible_box": lambda: [self._boxes[id(instance)] for instance in instances],
-            "visible_mask": lambda: Lazy(rle.decode, [visible_rle(instance) for instance in instances]),
-            "category": lambda: self.labels.get(instances[0].category_id, 0),
-            "neighbours": lambda: Lazy(_decode_neighbours, [self._neighbours(each) for each in instances]),
-            "flow": lambda: Lazy(self._flow, positions),
+            "visible_mask": lambda: Masks(Lazy(self.visible, instances)),
+            "category": lambda: self._label(instances[0]),
+            "neighbours": lambda: Neighbours(Lazy(self._neighbours, instances)),
+            "flow": lambda: Frames(self.frames.flow, positions),
             "intrinsics": lambda: np.stack([pixels.camera_matrix(frame) for frame in frames]),
         }
         inputs = {name: makers[name]() for name in self.inputs}
-        return Track(len(instances), frames[0].height, frames[0].width, **inputs)
+        if features:
+            inputs["features"] = Lazy(features, positions)
+        track = Track(len(instances), frames[0].height, frames[0].width, **inputs)
+        track.times = [self._times.get(position, 0) for position in positions]
+        track.is_neighbour = self.is_neighbour(instances[0])
+        return track
 
-    def _neighbours(self, instance: Instance) -> list[tuple[Rle, int | None]]:
+    def scene(self, tracks: Sequence[Sequence[Instance]], features: Features | None = None) -> Scene:
+        positions = self.frames_with(tracks[0][0].frame)
+        reads = {"rgb": self.frames.rgb if "rgb" in self.inputs else None, "features": features}
+        inputs = {name: Lazy(read, positions) for name, read in reads.items() if read}
+        return Scene(len(positions), [self.track(track, features) for track in tracks], **inputs)
+
+    @cached_property
+    def _videos(self) -> dict[str | None, list[int]]:
+        frames, videos = self.dataset.frames, dict[str | None, list[int]]()
+        for position in sorted(range(len(frames)), key=lambda at: frames[at].index):
+            if frames[position].video_id is not None:
+                videos.setdefault(frames[position].video_id, []).append(position)
+        return videos
+
+    @cached_property
+    def _times(self) -> dict[int, int]:
+        return {position: time for video in self._videos.values() for time, position in enumerate(video)}
+
+    def _label(self, instance: Instance) -> int:
+        return self.labels[instance.category_id]
+
+    def _neighbours(self, instance: Instance) -> list[tuple[Patch, int | None]]:
         classed = "category" in self.inputs
         return [
-            (visible_rle(other), self.labels.get(other.category_id, 0) if classed else None)
+            (self.visible(other), self._label(other) if classed else None)
             for other in self.dataset.by_frame[instance.frame]
             if other is not instance and id(other) in self._boxes and self.is_neighbour(other)
         ]
-
-    def _read_rgb(self, position: int) -> NDArray[np.uint8]:
-        return _read_only(pixels.read_rgb(self.dataset, self.dataset.frames[position]))
-
-    def _read_flow(self, position: int) -> NDArray[np.float32]:
-        frame = self.dataset.frames[position]
-        if frame.flow:
-            return _read_only(pixels.read_flow(self.dataset, frame))
-        following = self._at.get((frame.video_id, frame.index + 1))
-        if frame.video_id is None or following is None:
-            return _read_only(np.zeros((frame.height, frame.width, 2), np.float32))
-        pair = [cv2.cvtColor(self._rgb(at), cv2.COLOR_RGB2GRAY) for at in (position, following)]
-        return _read_only(cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM).calc(*pair, None))
-
-
-def _decode_neighbours(neighbours: list[tuple[Rle, int | None]]) -> list[Neighbour]:
-    return [Neighbour(rle.decode(mask), label) for mask, label in neighbours]
-
-
-def _read_only(array: NDArray[Any]) -> NDArray[Any]:
-    """The cache hands one array to every track of a frame, so a method must not be able to paint on it."""
-    array.flags.writeable = False
-    return array

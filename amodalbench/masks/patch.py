@@ -1,0 +1,129 @@
+"""A mask that holds only the pixels of a box, so that work on it follows the object's size."""
+
+from typing import Any, Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from amodalbench.masks import rle as full
+from amodalbench.masks import runs
+from amodalbench.masks.crop import crop_mask, paste
+from amodalbench.masks.rle import Box, Mask, Rle
+
+_SMALL_FRAME = 1 << 16  # pixels; below it, compiled code does a whole frame sooner than NumPy does a box
+
+
+class Patch:
+    """A mask of a `height` × `width` frame: `pixels` (h, w) at `box`, which lies within the frame.
+
+    The box is tight in a patch from `of` or `from_rle`, and so in all that a method is given.
+    """
+
+    def __init__(self, pixels: Mask | Rle, box: Box, height: int, width: int) -> None:
+        self._pixels, self.box, self.height, self.width = pixels, box, height, width
+
+    @classmethod
+    def of(cls, mask: "Mask | Patch") -> "Patch":
+        """A copy of a full-frame mask's box. A patch is returned as it is."""
+        if isinstance(mask, Patch):
+            return mask
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+        return cls(mask[y : y + height, x : x + width].copy(), (x, y, x + width, y + height), *mask.shape)
+
+    @classmethod
+    def from_rle(cls, code: Rle, box: Box | None = None) -> Self:
+        """It is decoded when its pixels are first read. `box` is its tight box, if that is known."""
+        return cls(code, box or full.box(code), *code["size"])
+
+    @classmethod
+    def pasted(
+        cls, probabilities: NDArray[np.float32], window: Box, height: int, width: int, threshold: float = 0.5
+    ) -> Self:
+        """Stretch (h, w) probabilities over the window, which may reach outside the frame, and threshold."""
+        x0, y0, x1, y1 = box = _clipped(window, height, width)
+        return cls(paste(probabilities, _from(box, window), y1 - y0, x1 - x0, threshold), box, height, width)
+
+    @property
+    def pixels(self) -> Mask:
+        if isinstance(self._pixels, dict):
+            self._pixels = _decode(self._pixels, self.box)
+        return self._pixels
+
+    def meets(self, window: Box) -> bool:
+        """Whether its box and the window share a pixel."""
+        x0, y0, x1, y1 = self.box
+        return max(x0, window[0]) < min(x1, window[2]) and max(y0, window[1]) < min(y1, window[3])
+
+    def within(self, window: Box) -> Mask:
+        """A new array of the window's pixels. Outside the frame is false."""
+        found = np.zeros((window[3] - window[1], window[2] - window[0]), np.bool_)
+        if self.meets(window):
+            found[_slices(self.box, window)] = self.pixels[_slices(window, self.box)]
+        return found
+
+    def crop(self, window: Box, size: tuple[int, int]) -> Mask:
+        """The window stretched to `size` (height, width), taking the pixel under each centre."""
+        if not self.meets(window):
+            return np.zeros(size, np.bool_)
+        return crop_mask(self.pixels, _from(self.box, window), size)
+
+    def mask(self) -> Mask:
+        """The full frame, (H, W)."""
+        return self.within((0, 0, self.width, self.height))
+
+    def rle(self) -> Rle:
+        if self.height * self.width <= _SMALL_FRAME:
+            return full.encode(self.mask())
+        columns = np.pad(self.pixels.T, ((0, 0), (1, 1)))
+        x, y = np.nonzero(columns[:, 1:] != columns[:, :-1])
+        edges = (x + self.box[0]) * self.height + y + self.box[1]
+        lengths = np.diff(edges, prepend=0, append=self.height * self.width)
+        return runs.from_lengths(lengths.tolist(), self.height, self.width)
+
+    def mirrored(self) -> "Patch":
+        x0, y0, x1, y1 = self.box
+        box = (self.width - x1, y0, self.width - x0, y1)
+        return Patch(self.pixels[:, ::-1].copy(), box, self.height, self.width)
+
+    def __or__(self, other: "Patch") -> "Patch":
+        x0, y0, x1, y1 = zip(self.box, other.box, strict=True)
+        box = (min(x0), min(y0), max(x1), max(y1))
+        if not (self.pixels.size and other.pixels.size):
+            return self if self.pixels.size else other
+        return Patch(self.within(box) | other.within(box), box, self.height, self.width)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.mask().astype(dtype or np.bool_, copy=False)
+
+
+def _clipped(window: Box, height: int, width: int) -> Box:
+    x0, y0, x1, y1 = window
+    return min(max(x0, 0), width), min(max(y0, 0), height), min(max(x1, 0), width), min(max(y1, 0), height)
+
+
+def _from(origin: Box, box: Box) -> Box:
+    """`box`, counted from the other's top left corner."""
+    x, y = origin[:2]
+    return box[0] - x, box[1] - y, box[2] - x, box[3] - y
+
+
+def _slices(part: Box, whole: Box) -> tuple[slice, slice]:
+    x0, y0, x1, y1 = _from(whole, part)
+    return np.s_[max(y0, 0) : y1, max(x0, 0) : x1]
+
+
+def _decode(code: Rle, box: Box) -> Mask:
+    x0, y0, x1, y1 = box
+    height, width = code["size"]
+    if height * width <= _SMALL_FRAME:
+        return full.decode(code)[y0:y1, x0:x1].copy()
+    # A run that goes on into the next column makes the box as high as the frame, so no run leaves the box.
+    ends = np.cumsum(runs.lengths_of(code))
+    starts, ends = ends[:-1:2], ends[1::2]
+    x, y = np.divmod(starts, height)
+    first, size = (x - x0) * (y1 - y0) + y - y0, (x1 - x0) * (y1 - y0)
+    edges = np.stack([first, first + ends - starts], axis=1)[ends > starts].ravel()
+    lengths = np.diff(edges, prepend=0, append=size)
+    columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(x1 - x0, y1 - y0)
+    return np.ascontiguousarray(columns.T)

@@ -1,0 +1,64 @@
+"""Cut T windows from T frames. A size is height, then width."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from amodalbench.masks.crop import crop_image, crop_mask
+from amodalbench.masks.patch import Patch
+from amodalbench.masks.rle import Box, Mask
+from amodalbench.plugins.sequences import Frames, Masks, patches_of
+
+Size = tuple[int, int]
+
+
+def crop_masks(
+    masks: Iterable[Mask | Patch | None], windows: Sequence[Box], size: Size
+) -> NDArray[np.float32]:
+    """0-or-1 floats (T, *size); a missing mask gives zeros."""
+    crops = np.zeros((len(windows), *size), np.float32)
+    given = patches_of(masks) if isinstance(masks, Masks) else masks
+    for time, (mask, window) in enumerate(zip(given, windows, strict=True)):
+        if mask is not None:
+            crops[time] = (
+                mask.crop(window, size) if isinstance(mask, Patch) else crop_mask(mask, window, size)
+            )
+    return crops
+
+
+def crop_frames(
+    frames: Sequence[NDArray[Any]], windows: Sequence[Box], size: Size, antialias: bool = False
+) -> NDArray[np.float32]:
+    """Frames (H, W, C) to floats (T, C, *size) of the same range, bilinearly. Outside the frame is zero."""
+    crops = [crop_frame(frames, time, window, size, antialias) for time, window in enumerate(windows)]
+    if len(crops) != len(frames):
+        raise ValueError(f"there are {len(windows)} windows for {len(frames)} frames")
+    return np.stack(crops).transpose(0, 3, 1, 2).astype(np.float32, order="C")
+
+
+def crop_frame(
+    frames: Sequence[NDArray[Any]], time: int, window: Box, size: Size, antialias: bool, keep: bool = False
+) -> NDArray[Any]:
+    """With `keep`, the next call for this crop won't read the frame again."""
+    key = (frames.sources[time], *window, size, antialias) if isinstance(frames, Frames) else None
+    if isinstance(frames, Frames) and key in frames.crops:
+        return frames.crops.pop(key)
+    crop = (_antialiased if antialias else crop_image)(frames[time], window, size)
+    if keep and isinstance(frames, Frames):
+        frames.crops[key] = crop
+    return crop
+
+
+def _antialiased(frame: NDArray[Any], window: Box, size: Size) -> NDArray[Any]:
+    """As scikit-image's `resize`: a Gaussian of σ = (factor − 1) / 2 along each axis that shrinks."""
+    height, width = window[3] - window[1], window[2] - window[0]
+    sigmas = [max(0, (before / after - 1) / 2) for before, after in zip((height, width), size, strict=True)]
+    radii = [int(4 * sigma + 0.5) for sigma in sigmas]
+    if not any(radii):
+        return crop_image(frame, window, size)
+    rows, columns = (cv2.getGaussianKernel(2 * r + 1, sigma) for r, sigma in zip(radii, sigmas, strict=True))
+    blurred = cv2.sepFilter2D(crop_image(frame, window, (height, width)), cv2.CV_32F, columns, rows)
+    return crop_image(blurred, (0, 0, width, height), size)
