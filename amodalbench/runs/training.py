@@ -16,6 +16,7 @@ from amodalbench.engine.processes import claim, on_first_rank, say
 from amodalbench.engine.state import freeze, load_state
 from amodalbench.plugins import ShapePrior
 from amodalbench.runs import held_out
+from amodalbench.runs.features import keep_features
 from amodalbench.runs.machine import hardware
 from amodalbench.runs.origin import write_origin
 from amodalbench.runs.splits import Split, is_one_split
@@ -37,6 +38,7 @@ def train(step: Training, test: Source | None = None) -> None:
         samples, schedule = adapter.samples(model, dataset)
         model.load_pretrained()
         freeze(model)
+        keep_features(step, model)
         if schedule.start:
             warm_start(model, adapter.plugin(model), start_file(schedule.start, step.settings["train.start"]))
         header = _header(step, dataset)

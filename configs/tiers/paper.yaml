@@ -11,4 +11,5 @@ completion:
     crop: {mask_size: 28}
   datasets:
     kitti:
+      crop: {antialias: true} # as the EoRaS authors' KITTI loader
       train: {lr: 1.0e-4}

@@ -9,13 +9,17 @@ from amodalbench.errors import BadInput, RunFailed
 from amodalbench.masks import rle
 from amodalbench.plugins import CompletionNetwork, MaskHead, MethodInfo, Rule
 from amodalbench.plugins.registry import METHODS
+from amodalbench.plugins.sequences import Frames
 from amodalbench.plugins.track import UndeclaredInput
 from amodalbench.testing import CHECKS, conform
 
 
 def dataset_behind(track):
     """What a cheat would do: climb from a declared input to the whole dataset."""
-    return track.rgb._read.__wrapped__.__self__.dataset
+    frames = track.rgb
+    while not isinstance(frames, Frames):  # augmentation wraps them
+        frames = frames.sources
+    return frames.read.__wrapped__.__self__.dataset
 
 
 class Network(CompletionNetwork):
