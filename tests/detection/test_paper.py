@@ -2,6 +2,7 @@
 
 import json
 from importlib.metadata import entry_points
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from detection_data import CATEGORIES, detector_of, ellipses
 from mask_heads import HEADS
 from official_layouts import write_official
 
+from amodalbench.plugins.registry import get_method
 from amodalbench.runs.resolve import resolve
 from amodalbench.tasks.detection import samples
 from amodalbench.tasks.detection.model import DetectionModel
@@ -118,3 +120,17 @@ def test_the_full_backbones_train_and_predict(tmp_path, backbone, millions):
     sum(model([image]).values()).backward()
     assert model.detector.backbone.conv1.weight.grad.any()
     assert model.eval().predict(samples.TestImages(dataset, settings)[0])
+
+
+@pytest.mark.parametrize(("column", "tier", "classes"), [(2, "paper", 7), (3, "mini", 5)])
+def test_the_docs_state_each_heads_size(column, tier, classes):
+    page = (Path(__file__).parents[2] / "docs" / "methods" / "mask-heads.md").read_text()
+    rows = [line.split("|") for line in page.partition("## Sizes")[2].splitlines() if line.startswith("| ")]
+    stated = {row[1].strip(): row[column].split()[0] for row in rows if len(row) == 5}
+    sizes = {}
+    for method in map(get_method, HEADS):
+        with torch.device("meta"):
+            head = resolve(method, "detection", tier, "kins", {}).build_method(classes)
+        sizes[method.info.title] = sum(each.numel() for each in head.parameters())
+    for title, size in sizes.items():
+        assert float(stated[title]) == round(size / sizes["Mask R-CNN"], 1), title

@@ -96,6 +96,18 @@ def test_a_checkpoint_of_mmdets_runner_is_read_with_its_conventions(tmp_path, st
     assert read_foreign(str(tmp_path / "start.pth")).caffe == (style == "caffe")
 
 
+def test_an_mmdet_detector_of_scaled_bgr_pixels_is_turned_to_rgb(tmp_path):
+    given = randomised(build(detector_of()).detector)
+    meta = {"cfg": "model = dict(data_preprocessor=dict(bgr_to_rgb=False), backbone=dict(style='pytorch'))"}
+    stem, rgb = (
+        loaded(tmp_path, {"meta": meta, "state_dict": given}).detector.backbone.conv1,
+        torch.rand(3, 7, 7),
+    )
+    torch.testing.assert_close(
+        (stem.weight * rgb).sum(), (given["backbone.conv1.weight"] * rgb.flip(0)).sum()
+    )
+
+
 class Python2(pickle._Pickler):
     """Writes bytes as Python 2 wrote its strings."""
 
