@@ -1,0 +1,42 @@
+"""What can be known of CUDA without it. `make test-gpu` is the real test."""
+
+import pytest
+import torch
+from pretend_gpu import DEVICE, PretendGpu
+
+from amodalbench.engine import devices, runner
+from amodalbench.gate.smoke import SETS
+from amodalbench.plugins.registry import get_method, method_names
+from amodalbench.records.request import Request
+from amodalbench.runs.measure import run
+from amodalbench.tasks.kinds import find_adapter
+
+RUNS = [(name, task) for name in method_names() for task in SETS if find_adapter(get_method(name), task)]
+
+
+def test_the_pretended_gpu_refuses_what_cuda_does():
+    with PretendGpu():
+        here, there = torch.ones(2), torch.nn.Linear(2, 2).to(DEVICE)(torch.ones(2, device=DEVICE)).detach()
+        for wrong in (
+            lambda: here + there,
+            there.numpy,
+            lambda: here[there > 0],
+            lambda: torch.cat([here, there]),
+        ):
+            with pytest.raises((RuntimeError, TypeError), match=r"two devices|numpy"):
+                wrong()
+        assert (there[here > 0] * here.sum() + here.to(there)).device == DEVICE
+        assert (there.cpu() + here).numpy().shape == (2,)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("method", "task"), RUNS)
+def test_a_run_mixes_no_devices_and_trains_under_autocast(work, monkeypatch, method, task):
+    monkeypatch.setattr(devices, "device", lambda: DEVICE)
+    monkeypatch.setattr(
+        runner._Wrapped, "forward", torch.autocast("cpu", torch.float16)(runner._Wrapped.forward)
+    )
+    shared = {"train.steps": 1, "prior.steps": 1, "train.validations": 1, "train.val_frames": 1}
+    with PretendGpu() as gpu:
+        record = run(Request(method=method, test=SETS[task], task=task, tier="smoke", shared=shared))
+    assert gpu.storages or not record.parameters
