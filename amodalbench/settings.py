@@ -58,6 +58,8 @@ class Schedule(Section, frozen=True, kw_only=True):
     # Factors on the rate, for the parameters whose names hold the key. The longest such key counts.
     lr_mult: Annotated[dict[str, Amount], Added({})] = {}
     start: Annotated[str | None, Added(None)] = None  # a file of our weights to start from
+    # Train on only this many of the set's stills or videos, evenly spaced. A shape prior still sees all.
+    scenes: Annotated[Count | None, Added(None)] = None
     validations: Annotated[Number, Shapes.NOTHING] = 0  # evenly spaced, where there is a `val` split
     val_frames: Annotated[Count, Shapes.NOTHING] = 500  # each scores whole scenes, up to this many frames
     log_every: Annotated[Count, Shapes.NOTHING] = 50  # steps

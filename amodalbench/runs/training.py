@@ -11,6 +11,7 @@ from torch import nn
 
 from amodalbench.catalog import Source
 from amodalbench.data.schema import Dataset
+from amodalbench.data.subset import some_scenes
 from amodalbench.engine.fit import TrainStats, fit
 from amodalbench.engine.processes import claim, on_first_rank, say
 from amodalbench.engine.state import freeze, load_state
@@ -35,7 +36,7 @@ def train(step: Training, test: Source | None = None) -> None:
         adapter, dataset = step.adapter, step.data.load()
         torch.manual_seed(step.seed)
         model: Any = adapter.build(dataset.category_ids)
-        samples, schedule = adapter.samples(model, dataset)
+        samples, schedule = adapter.samples(model, some_scenes(dataset, adapter.settings.train.scenes))
         model.load_pretrained()
         freeze(model)
         keep_features(step, model)

@@ -154,6 +154,6 @@ def unread_in(section: str, schedule: Schedule) -> set[str]:
         "milestones": decay == "milestones",
         "gamma": decay in ("milestones", "epochs"),
         "gamma_epochs": decay == "epochs",
-        **dict.fromkeys(("start", "validations", "val_frames"), section == "train"),
+        **dict.fromkeys(("start", "scenes", "validations", "val_frames"), section == "train"),
     }
     return {f"{section}.{field}" for field, is_read in read.items() if not is_read}
