@@ -15,9 +15,11 @@ from amodalbench.data.reading import join, read_dataset, select
 from amodalbench.data.schema import Dataset
 from amodalbench.data.soundness import require_sound
 from amodalbench.errors import BadInput
-from amodalbench.files import data_dir, file_digest, key_of
+from amodalbench.files import data_dir, key_of
 
 Nature = Literal["generated", "pasted", "sample", "official", "own"]
+
+_looks = 0
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,19 @@ def available(source: Source) -> bool:
 def load(source: Source) -> Dataset:
     """Refuses labels that would give a wrong number. Callers share the result, so they must not change it."""
     paths = _annotations(source)
-    return _read(source, paths, digests.stamps(paths))
+    return _read(source, paths, _stamps(paths))
+
+
+def look_again() -> None:
+    """Forget what was read from folders, whose files may have been replaced since. Each command starts so."""
+    global _looks
+    _looks += 1
+    folders.look_again()
+
+
+def _stamps(paths: tuple[Path, ...]) -> object:
+    one_file = all(path.is_file() and path.suffix != ".pkl" for path in paths)
+    return digests.stamps(paths), None if one_file else _looks
 
 
 def nature(source: Source) -> Nature:
@@ -105,7 +119,7 @@ def fingerprint(source: Source, images: bool | None = None, flow: bool = False) 
         _present(source)
         key = key_of(named.identity(pasting), source.split)
     else:
-        key = key_of(_digests(paths := _annotations(source), digests.stamps(paths)))
+        key = key_of(_digests(paths := _annotations(source), _stamps(paths)))
         if source.kind == "official" and (only := card_split(source.name, source.split).only):
             key = key_of(key, only)
     if nature(source) in ("generated", "pasted") and not source.images:
@@ -170,4 +184,4 @@ def _read(source: Source, paths: tuple[Path, ...], stamp: object) -> Dataset:
 
 @lru_cache(maxsize=64)
 def _digests(paths: tuple[Path, ...], stamp: object) -> list[str]:
-    return [file_digest(file) for path in paths for file in folders.content_files(path)]
+    return [digest for path in paths for digest in folders.content(path)]

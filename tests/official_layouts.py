@@ -13,6 +13,7 @@ from pycocotools import mask as coco
 from amodalbench.masks import rle
 
 NAMES = ("kins", "kins-2020", "d2sa", "cocoa", "cocoa-cls", "movi-b", "movi-d", "movid-a", "kitti")
+NAMES += ("lm-o", "ycb-v", "osd-amodal")
 IMAGES = 4  # in each annotation file
 FRAMES = 4  # in each video
 STEP = (3, 1)  # how far the front object moves between frames, in x and y
@@ -68,6 +69,16 @@ def write_official(name, data_dir):
         _write_cocoa(root / "COCOA", name == "cocoa-cls")
     elif name == "kitti":
         _write_kitti(root / "KINS_Video_Car")
+    elif name == "lm-o":
+        write_bop_scene(root / "lmo/test/000002", {number: picture(number) for number in (3, 17, 36)})
+    elif name == "ycb-v":
+        for scene in ("train_real/000000", "test/000048", "test/000049"):
+            write_bop_scene(
+                root / "ycbv" / scene, {t + 1: picture(int(scene[-2:]), t) for t in range(FRAMES)}
+            )
+    elif name == "osd-amodal":
+        names = ("learn2", "learn10", "test0")
+        write_osd(root / "OSD-0.2-depth", {name: picture(seed) for seed, name in enumerate(names)})
     elif name == "movid-a":
         _write_movid_a(root / "MOViD_A")
     else:
@@ -246,6 +257,41 @@ def _write_movid_a(root):
         (root / f"{split}_instance.txt").write_text("".join(f"{v}_{k}_{values[k]}\n" for v, k in objects))
         lines = (f"{v}_{k}_{t}\n" for v, k in objects for t in range(FRAMES))
         (root / f"{split}_frame_list.txt").write_text("".join(lines))
+
+
+def save_binary(mask, path):
+    Image.fromarray(mask.astype(np.uint8) * 255).save(_made(path))
+
+
+def write_bop_scene(folder, pictures, classes=(1, 5, 6)):
+    for number, made in pictures.items():
+        Image.fromarray(made.rgb).save(_made(folder / f"rgb/{number:06d}.png"))
+        for k in range(3):
+            save_binary(made.amodal[k], folder / f"mask/{number:06d}_{k:06d}.png")
+            save_binary(made.visible[k], folder / f"mask_visib/{number:06d}_{k:06d}.png")
+    poses = [{"cam_t_m2c": [0, 0, 900], "obj_id": id_} for id_ in classes]
+    camera = {"cam_K": [70.0, 0, 31.5, 0, 71.0, 32.5, 0, 0, 1], "depth_scale": 1.0}
+    (folder / "scene_gt.json").write_text(json.dumps(dict.fromkeys(pictures, poses)))
+    (folder / "scene_camera.json").write_text(json.dumps(dict.fromkeys(pictures, camera)))
+
+
+def write_osd(folder, pictures):
+    for name, made in pictures.items():
+        Image.fromarray(made.rgb).save(_made(folder / f"image_color/{name}.png"))
+        ids = sum(mask * id_ for id_, mask in enumerate(made.visible, 1)).astype(np.uint8)
+        Image.fromarray(ids).save(_made(folder / f"annotation/{name}.png"))
+        for id_, (amodal, visible) in enumerate(zip(made.amodal, made.visible, strict=True), 1):
+            save_binary(amodal, folder / f"amodal_annotation/{name}_{id_}.png")
+            if (amodal & ~visible).any():
+                save_binary(amodal & ~visible, folder / f"occlusion_annotation/{name}_{id_}.png")
+
+
+def write_davis(folder, videos):
+    for name, pictures in videos.items():
+        for t, made in enumerate(pictures):
+            Image.fromarray(made.rgb).save(_made(folder / f"JPEGImages/480p/{name}/{t:05d}.jpg"))
+            ids = sum(mask * id_ for id_, mask in enumerate(made.visible, 1))
+            save_palette(ids, _made(folder / f"Annotations/480p/{name}/{t:05d}.png"))
 
 
 def _coded(mask):

@@ -10,6 +10,7 @@ from amodalbench.catalog import Source
 from amodalbench.data import folders, inspection
 from amodalbench.data.cards import Split, card_split, cards
 from amodalbench.data.pasting.splits import make_pasted
+from amodalbench.data.soundness import PICTURED
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
 from amodalbench.report.drawing import png
@@ -41,7 +42,9 @@ def configure(parser: ArgumentParser) -> None:
     generate.add_argument("--jobs", type=_within(1, 1024), help="processes (default: one a core)")
 
     paste = add("paste", _paste, "make an amodal set by laying a modal set's objects over each other")
-    paste.add_argument("dataset", metavar="MODAL.json", help="a COCO file with masks")
+    paste.add_argument(
+        "dataset", metavar="MODAL", help="a COCO file, a folder of id masks, or any other dataset"
+    )
     paste.add_argument("--out", type=Path, required=True, help="a new or empty folder")
     paste.add_argument(
         "--count", type=_within(3, 10**6), default=2000, help="pictures in all (default: 2000)"
@@ -127,7 +130,7 @@ def _check_split(source: Source) -> bool:
         problems += differences or [f"it has {shortfall}"]
     else:
         notes += differences
-    if dataset.format == "movi" or not card:  # an official annotation file's can't be mended
+    if dataset.format in PICTURED or not card:  # an official annotation file's can't be mended
         problems += dataset.unusable[: inspection.EXAMPLES]
     for line in [*(f"note: {note}" for note in notes), *(f"PROBLEM {problem}" for problem in problems)]:
         print(f"  {line}")
@@ -163,4 +166,6 @@ def _paste(args: Namespace) -> int:
     source = catalog.load(Source.parse(args.dataset, images=args.images))
     for dataset in make_pasted(source, args.out, args.count, args.size, args.seed).values():
         print(f"{dataset.name}: {len(dataset.frames):,} pictures, {len(dataset.instances):,} objects")
+    for note in source.remarks:
+        print(f"note: {note}")
     return 0

@@ -51,15 +51,15 @@ def derive_visible(dataset: Dataset) -> bool:
             each.visible = visible
     for each in dataset.instances:
         each.visible = each.amodal if each.crowd else each.visible
-    dataset.notes += tie_notes(dataset)
+    dataset.notes += depth_notes(dataset)
     return True
 
 
-def tie_notes(dataset: Dataset) -> list[str]:
-    tied = [each for each in dataset.instances if each.visible is None]
-    if not tied:
-        return []
-    return [
-        f"{len(tied):,} object(s) overlap another at the same depth, so their visible masks are unknown; "
-        f"the first is {dataset.describe(tied[0])}."
-    ]
+def depth_notes(dataset: Dataset) -> list[str]:
+    notes = ["The file has no visible masks, so they follow from its depth order."]
+    if tied := [each for each in dataset.instances if each.visible is None]:
+        notes.append(
+            f"{len(tied):,} object(s) overlap another at the same depth, so their visible masks are unknown; "
+            f"the first is {dataset.describe(tied[0])}."
+        )
+    return notes

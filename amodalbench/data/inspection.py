@@ -63,12 +63,10 @@ def describe(dataset: Dataset) -> list[tuple[str, str]]:
         ]
     labelled = sum(each.amodal is not None for each in objects)
     crowds = len(dataset.instances) - len(objects)
+    masks = "with one mask each" if dataset.modal else f"of which {labelled:,} have an amodal mask"
     return [
         *lines,
-        (
-            "objects",
-            f"{len(objects):,}, of which {labelled:,} have an amodal mask; {crowds:,} crowds besides",
-        ),
+        ("objects", f"{len(objects):,}, {masks}; {crowds:,} crowds besides"),
         (
             "classes",
             f"{len(dataset.categories):,}, of which {len({each.category_id for each in objects}):,} occur",

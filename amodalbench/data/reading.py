@@ -2,12 +2,14 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from amodalbench.data import folders
 from amodalbench.data.formats.coco import read_coco
 from amodalbench.data.formats.detectron2 import read_detectron2
 from amodalbench.data.formats.jsonfile import id_order, paused_collector, read_json
@@ -22,16 +24,21 @@ class _Outline(Struct):
     images: Raw = _ABSENT
     annotations: Raw = _ABSENT
     categories: Raw = _ABSENT
+    shapes: Raw = _ABSENT
 
 
 def read_dataset(path: Path, images: Path | None = None) -> Dataset:
-    """A JSON annotation file or a video folder. Pixels are looked for in `images`, else beside the file."""
-    if path.is_dir() or path.suffix == ".pkl":
-        from amodalbench.data.folders import read_folder
+    """A file or a folder; of a folder of splits, `test`. Pixels are in `images`, else beside the labels."""
+    path = folders.locate(path, "test")
+    # Most readers are imported on use, so that scoring a COCO file doesn't wait for the image libraries.
+    with paused_collector():
+        if path.is_dir():
+            dataset = folders.read_folder(path, images)
+        elif path.suffix == ".pkl":
+            from amodalbench.data.formats.kitti import read_kitti
 
-        dataset = read_folder(path)
-    else:
-        with paused_collector():
+            dataset = read_kitti(path)
+        else:
             dataset = _read_file(path, images or path.parent)
     if images is not None:
         dataset.root = images
@@ -55,6 +62,17 @@ def _merge_spellings(dataset: Dataset) -> None:
 
 
 def _read_file(path: Path, root: Path) -> Dataset:
+    try:
+        with path.open("rb") as file:
+            start = file.read(256)
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+    if start.startswith(b"PK\x03\x04"):
+        raise BadInput(f"{path} is a ZIP archive; unpack it, and name the annotations in it")
+    if re.match(rb"[\xef\xbb\xbf\xfe\xff\0\s]*<", start):
+        from amodalbench.data.formats.cvat import read_cvat
+
+        return read_cvat(path, root)
     outline = read_json(path, _Outline | list[_Outline])
     if isinstance(outline, list):
         if any(record.annotations for record in outline):
@@ -66,6 +84,10 @@ def _read_file(path: Path, root: Path) -> Dataset:
         from amodalbench.data.formats.native import read_native
 
         return read_native(path)
+    if outline.shapes and not outline.annotations:
+        from amodalbench.data.formats.labelme import read_labelme
+
+        return read_labelme(path, root)
     return read_coco(path, outline.images, outline.annotations, outline.categories, root)
 
 
@@ -106,4 +128,6 @@ def join(parts: Sequence[Dataset], name: str) -> Dataset:
         whole.same_class |= part.same_class
         for reason, count in part.left_out.items():
             whole.leave_out(reason, count)
+    whole.modal = all(part.modal for part in parts)
+    _merge_spellings(whole)
     return whole

@@ -1,13 +1,13 @@
 """The one in-memory form of every dataset. An image is a one-frame video."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType, structs
 
-from amodalbench.masks.rle import Rle
+from amodalbench.masks.rle import Box, Rle
 
 Id = int | str
 
@@ -38,7 +38,7 @@ class Frame(Struct, gc=False):
 
 
 class Instance(Struct, gc=False):
-    """One object in one frame. It stores no boxes: files get them wrong, so they come from the masks."""
+    """One object in one frame. Boxes come from the masks, since files get them wrong."""
 
     frame: int  # position in Dataset.frames
     category_id: Id
@@ -53,6 +53,8 @@ class Instance(Struct, gc=False):
     stated_visible_fraction: float | None = None
     # Other objects' visible pixels, where the file stores them; otherwise they are the frame's instances.
     others_visible: Rle | None = None
+    # KITTI's own visible box, from which its authors cut their windows. Never used in scoring.
+    stated_box: Box | UnsetType = UNSET
 
 
 @dataclass
@@ -69,6 +71,7 @@ class Dataset:
     left_out: dict[str, int] = field(default_factory=dict)  # annotations that became no instance, by reason
     unusable: list[str] = field(default_factory=list)  # empty or damaged labels: record, field and cause
     same_class: dict[Id, Id] = field(default_factory=dict)  # other ids of the classes in `categories`
+    modal: bool = False  # the file has one plain mask for each object, which may be just what shows
 
     @property
     def remarks(self) -> list[str]:
@@ -79,6 +82,15 @@ class Dataset:
     def leave_out(self, reason: str, count: int = 1) -> None:
         if count:
             self.left_out[reason] = self.left_out.get(reason, 0) + count
+
+    def as_modal(self) -> "Dataset":
+        """For training without amodal labels: a modal file's one mask is the visible one."""
+        if not self.modal:
+            return self
+        instances = [
+            structs.replace(each, amodal=None, visible=each.amodal or each.visible) for each in self.instances
+        ]
+        return replace(self, instances=[each for each in instances if each.visible], modal=False)
 
     @cached_property
     def category_ids(self) -> list[Id]:

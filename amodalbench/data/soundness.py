@@ -7,6 +7,7 @@ from amodalbench.masks.runs import areas
 STRAY_SHARE = 0.002  # of a file's objects: COCO and other large sets have a few masks that enclose nothing
 SWAPPED_SHARE = 0.1
 EXAMPLES = 5
+PICTURED = ("movi", "bop", "osd-amodal")  # formats with a file for each label, which a download can damage
 
 
 def require_sound(dataset: Dataset, official: bool) -> list[str]:

@@ -7,8 +7,8 @@ import numpy as np
 from hotcoco import mask as hot
 from msgspec import Meta
 
-from amodalbench.masks.rle import Rle, decode, encode, union
-from amodalbench.masks.runs import BadMask, checked_areas, from_lengths
+from amodalbench.masks.rle import Mask, Rle, intersection, union
+from amodalbench.masks.runs import BadMask, checked_areas, from_lengths, inverted
 
 MAX_SIDE = 16_384
 MAX_PIXELS = 1 << 26
@@ -41,7 +41,16 @@ def empty(height: int, width: int) -> Rle:
 
 
 def without(mask: Rle, removed: Rle) -> Rle:
-    return encode(decode(mask) & ~decode(removed))
+    return intersection([mask, inverted(removed)])
+
+
+def placed(pixels: Mask, left: int, top: int, height: int, width: int) -> Rle:
+    """A small dense mask, put in a frame. What falls outside is cut off."""
+    x, y = max(left, 0), max(top, 0)
+    inside = pixels[y - top : max(height - top, 0), x - left : max(width - left, 0)]
+    columns, rows = np.diff(np.pad(inside.T, ((0, 0), (1, 1))), axis=1).nonzero()
+    edges = (columns + x) * height + rows + y
+    return from_lengths(np.diff(edges, prepend=0, append=height * width).tolist(), height, width)
 
 
 def is_scaled(written: Any) -> bool:

@@ -46,3 +46,8 @@ def box(rle: Rle) -> Box:
 def union(rles: Sequence[Rle]) -> Rle:
     """Of one or more masks of one size."""
     return _text(coco.merge(cast(Any, list(rles))))
+
+
+def intersection(rles: Sequence[Rle]) -> Rle:
+    """Of one or more masks of one size."""
+    return _text(coco.merge(cast(Any, list(rles)), intersect=True))

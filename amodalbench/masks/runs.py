@@ -109,6 +109,10 @@ def from_lengths(lengths: Sequence[int], height: int, width: int) -> Rle:
     return {"size": [height, width], "counts": code["counts"].decode()}
 
 
+def inverted(rle: Rle) -> Rle:
+    return from_lengths([0, *_parse([rle]).lengths.tolist()], *rle["size"])
+
+
 def checked_areas(rles: Sequence[Rle]) -> Ints:
     """Each mask's pixels, or `BadMask`. Run it on outside masks before any compiled code sees them.
 

@@ -40,7 +40,9 @@ def test_every_card(name, data, tmp_path, monkeypatch):
             each.amodal and rle.area(each.amodal) > rle.area(each.visible) for each in dataset.instances
         )
     before = catalog.fingerprint(Source(name))
-    assert before != catalog.fingerprint(Source(name, "train"))
+    assert len({catalog.fingerprint(Source(name, split)) for split in cards()[name].splits}) == len(
+        cards()[name].splits
+    )
     monkeypatch.setenv("AMODALBENCH_DATA", str(data.rename(tmp_path / "moved")))
     assert catalog.fingerprint(Source(name)) == before
 

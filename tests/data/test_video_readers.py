@@ -7,7 +7,9 @@ import pytest
 from official_layouts import FRAMES, KITTI_LABELLED, picture, save_palette, write_movi_video, write_official
 from PIL import Image
 
-from amodalbench.data.formats import movi, movi_split
+from amodalbench import catalog
+from amodalbench.catalog import Source
+from amodalbench.data.formats import movi, parsed
 from amodalbench.data.formats.kitti import read_calibration
 from amodalbench.data.formats.plain_pickle import read_plain_pickle
 from amodalbench.data.pixels import read_flow, read_rgb
@@ -54,7 +56,7 @@ def test_movi_masks_and_pixels(tmp_path, name, folder):
 
 def test_kubric_intrinsics_project_alike(tmp_path):
     write_movi_video(tmp_path / "0", [picture(0, width=96)])
-    (frame,), _ = movi.read_video(tmp_path / "0", {0: 1})
+    (frame,) = movi.read_video(tmp_path / "0", {0: 1}).frames
     fx, fy, cx, cy = frame.intrinsics
     u, v, w = np.array(json.loads((tmp_path / "0/metadata.json").read_text())["camera"]["K"]) @ (1, 2, -8)
     assert (fx * 1 / 8 + cx, fy * -2 / 8 + cy) == pytest.approx((u / w * 96, v / w * 64))
@@ -67,32 +69,49 @@ def test_movi_hidden_absent_and_unlisted_objects(tmp_path):
     pictures[2].amodal[1][:] = False  # out of view
     write_movi_video(tmp_path / "0", pictures)
     (tmp_path / "0/segmentation_1_00003.png").unlink()
-    _, (seen, hidden) = movi.read_video(tmp_path / "0", {1: 2})
+    part = movi.read_video(tmp_path / "0", {1: 2})
+    seen, hidden = part.instances
+    assert list(part.left_out.values()) == [2 * 4]
     assert (seen.frame, hidden.frame) == (0, 1)
     assert rle.area(hidden.visible) == 0 < rle.area(hidden.amodal)
     assert same(seen.others_visible, pictures[0].visible[0] | pictures[0].visible[2])
 
 
 def test_movi_is_parsed_once_until_it_changes(split, monkeypatch, work):
-    first = read_dataset(split)
+    def again():
+        catalog.look_again()
+        return catalog.load(Source(str(split)))
+
+    first = again()
     with monkeypatch.context() as patch:
         patch.setattr(movi, "read_video", None)
-        assert read_dataset(split) == first
+        (split / "2/segmentation_bev_0_00000.png").write_bytes(b"never read")
+        assert again() == first
     save_palette(np.ones((64, 64)), split / "2/segmentation_0_00000.png")
-    assert rle.area(read_dataset(split).instances[0].amodal) == 64 * 64
+    assert rle.area(again().instances[0].amodal) == 64 * 64
+    (split / "2/forward_flow_full_00000.png").unlink()
+    assert again().frames[0].flow is None
     np.save(split / "instance_list.npy", ["10-1"])
-    assert len(read_dataset(split).tracks) == 1
+    assert len(again().tracks) == 1
     assert len(list(work.rglob("*.json"))) == 1
+
+
+def test_a_command_compares_a_split_s_files_once(split, monkeypatch, cli, work):
+    asked, state = [], parsed._state
+    monkeypatch.setattr(parsed, "_state", lambda *file: asked.append(file) or state(*file))
+    assert cli("run", "vm", split)[0] == 0
+    assert len(asked) == 2 * (4 * FRAMES + 2)
 
 
 @pytest.mark.slow
 def test_movi_in_parallel(split, monkeypatch, tmp_path):
     alone = read_dataset(split)
     monkeypatch.setenv("AMODALBENCH_WORK", str(tmp_path / "other"))
-    monkeypatch.setattr(movi_split, "VIDEOS_PER_PROCESS", 1)
-    monkeypatch.setattr(movi_split, "cpu_count", lambda: 2)
+    monkeypatch.setattr(parsed, "FILES_PER_PROCESS", 1)
+    monkeypatch.setattr(parsed, "cpu_count", lambda: 2)
     assert read_dataset(split) == alone
     (split / "10/metadata.json").unlink()
+    catalog.look_again()
     with pytest.raises(BadInput, match=r"10/metadata\.json"):
         read_dataset(split)
 
@@ -110,10 +129,6 @@ def edit_metadata(split, old, new):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda at: (at / "2/segmentation_1_00002.png").unlink(), "segmentation_1_00002.png: no such"),
-        (lambda at: Image.new("RGB", (64, 64)).save(at / "2/segmentation_1_00002.png"), "palette"),
-        (lambda at: Image.new("L", (9, 8)).save(at / "2/segmentation_1_00002.png"), r"\(8, 9\).*\(64, 64\)"),
-        (whiten, "pixel of value 1"),
         (lambda at: edit_metadata(at, "num_frames", "frames"), "metadata.json.*num_frames"),
         (lambda at: edit_metadata(at, '"width": 64', '"width": 32'), "64x64.*32x64"),
         (lambda at: edit_metadata(at, "-1.09375", "70"), "camera.K"),
@@ -129,6 +144,28 @@ def test_damaged_movi(split, damage, message):
         read_dataset(split)
 
 
+@pytest.mark.parametrize(
+    ("damage", "message", "count", "scored"),
+    [
+        (lambda at: (at / "2/segmentation_1_00002.png").unlink(), "1_00002.png: no such", 1, 23),
+        (lambda at: (at / "2/segmentation_1_00002.png").write_bytes(b"\x89PNG"), "not a readable", 1, 23),
+        (lambda at: Image.new("RGB", (64, 64)).save(at / "2/segmentation_1_00002.png"), "palette", 1, 23),
+        (lambda at: Image.new("L", (9, 8)).save(at / "2/segmentation_1_00002.png"), "(8, 9)", 1, 23),
+        (lambda at: (at / "2/segmentation_full_00001.png").write_bytes(b""), "full_00001.png", 3, 21),
+        (whiten, "pixel of value 1", FRAMES, 20),
+    ],
+)
+def test_a_movi_parse_counts_damaged_masks_and_goes_on(split, damage, message, count, scored, cli):
+    damage(split)
+    for _ in ("parsed", "cached"):
+        catalog.look_again()
+        dataset = catalog.load(Source(str(split)))
+        assert len(dataset.unusable) == count and message in dataset.notes[0]
+        assert sum(bool(each.amodal and rle.area(each.amodal)) for each in dataset.instances) == scored
+    status, out, _ = cli("data", "check", split)
+    assert status == 1 and f"{count} label(s) can't be used" in out
+
+
 def test_kitti(kitti):
     (kitti / f"Kitti/raw_video/2011_09_26/{VIDEO}/._8.png").write_bytes(b"left by macOS")
     dataset = read_dataset(kitti)
@@ -141,6 +178,8 @@ def test_kitti(kitti):
         seed = int(frame.video_id.split("_")[4])
         made = picture(seed, frame.index, width=128)
         assert same(each.visible, made.visible[k])
+        x0, y0, x1, y1 = rle.box(each.visible)
+        assert each.stated_box == (x0, y0, x1 - 1, y1 - 1)
         assert same(each.others_visible, np.any(made.visible, 0) & ~made.visible[k])
         assert same(each.amodal, made.amodal[k]) if frame.index in KITTI_LABELLED else each.amodal is None
         assert np.array_equal(read_rgb(dataset, frame), made.rgb)

@@ -108,7 +108,9 @@ def visible_field(format_: str) -> str:
     fields = {dialect.name: f"`{dialect.visible}`" for _, dialect in _DIALECTS}
     fields[_COCO.name] = " or ".join(f"`{field}`" for field in _VISIBLE)
     fields["labelme"] = "a `CLASS_visible` shape in its group"
-    fields["cvat"] = "shapes that overlap need different `z_order`s"
+    fields["cvat"] = (
+        "a `CLASS_visible` shape in its group, or a `z_order` unlike those of the shapes that it overlaps"
+    )
     return fields.get(format_, "`visible`")
 
 
@@ -203,11 +205,10 @@ class _Reader:
                 self._add(*sources[-1], frame, None)
         self._check_masks()
         self._find_unusable(sources)
-        if not any(_has(record, "invisible_mask") for record, _ in sources) and derive_visible(self.dataset):
-            self.dataset.notes.append("The file has no visible masks, so they follow from its depth order.")
-        elif self.dialect is not _COCO or any(
-            r.invisible_mask or r.occlude_rate is not None for r in records
-        ):
+        derived = not any(_has(r, "invisible_mask") for r, _ in sources) and derive_visible(self.dataset)
+        stated = any(r.invisible_mask or r.occlude_rate is not None for r in records)
+        self.dataset.modal = self.dialect is _COCO and not stated and len({r.depth for r in records}) == 1
+        if not derived and (self.dialect is not _COCO or stated):
             self._infer_visible(sources)
         if brushes := sum(record.is_brush for record in records):
             self.dataset.notes.append(
@@ -289,6 +290,7 @@ class _Reader:
             distinct.setdefault(position if each.id is None else msgspec.json.encode(each), each)
             so_far[each.frame] += 1
             each.region = so_far[each.frame]
+        self.dataset.leave_out("each is a copy of another, id included", len(instances) - len(distinct))
         instances[:] = distinct.values()
 
     def _infer_visible(self, sources: list[tuple[Annotation, str]]) -> None:

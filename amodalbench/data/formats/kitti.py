@@ -16,6 +16,8 @@ from amodalbench.masks import rle
 from amodalbench.masks.encodings import WrittenRle, to_rle
 from amodalbench.masks.runs import BadMask, checked_areas
 
+VERSION = 2  # raise it when the same files give another result
+
 Tracks = dict[int, dict[Annotated[int, Meta(ge=0)], dict[str, Any]]]
 """One video: track id, then frame index, then field."""
 
@@ -51,10 +53,31 @@ def read_kitti(path: Path) -> Dataset:
                 amodal = _mask(label, "FM", frame, f"{label_file(path)}: {record}")
                 if amodal is not None and not rle.area(amodal):
                     amodal = None  # an empty mask is how the release says "not labelled"
-                dataset.instances.append(
-                    Instance(positions[t], 1, amodal, visible, track_id=track_id, others_visible=others)
+                instance = Instance(
+                    positions[t], 1, amodal, visible, track_id=track_id, others_visible=others
                 )
+                if fields.get("VM_bbox") is not None:
+                    instance.stated_box = _box(fields["VM_bbox"], frame, f"{path}: {record}")
+                dataset.instances.append(instance)
+    untracked = sum(
+        t not in videos.get(video, {}).get(track_id, {}) and fields.get("FM") is not None
+        for video, tracks in labels.items()
+        for track_id, track in tracks.items()
+        for t, fields in track.items()
+    )
+    dataset.leave_out("no track has the labelled frame", untracked)
     return dataset
+
+
+def _box(written: Any, frame: Frame, where: str) -> rle.Box:
+    """The numbers stay as they are, so the window is the authors' whether or not they are inclusive."""
+    try:
+        y0, y1, x0, x1 = map(int, msgspec.convert(written, tuple[float, float, float, float]))
+    except (msgspec.ValidationError, ValueError, OverflowError):
+        y0 = y1 = x0 = x1 = -1
+    if not (0 <= y0 <= y1 <= frame.height and 0 <= x0 <= x1 <= frame.width):
+        raise BadInput(f"{where}: `VM_bbox` should be the first and last row, then column, inside the image")
+    return x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)
 
 
 def _read_videos(path: Path) -> dict[str, Tracks]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -10,12 +11,11 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from amodalbench.data.pixels import open_image
-from amodalbench.data.schema import FlowFile, Frame, Id, Instance
+from amodalbench.data.formats.parsed import Layout, Part, Watched
+from amodalbench.data.pixels import checked_size, open_image
+from amodalbench.data.schema import FlowFile, Frame, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-
-CATEGORIES: dict[Id, str] = {1: "object"}
 
 Objects = dict[int, int]
 """A video's listed objects: each one's number, and the value that it has in the masks."""
@@ -49,11 +49,28 @@ class Ranges(Struct):
     forward_flow_full: Range | None = None
 
 
-def object_list(folder: Path) -> Path | None:
-    """The file that lists a split's objects, if the folder is such a split."""
-    folder = folder.absolute()
-    lists = (folder / "instance_list.npy", folder.parent / f"{folder.name}_instance.txt")
-    return next((path for path in lists if path.is_file()), None)
+def layout(folder: Path) -> Layout:
+    """Of a split's folder."""
+    whole = folder.absolute()
+    lists = (whole / "instance_list.npy", whole.parent / f"{whole.name}_instance.txt")
+    listing = next(filter(Path.is_file, lists))
+    videos, watched = read_object_list(listing), []
+    for name, objects in videos.items():
+        if not (folder / name).is_dir():
+            raise BadInput(f"{listing} lists video {name}, but there is no folder {folder / name}")
+        masks = (f"segmentation_{each}_" for each in ("full", *objects))
+        watched.append(
+            Watched(folder / name, (*masks, "metadata.json", "data_ranges.json"), ("forward_flow_",))
+        )
+    return Layout("movi", watched, partial(_parts, whole, videos), facts=videos)
+
+
+def _parts(folder: Path, videos: dict[str, Objects]) -> list[Any]:
+    names = sorted(videos, key=lambda name: (len(name), name))  # numbers come out in order
+    for name in names:  # what would end the parse is found before it starts
+        _intrinsics(folder / name, _read_json(folder / name / "metadata.json", Metadata).camera, 1, 1)
+        _flow_range(folder / name)
+    return [partial(read_video, folder / name, videos[name]) for name in names]
 
 
 def read_object_list(path: Path) -> dict[str, Objects]:
@@ -80,14 +97,17 @@ def read_object_list(path: Path) -> dict[str, Objects]:
     return videos
 
 
-def read_video(folder: Path, objects: Objects) -> tuple[list[Frame], list[Instance]]:
-    """Paths start from the folder's parent, and `Instance.frame` counts from this video's first frame."""
+def read_video(folder: Path, objects: Objects) -> Part:
+    """Paths start from the folder's parent. A damaged mask is counted, and the rest is read."""
     metadata = _read_json(folder / "metadata.json", Metadata)
-    extent = metadata.metadata
-    frames, instances = [], []
+    extent, part = metadata.metadata, Part()
     for t in range(extent.num_frames):
         path = folder / f"segmentation_full_{t:05d}.png"
-        ids = _read_ids(path)
+        try:
+            ids = _read_ids(path)
+        except BadInput as error:
+            part.unusable += [f"{error}, so object {number} is lost there" for number in objects]
+            continue
         height, width = ids.shape
         if (extent.height or height, extent.width or width) != ids.shape:
             raise BadInput(
@@ -96,42 +116,46 @@ def read_video(folder: Path, objects: Objects) -> tuple[list[Frame], list[Instan
             )
         image = f"{folder.name}/rgba_full_{t:05d}.png"
         intrinsics = _intrinsics(folder, metadata.camera, height, width)
-        frames.append(Frame(f"{folder.name}/{t}", image, height, width, folder.name, t, intrinsics))
-        instances += _read_instances(folder, t, ids, objects)
-    _attach_flow(folder, frames)
-    seen = {each.track_id for each in instances if each.visible and rle.area(each.visible)}
-    labelled = {each.track_id for each in instances if each.amodal and rle.area(each.amodal)}
-    for number, value in objects.items():
-        if number in seen - labelled:
-            raise BadInput(f"{folder}: no segmentation_{number}_*.png has a pixel of value {value}")
-    return frames, instances
+        _add_instances(part, folder, t, ids, objects)
+        part.frames.append(Frame(f"{folder.name}/{t}", image, height, width, folder.name, t, intrinsics))
+    _attach_flow(folder, part.frames)
+    return part
 
 
-def _read_instances(folder: Path, t: int, ids: NDArray[Any], objects: Objects) -> list[Instance]:
+def _add_instances(part: Part, folder: Path, t: int, ids: NDArray[Any], objects: Objects) -> None:
     # Objects that the list leaves out are no instances, but they still occlude.
-    unlisted = not np.isin(ids, [0, *objects.values()]).all()
-    instances = []
+    unlisted = len(np.unique(ids[~np.isin(ids, [0, *objects.values()])]))
+    part.leave_out("the split's list lacks the object", unlisted)
     for number, value in sorted(objects.items()):
         visible = ids == value
         path = folder / f"segmentation_{number}_{t:05d}.png"
         if not visible.any() and not path.exists():
             continue  # the authors' loaders never open these, so a release need not have them
+        amodal = _amodal(part, path, value, visible)
+        if visible.any() or (amodal and rle.area(amodal)):
+            instance = Instance(len(part.frames), 1, amodal, rle.encode(visible), track_id=number)
+            instance.others_visible = rle.encode((ids > 0) & ~visible) if unlisted else None
+            part.instances.append(instance)
+
+
+def _amodal(part: Part, path: Path, value: int, visible: rle.Mask) -> rle.Rle | None:
+    """An empty label is kept, since the authors' loader trains on it."""
+    try:
         amodal = _read_ids(path) == value
-        if amodal.shape != ids.shape:
-            raise BadInput(f"{path} is {amodal.shape}, but its frame is {ids.shape} (height, width)")
-        if amodal.any() or visible.any():
-            others = rle.encode((ids > 0) & ~visible) if unlisted else None
-            instances.append(
-                Instance(
-                    t, 1, rle.encode(amodal), rle.encode(visible), track_id=number, others_visible=others
-                )
-            )
-    return instances
+        if amodal.shape != visible.shape:
+            raise BadInput(f"{path} is {amodal.shape}, but its frame is {visible.shape} (height, width)")
+    except BadInput as error:
+        part.unusable.append(str(error))
+        return None
+    if not amodal.any() and visible.any():
+        part.unusable.append(f"{path} has no pixel of value {value}, though the object is visible")
+    return rle.encode(amodal)
 
 
 def _read_ids(path: Path) -> NDArray[Any]:
     """(H, W) palette indices or grey levels."""
     with open_image(path) as image:
+        checked_size(path, image.height, image.width)
         if len(image.getbands()) > 1:
             raise BadInput(f"{path}: a mask must be a palette or grey image of ids, and this is {image.mode}")
         return np.asfortranarray(image)  # the order that run-length coding reads
@@ -151,16 +175,18 @@ def _intrinsics(
 
 def _attach_flow(folder: Path, frames: list[Frame]) -> None:
     names = {frame.index: f"forward_flow_full_{frame.index:05d}.png" for frame in frames}
-    present = [frame for frame in frames if (folder / names[frame.index]).is_file()]
-    if not present:
-        return
+    value_range = _flow_range(folder)
+    for frame in frames:
+        if (folder / names[frame.index]).is_file():
+            frame.flow = FlowFile(f"{folder.name}/{names[frame.index]}", "kubric-png", value_range)
+
+
+def _flow_range(folder: Path) -> tuple[float, float] | None:
+    """Without one, only the methods that read flow are stopped."""
     path = folder / "data_ranges.json"
-    ranges = _read_json(path, Ranges) if path.is_file() else Ranges()
-    # Without a range, only the methods that read flow are stopped.
+    ranges = _read_json(path, Ranges) if path.is_file() and any(folder.glob("forward_flow_*")) else Ranges()
     scale = ranges.forward_flow_full or ranges.forward_flow
-    for frame in present:
-        value_range = (scale.min, scale.max) if scale else None
-        frame.flow = FlowFile(f"{folder.name}/{names[frame.index]}", "kubric-png", value_range)
+    return (scale.min, scale.max) if scale else None
 
 
 def _read_json(path: Path, type_: type[T]) -> T:

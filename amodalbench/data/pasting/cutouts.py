@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+from msgspec.structs import replace
 
 from amodalbench.data.pixels import Rgb, read_rgb
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
@@ -34,16 +35,19 @@ class Photo:
 
 
 def split_photos(source: Dataset, limit: int, size: int, rng: np.random.Generator) -> dict[str, list[Photo]]:
-    """Each photo goes to one split with all its objects. It stops at `limit` photos that have some."""
-    if any(frame.video_id is not None for frame in source.frames):
-        raise BadInput(f"{source.name}: frames of one video would end up in different splits; use stills")
-    useful: list[Photo] = []
-    bare: list[Photo] = []
-    seen = set()
+    """Each photo goes to one split with all its objects, and a video with all its frames.
+
+    It stops at `limit` photos that have an object to paste.
+    """
+    modal = not any(each.amodal for each in source.instances)
+    groups: dict[object, list[Photo]] = {}
+    seen, useful, bare = set(), 0, 0
     for position in rng.permutation(len(source.frames)):
         frame, instances = source.frames[position], source.by_frame[position]
+        if modal:
+            instances = [replace(each, amodal=each.visible) for each in instances]
         masks = [(each, mask) for each in instances if (mask := whole_mask(each)) is not None]
-        if not masks and len(bare) >= limit // 4:
+        if not masks and bare >= limit // 4:
             continue
         rgb = read_rgb(source, frame)
         digest = file_digest(source.root / frame.path)
@@ -52,19 +56,29 @@ def split_photos(source: Dataset, limit: int, size: int, rng: np.random.Generato
         seen.add(digest)
         photo = _shrunk(frame, rgb, instances, size)
         photo.cutouts = [_cut(rgb, mask, each.category_id, size) for each, mask in masks]
-        (useful if masks else bare).append(photo)
-        if len(useful) == limit:
+        groups.setdefault(position if frame.video_id is None else frame.video_id, []).append(photo)
+        useful, bare = useful + bool(masks), bare + (not masks)
+        if useful == limit:
             break
-    if len(useful) < len(SHARES):
+    if useful < len(SHARES):
         raise BadInput(
-            f"{source.name}: {len(useful)} different photos have an object to paste; the splits need 3. "
+            f"{source.name}: {useful} different photos have an object to paste; the splits need 3. "
             f"An object must have {MIN_AREA} pixels in one piece, be no crowd, and lie mostly off the border"
         )
-    splits: dict[str, list[Photo]] = {split: [] for split in SHARES}
-    for photos, least in ((useful, 1), (bare, 0)):
-        for split in ("test", "val"):
-            splits[split] += [photos.pop() for _ in range(max(least, int(SHARES[split] * len(photos))))]
-        splits["train"] += photos
+    return _dealt(list(groups.values()))
+
+
+def _dealt(groups: list[list[Photo]]) -> dict[str, list[Photo]]:
+    """With objects from only two videos there is no `val`, and from one no `test` either."""
+    useful = [group for group in groups if any(photo.cutouts for photo in group)]
+    bare = [group for group in groups if not any(photo.cutouts for photo in group)]
+    held_out = ("test", "val")[: len(useful) - 1]
+    splits: dict[str, list[Photo]] = {split: [] for split in SHARES if split in ("train", *held_out)}
+    for pile, least in ((useful, 1), (bare, 0)):
+        for split in held_out:
+            for _ in range(max(least, int(SHARES[split] * len(pile)))):
+                splits[split] += pile.pop()
+        splits["train"] += [photo for group in pile for photo in group]
     return splits
 
 

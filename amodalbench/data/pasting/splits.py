@@ -25,15 +25,16 @@ def make_pasted(source: Dataset, out: Path, count: int, size: int, seed: int) ->
         raise BadInput(f"{out} already exists; name a new or empty folder")
     choosing, *drawing = np.random.default_rng(seed).spawn(1 + len(SHARES))
     photos = split_photos(source, min(count, MAX_PHOTOS), size, choosing)
-    counts = {split: max(1, round(count * share)) for split, share in SHARES.items()}
+    counts = {split: max(1, round(count * SHARES[split])) for split in photos}
     counts["train"] += count - sum(counts.values())
     splits = {
-        split: Dataset(f"{out}:{split}", "amodalbench", out, source.categories, [], []) for split in SHARES
+        split: Dataset(f"{out}:{split}", "amodalbench", out, source.categories, [], []) for split in photos
     }
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out) as name:  # an interrupted run leaves the folder empty
         draft = Path(name)
-        for (split, dataset), rng in zip(splits.items(), drawing, strict=True):
+        for split, dataset in splits.items():
+            rng = drawing[list(SHARES).index(split)]
             _fill(dataset, draft / split, photos[split], counts[split], size, rng)
             write_native(dataset, draft / f"{split}.json")
         credits = {split: sorted(photo.frame.path for photo in each) for split, each in photos.items()}

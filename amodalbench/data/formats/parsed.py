@@ -1,0 +1,156 @@
+"""Sets whose masks are pictures. A split can hold millions, so it is parsed in parallel, and once."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import msgspec
+from filelock import FileLock
+from joblib import Parallel, cpu_count, delayed
+from msgspec import Struct
+from tqdm import tqdm
+
+from amodalbench.data.formats import native
+from amodalbench.data.schema import Dataset, Frame, Id, Instance
+from amodalbench.files import file_digest, key_of, work_dir, write_atomic
+
+VERSION = 2  # raise it when a reader changes its result
+FILES_PER_PROCESS = 5000  # fewer don't pay for starting one
+_SLOW_DISK = 50e-6  # seconds to ask about one file; a local disk needs a few millionths
+
+
+@dataclass
+class Part:
+    """A video, a scene or a few stills. `Instance.frame` counts from its first frame."""
+
+    frames: list[Frame] = field(default_factory=list)
+    instances: list[Instance] = field(default_factory=list)
+    unusable: list[str] = field(default_factory=list)
+    left_out: dict[str, int] = field(default_factory=dict)
+
+    def leave_out(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.left_out[reason] = self.left_out.get(reason, 0) + count
+
+
+@dataclass
+class Watched:
+    """The files of one folder that a reader depends on, by how their names start."""
+
+    folder: Path
+    opened: tuple[str, ...] = ("",)
+    named: tuple[str, ...] = ()  # only their being there matters
+
+
+@dataclass
+class Layout:
+    """How to read one split."""
+
+    format: str
+    watched: list[Watched]
+    parts: Callable[[], list[Callable[[], Part]]]
+    class_name: Callable[[Id], str] = lambda _: "object"
+    facts: Any = None  # whatever else decides the result
+
+
+class _Summary(Struct):
+    """Kept beside the parsed file, and written after it."""
+
+    digest: str
+    format: str
+    unusable: list[str]
+    left_out: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Parsed:
+    folder: Path
+    cache: Path
+    summary: _Summary
+
+    def read(self) -> Dataset:
+        dataset = replace(native.read_trusted(self.cache), name=str(self.folder), root=self.folder)
+        dataset.format, dataset.unusable = self.summary.format, list(self.summary.unusable)
+        dataset.left_out = dict(self.summary.left_out)
+        return dataset
+
+
+def parsed(folder: Path, layout: Layout) -> Parsed:
+    """The split as one file of our own format, made again whenever a source file has changed."""
+    stamps, counts = zip(*_stamps(folder, layout.watched), strict=True)
+    key = key_of(VERSION, native.VERSION, layout.format, layout.facts, stamps)
+    home = work_dir() / "parsed" / key_of(str(folder.resolve()))
+    home.mkdir(parents=True, exist_ok=True)
+    cache, beside = home / f"{key}.json", home / f"{key}.summary"
+    with FileLock(home / "lock"):  # runs that start together parse once
+        if not (cache.is_file() and beside.is_file()):
+            dataset = _parse(folder, layout, sum(counts))
+            native.write_native(dataset, cache)
+            summary = _Summary(file_digest(cache), layout.format, dataset.unusable, dataset.left_out)
+            write_atomic(beside, msgspec.json.encode(summary))
+            for stale in {*home.glob("*.json"), *home.glob("*.summary")} - {cache, beside}:
+                stale.unlink()
+        return Parsed(folder, cache, msgspec.json.decode(beside.read_bytes(), type=_Summary))
+
+
+def _stamps(folder: Path, watched: list[Watched]) -> list[tuple[str, int]]:
+    """On a network disk the time goes in waiting, which threads share. On a local one they only contend."""
+    start = perf_counter()
+    stamps = [_stamp(each) for each in watched[:1]]
+    slow = perf_counter() - start > _SLOW_DISK * sum(count for _, count in stamps)
+    with ThreadPoolExecutor(16 if slow else 1) as threads:
+        stamps += _progress(threads.map(_stamp, watched[1:]), len(watched) - 1, f"checking {folder}")
+    return stamps
+
+
+def _stamp(watched: Watched) -> tuple[str, int]:
+    """And how many files were asked about."""
+    try:
+        handle = os.open(watched.folder, os.O_RDONLY)  # spares the system a whole path for each file
+    except FileNotFoundError:
+        return "", 1
+    try:
+        names = os.listdir(handle)  # noqa: PTH208
+        opened = sorted(name for name in names if name.startswith(watched.opened))
+        named = sorted(name for name in names if name.startswith(watched.named))
+        states = [_state(name, handle) for name in opened]
+    finally:
+        os.close(handle)
+    digest = hashlib.sha256(os.fsencode("/".join(opened + named)) + msgspec.msgpack.encode(states))
+    return digest.hexdigest(), 1 + len(opened)
+
+
+def _state(name: str, folder: int) -> tuple[int, ...]:
+    try:
+        status = os.stat(name, dir_fd=folder)
+    except OSError:  # a link to nothing
+        return ()
+    return status.st_size, status.st_mtime_ns
+
+
+def _progress(items: Iterable[Any], total: int, label: str) -> Iterator[Any]:
+    return iter(tqdm(items, label, total, leave=False, unit="part", delay=2, mininterval=1))
+
+
+def _parse(folder: Path, layout: Layout, files: int) -> Dataset:
+    dataset, readers = Dataset(str(folder), layout.format, folder, {}, [], []), layout.parts()
+    processes = max(1, min(cpu_count(), len(readers), files // FILES_PER_PROCESS))
+    parts = Parallel(processes, return_as="generator", idle_worker_timeout=5)(
+        delayed(reader)() for reader in readers
+    )
+    for part in _progress(parts, len(readers), f"reading {folder}"):
+        for instance in part.instances:
+            instance.frame += len(dataset.frames)
+        dataset.frames += part.frames
+        dataset.instances += part.instances
+        dataset.unusable += [each.replace(f"{folder.absolute()}/", "") for each in part.unusable]
+        for reason, count in part.left_out.items():
+            dataset.leave_out(reason, count)
+    used = {each.category_id for each in dataset.instances} or {1}
+    dataset.categories = {id_: layout.class_name(id_) for id_ in sorted(used)}
+    return dataset
