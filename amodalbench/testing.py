@@ -24,10 +24,12 @@ from torch import Tensor, nn
 
 from amodalbench import catalog
 from amodalbench.data.awkward import write_awkward
+from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices
 from amodalbench.engine.state import frozen_parts
+from amodalbench.masks import rle
 from amodalbench.nn.pretrained import local_file
-from amodalbench.plugins import Input, Method, ShapePrior
+from amodalbench.plugins import Input, Mask, Method, ShapePrior
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method
 from amodalbench.records.record import Store
@@ -45,6 +47,7 @@ from amodalbench.tasks.kinds import find_adapter
 __all__ = ["CHECKS", "TASKS", "conform"]
 
 TASKS: tuple[Task, ...] = get_args(Task)
+ROUNDED_PIXELS = 2  # of a mask, that another batch may round to the other side of the threshold
 
 
 def conform(name: str, check: str, task: Task, folder: Path) -> None:
@@ -64,7 +67,7 @@ def conform(name: str, check: str, task: Task, folder: Path) -> None:
 class _Output(NamedTuple):
     predictions: list[dict[str, Any]]
     # A barely trained network often predicts the same mask whatever it sees, but its layers' values differ.
-    activations: str
+    activations: list[bytes]
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,7 @@ def _prediction(plan: Plan) -> Prediction:
 
 
 def _predict(plan: Plan) -> _Output:
-    prediction, digest = _prediction(plan), hashlib.sha256()
+    prediction, digests = _prediction(plan), []
     _run_earlier_steps(prediction)  # such as the modal detector, before anything is recorded
     prediction.path.unlink(missing_ok=True)
 
@@ -124,11 +127,12 @@ def _predict(plan: Plan) -> _Output:
         for value in output.values() if isinstance(output, dict) else [output]:
             if isinstance(value, Tensor):
                 _require(not value.isnan().any(), f"{type(module).__name__} returned NaN")
-                digest.update(value.detach().float().cpu().numpy().tobytes())
+                digests.append(hashlib.sha256(value.detach().float().cpu().numpy().tobytes()).digest())
 
     with nn.modules.module.register_module_forward_hook(record):
         predict(prediction)
-    return _Output(json.loads(prediction.path.read_bytes()), digest.hexdigest())
+    # Sorted, since a layer that `prepare` calls runs in another thread.
+    return _Output(json.loads(prediction.path.read_bytes()), sorted(digests))
 
 
 def _run_earlier_steps(prediction: Prediction) -> None:
@@ -210,6 +214,25 @@ def undeclared_inputs(trial: _Trial) -> None:
     _require(
         _predict(plan) == _predict(trial.plan(changed)),
         f"the output depends on one of {sorted(changed)}, which are not among its inputs",
+    )
+    if trial.task == "completion" and "neighbours" not in _prediction(plan).inputs():
+        _require(_same_alone(_prediction(plan)), "the output depends on other objects; declare `neighbours`")
+
+
+def _same_alone(prediction: Prediction) -> bool:
+    """Whether each object gets the same masks, but for rounding, in a scene that holds no other."""
+    adapter, dataset = prediction.adapter, prediction.data.load()
+    model, labels = load_model(adapter, prediction.weights and prediction.weights.path, dataset)
+
+    def masks(part: Dataset) -> dict[str, Mask]:
+        items = adapter.test(model.eval(), part, labels)[1]
+        found = (each for index in range(len(items)) for each in model.predict(items[index]))
+        return {str({**each, "segmentation": ""}): rle.decode(each["segmentation"]) for each in found}
+
+    together = masks(dataset)
+    alone = (masks(replace(dataset, instances=track)) for track in dataset.tracks)
+    return all(
+        (mask != together[key]).sum() <= ROUNDED_PIXELS for each in alone for key, mask in each.items()
     )
 
 

@@ -69,7 +69,7 @@ def main() -> int:
     same = masks == [predictions[number]["segmentation"] for number in sample]
     speed_up, slow_down = by_object / seconds[1080], seconds[2160] / seconds[1080]
     print(f"by scene: {seconds[1080]:.2f} s; by object: {by_object:.0f} s, from {len(sample)} of {OBJECTS}")
-    print(f"{speed_up:.0f} times faster (at least {LEAST_SPEED_UP}), with {'the same' if same else 'OTHER'} masks")
+    print(f"{speed_up:.0f} times faster (at least {LEAST_SPEED_UP}); the same masks: {same}")
     print(f"the same objects at 2160p take {slow_down:.2f} times as long (at most {MOST_SLOW_DOWN})")
     return int(not same or speed_up < LEAST_SPEED_UP or slow_down > MOST_SLOW_DOWN)
 

@@ -21,7 +21,7 @@ from amodalbench.masks.rle import Box, Mask
 from amodalbench.plugins.crops import crop_frames, crop_masks
 from amodalbench.plugins.info import Method
 from amodalbench.plugins.outputs import to_probabilities
-from amodalbench.plugins.promises import batched, flippable
+from amodalbench.plugins.promises import batched, flippable, owners
 from amodalbench.plugins.track import Example, Scene, Track
 from amodalbench.settings import Crop
 
@@ -163,8 +163,9 @@ class CompletionNetwork(Completer):
                 yield {name: self.paste(p[time], window, part.height, part.width) for name, p in maps.items()}
 
 
-def overrides(method: Completer, step: str) -> bool:
-    owner = next(each for each in (method, *type(method).__mro__) if step in vars(each))
+def overrides(method: object, step: str) -> bool:
+    """`method` is a class or an instance."""
+    owner = next(each for each in owners(method) if step in vars(each))
     return owner not in (Completer, Rule, CompletionNetwork)
 
 

@@ -27,6 +27,10 @@ def _mark(step: Step, promise: str) -> Step:
 
 def promised(method: object, promise: str, *steps: str) -> bool:
     """Whether every definition of these steps makes the promise, since each may call the one it replaces."""
-    owners = [vars(each) for each in (method, *type(method).__mro__)]
-    defined = [owner[step] for owner in owners for step in steps if step in owner]
+    defined = [vars(owner)[step] for owner in owners(method) for step in steps if step in vars(owner)]
     return all(getattr(each, "promise", None) == promise for each in defined)
+
+
+def owners(method: object) -> tuple[object, ...]:
+    """Where a class's or an instance's steps may be defined, nearest first."""
+    return method.__mro__ if isinstance(method, type) else (method, *type(method).__mro__)

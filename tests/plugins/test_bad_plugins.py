@@ -71,6 +71,13 @@ class ReadsUndeclaredMask(Rule):
         return track.visible_mask
 
 
+class CountsTheOthers(Rule):
+    def complete_scene(self, scene):
+        for track in scene.tracks:
+            for time in track.times:
+                yield track.number, time, np.full((scene.height, scene.width), len(scene.tracks) > 1)
+
+
 class ReturnsCrops(Rule):
     def complete(self, track):
         return [np.ones((y1 - y0, x1 - x0), bool) for x0, y0, x1, y1 in track.visible_box]
@@ -116,6 +123,7 @@ def test_the_faults_are_added_to_a_sound_network(install, tmp_path):
         (ZeroLoss, "gradients", AssertionError, "every gradient is zero"),
         (ReadsUndeclaredMask, "undeclared_inputs", UndeclaredInput, "visible_mask"),
         (PeeksAtClasses, "undeclared_inputs", AssertionError, "not among its inputs"),
+        (CountsTheOthers, "undeclared_inputs", AssertionError, "declare `neighbours`"),
         (CropsToAmodalBox, "hidden_truth", AssertionError, "amodal masks or boxes"),
         (DividesByExtent, "awkward_inputs", ZeroDivisionError, "division"),
         (NeedsARegion, "awkward_inputs", RuntimeError, "non-empty"),

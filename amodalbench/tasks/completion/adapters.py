@@ -23,7 +23,7 @@ from amodalbench.tasks.completion.features import FeatureCache
 from amodalbench.tasks.completion.head_adapter import HeadOnCrops
 from amodalbench.tasks.completion.model import CompletionModel, Post
 from amodalbench.tasks.completion.samples import TrainingClips
-from amodalbench.tasks.completion.scenes import TestScenes
+from amodalbench.tasks.completion.scenes import TestScenes, takes_batches
 from amodalbench.tasks.completion.shelf import Shelf
 from amodalbench.tasks.completion.tracks import TrackReader, flow_source
 from amodalbench.tasks.heads import HeadAdapter
@@ -60,7 +60,8 @@ class CompletionAdapter(Adapter):
         return {name: origins.get(name, "true") for name in sorted(names)}
 
     def unread(self) -> set[str]:
-        return super().unread() | ({"prior"} if self.asks_for("backbone") else {"prior", "backbone"})
+        unread = super().unread() | ({"prior"} if self.asks_for("backbone") else {"prior", "backbone"})
+        return unread if "rgb" in self.inputs else unread | {"crop.antialias"}
 
     def build(self, category_ids: list[Id]) -> nn.Module:
         settings = self.settings
@@ -116,6 +117,9 @@ class NetworkAdapter(CompletionAdapter):
     kind: Any = CompletionNetwork
     targets: Any = ("amodal", "visible", "occluder")
 
+    def unread(self) -> set[str]:
+        return super().unread() | (set() if takes_batches(self.method) else {"test.batch_size"})
+
     def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
         schedule, crop = self.settings.train, self.settings.crop
         clips = TrainingClips(TrackReader(dataset, self.inputs, dataset.labels), model.method, crop)
@@ -156,7 +160,7 @@ class HeadOnCropsAdapter(HeadAdapter, NetworkAdapter):
         return self.settings.backbone.channels, crop.mask_size // 2
 
     def unread(self) -> set[str]:
-        return super().unread() - {"backbone"} - ({"prior"} if self._has_prior else set())
+        return super().unread() - {"backbone", "test.batch_size"} - ({"prior"} if self._has_prior else set())
 
     def _completer(self, num_classes: int) -> Any:
         return HeadOnCrops(self.build_method(1), self.settings.backbone, self.features[1])

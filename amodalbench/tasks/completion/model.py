@@ -5,19 +5,18 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Rle
 from amodalbench.plugins.completion import CompletionNetwork, Rule, Tensors, overrides, with_features
-from amodalbench.plugins.outputs import to_probabilities
 from amodalbench.plugins.track import Scene
 from amodalbench.settings import Crop, Inference
+from amodalbench.tasks.completion.batching import Batcher, Maps
 from amodalbench.tasks.completion.features import FeatureCache
 from amodalbench.tasks.completion.samples import FRAMES
-from amodalbench.tasks.completion.scenes import Clip, TestItem
+from amodalbench.tasks.completion.scenes import TestItem
 
 # A union with a visible mask: the EoRaS paper's PP and PP*.
 Post = Literal["none", "true-visible", "predicted-visible"]
@@ -38,8 +37,9 @@ class CompletionModel(nn.Module):
     ) -> None:
         super().__init__()
         self.method: Any = method
-        self.crop, self.post, self.batch_size = crop, post, batch_size
+        self.crop, self.post = crop, post
         self.wanted = ("amodal", "visible") if post == "predicted-visible" else ("amodal",)
+        self.batcher = Batcher(method, self.wanted, batch_size)
         self.training_features: FeatureCache | None = None
 
     def load_pretrained(self) -> None:
@@ -66,7 +66,7 @@ class CompletionModel(nn.Module):
         if item.clips is None:
             predictions = self._encoded(item, self._outputs(item.scene))
             return lambda: predictions
-        maps = self._probabilities(item.clips)
+        maps = self.batcher.probabilities(item.clips)
         return lambda: self._encoded(item, self._pasted(item, maps))
 
     def _outputs(self, scene: Scene) -> Iterator[Output]:
@@ -92,32 +92,7 @@ class CompletionModel(nn.Module):
             if count != len(track):
                 raise RunFailed(f"{name} returned {count} masks for a track of {len(track)} frames")
 
-    def _probabilities(self, clips: list[Clip]) -> list[dict[str, NDArray[np.float32]]]:
-        """For each clip, those of the wanted outputs (T, M, M) that the network has."""
-        device, maps = next(self.parameters()).device, {}
-        for numbers in _batches(clips, self.batch_size):
-            chosen = [clips[number] for number in numbers]
-            arrays = {name: np.stack([clip.arrays[name] for clip in chosen]) for name in chosen[0].arrays}
-            batch = {name: torch.from_numpy(each).to(device) for name, each in arrays.items()}
-            if features := [clip.features for clip in chosen if clip.features]:
-                batch = with_features(batch, features)
-            logits, shape = self.method.infer(batch, self.wanted), (len(chosen), len(chosen[0].windows))
-            found = {
-                name: to_probabilities(logits[name], self.method) for name in self.wanted if name in logits
-            }
-            for name, each in found.items():
-                if each.shape[:2] != shape:
-                    raise RunFailed(
-                        f"{self.method.info.name} returned `{name}` logits of shape {each.shape}; "
-                        f"for this batch they must be {(*shape, 'M', 'M')}".replace("'", "")
-                    )
-            maps |= {
-                number: {name: each[row] for name, each in found.items()}
-                for row, number in enumerate(numbers)
-            }
-        return [maps[number] for number in range(len(clips))]
-
-    def _pasted(self, item: TestItem, maps: list[dict[str, NDArray[np.float32]]]) -> Iterator[Output]:
+    def _pasted(self, item: TestItem, maps: list[Maps]) -> Iterator[Output]:
         paste = self.method.paste if overrides(self.method, "paste") else Patch.pasted
         for track, clip, named in zip(item.scene.tracks, item.clips or (), maps, strict=True):
             for step, window in enumerate(clip.windows):
@@ -145,17 +120,6 @@ class CompletionModel(nn.Module):
             for number, addresses in enumerate(item.addresses)
             for step, address in enumerate(addresses)
         ]
-
-
-def _batches(clips: list[Clip], most: int) -> Iterator[list[int]]:
-    """The numbers of clips that can be stacked, with at most this many frames in all."""
-    waiting: dict[Any, list[int]] = {}
-    for number, clip in enumerate(clips):
-        form = (len(clip.windows), *((name, it.shape, it.dtype) for name, it in clip.arrays.items()))
-        waiting.setdefault(form, []).append(number)
-        if (len(waiting[form]) + 1) * len(clip.windows) > most:
-            yield waiting.pop(form)
-    yield from waiting.values()
 
 
 def _checked(mask: Any, height: int, width: int, name: str) -> Patch:

@@ -8,9 +8,9 @@ from amodalbench.data.schema import Instance
 from amodalbench.errors import RunFailed
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Box
-from amodalbench.plugins.completion import Arrays, Completer, CompletionNetwork, overrides
+from amodalbench.plugins.completion import Arrays, CompletionNetwork, overrides
 from amodalbench.plugins.crops import crop_frame
-from amodalbench.plugins.promises import promised
+from amodalbench.plugins.promises import owners, promised
 from amodalbench.plugins.sequences import Lazy
 from amodalbench.plugins.track import Scene, Track
 from amodalbench.settings import Crop
@@ -37,9 +37,10 @@ class TestItem:
     given_visible: list[Sequence[Patch]]  # for post-processing
 
 
-def takes_batches(method: Completer) -> bool:
+def takes_batches(method: object) -> bool:
+    """`method` is a class or an instance."""
     return (
-        isinstance(method, CompletionNetwork)
+        CompletionNetwork in owners(method)
         and not (overrides(method, "predict") or overrides(method, "complete_scene"))
         and promised(method, "batched", "infer", "paste")
     )
