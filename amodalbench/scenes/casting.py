@@ -11,7 +11,7 @@ from embreex.rtcore_scene import EmbreeScene
 from numpy.typing import NDArray
 
 from amodalbench.scenes.meshes import Floats
-from amodalbench.scenes.world import Body, Camera, Scene
+from amodalbench.scenes.world import Body, Camera, World
 
 Window = tuple[slice, slice]
 
@@ -31,7 +31,7 @@ class View:
     camera: Camera
     rays: Floats  # (H, W, 3), as Camera.rays
     depth: Floats  # (H, W), along the camera's axis
-    body: NDArray[np.intp]  # (H, W), a position in Scene.bodies
+    body: NDArray[np.intp]  # (H, W), a position in World.bodies
     face: NDArray[np.int32]  # (H, W), counted through all bodies' triangles
     corner_weights: Floats  # (2, H, W), of the face's second and third corners
     amodal: NDArray[np.bool_]  # (N, H, W)
@@ -42,7 +42,7 @@ class View:
         """(H * W, 3), in the world."""
         return (self.rays * self.depth[..., None]).reshape(-1, 3) + self.camera.position
 
-    def flow(self, scene: Scene) -> Floats:
+    def flow(self, scene: World) -> Floats:
         """(H, W, 2): how far in x and y each pixel's surface point has moved by the next frame."""
         velocities = np.stack([body.velocity for body in scene.bodies])
         later, _ = scene.cameras[self.time + 1].project(self.points() + velocities.take(self.body.ravel(), 0))
@@ -55,7 +55,7 @@ class View:
 
 
 class Caster:
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: World) -> None:
         self.scene = scene
         self.targets = [ray_target(body.triangles) for body in scene.bodies]
         self.first_faces = np.cumsum([0, *(len(body.triangles) for body in scene.objects)])

@@ -16,7 +16,7 @@ from amodalbench.scenes import orbit, street, tabletop
 from amodalbench.scenes.casting import Caster, View
 from amodalbench.scenes.config import NAMES, SPLITS, Recipe
 from amodalbench.scenes.shading import Shader
-from amodalbench.scenes.world import Scene
+from amodalbench.scenes.world import World
 
 # Each set's class names, and the function that draws one of its scenes.
 LAYOUTS = {
@@ -42,7 +42,7 @@ def scene_rng(recipe: Recipe, index: int) -> np.random.Generator:
     return np.random.default_rng([recipe.seed, NAMES.index(recipe.name), SPLITS.index(recipe.split), index])
 
 
-def draw_scene(recipe: Recipe, rng: np.random.Generator) -> tuple[Scene, list[View]]:
+def draw_scene(recipe: Recipe, rng: np.random.Generator) -> tuple[World, list[View]]:
     """The first scene in which every frame has a true depth order and shows enough of each object."""
     _, layout = LAYOUTS[recipe.name]
     for _ in range(ATTEMPTS):

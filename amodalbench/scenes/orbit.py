@@ -8,7 +8,7 @@ from amodalbench.scenes.config import Recipe
 from amodalbench.scenes.materials import muted, painted, paints
 from amodalbench.scenes.meshes import Model, box, cone, cylinder, lathe, points_of, posed, sphere, torus
 from amodalbench.scenes.outdoors import Parts, foliage, sky_and_ground, tree
-from amodalbench.scenes.world import Body, Camera, Scene, direction
+from amodalbench.scenes.world import Body, Camera, World, direction
 
 Maker = Callable[[np.random.Generator], Model]
 
@@ -87,11 +87,11 @@ COMPLEX: dict[str, Maker] = {
 }
 
 
-def simple_scene(recipe: Recipe, rng: np.random.Generator) -> Scene:
+def simple_scene(recipe: Recipe, rng: np.random.Generator) -> World:
     return _scene(recipe, rng, SIMPLE, contrast=0.12, elevation=(11, 17))
 
 
-def complex_scene(recipe: Recipe, rng: np.random.Generator) -> Scene:
+def complex_scene(recipe: Recipe, rng: np.random.Generator) -> World:
     return _scene(recipe, rng, COMPLEX, contrast=0.65, elevation=(6, 11))
 
 
@@ -101,7 +101,7 @@ def _scene(
     makers: dict[str, Maker],
     contrast: float,
     elevation: tuple[float, float],
-) -> Scene:
+) -> World:
     objects = []
     discs = np.empty((0, 3))
     for paint in paints(rng, int(rng.integers(*recipe.objects, endpoint=True)), contrast):
@@ -126,7 +126,7 @@ def _scene(
     ]
     # The sun stays on the camera's side for most of a short clip, where it shows the shapes best.
     sun = direction(start + 4 * turn + rng.uniform(-70, 70), rng.uniform(40, 65))
-    return Scene(objects, Body("scenery", _landscape(rng)), cameras, sun)
+    return World(objects, Body("scenery", _landscape(rng)), cameras, sun)
 
 
 def _free_place(

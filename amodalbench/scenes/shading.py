@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from amodalbench.scenes.casting import View, ray_target
 from amodalbench.scenes.materials import PATTERNS, TILE, pattern_tiles
 from amodalbench.scenes.meshes import Floats
-from amodalbench.scenes.world import Scene
+from amodalbench.scenes.world import World
 
 AMBIENT, SKYLIGHT, SUNLIGHT = 0.5, 0.08, 0.48
 SHININESS = 24
@@ -18,7 +18,7 @@ PATTERN_AXES = np.array([(1, 2), (0, 2), (0, 1)])
 class Shader:
     """Per-pixel arrays are channel first, (C, H * W), which NumPy handles several times faster."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: World) -> None:
         self.scene = scene
         meshes, materials = zip(*(part for body in scene.bodies for part in body.parts), strict=True)
         self.material_of_face = np.repeat(np.arange(len(meshes)), [len(mesh.triangles) for mesh in meshes])

@@ -9,7 +9,7 @@ from amodalbench.scenes.config import Recipe
 from amodalbench.scenes.materials import Material, hsv, muted, painted, paints, plain
 from amodalbench.scenes.meshes import Model, box, cylinder, frustum, points_of, posed, sphere, torus
 from amodalbench.scenes.outdoors import Parts, sky_and_ground, tree
-from amodalbench.scenes.world import Body, Camera, Scene, direction
+from amodalbench.scenes.world import Body, Camera, World, direction
 
 FOCAL = 0.85  # in image widths
 NEAREST = 8.0  # how far ahead of the camera objects begin
@@ -103,7 +103,7 @@ LANES = (
 )
 
 
-def street_scene(recipe: Recipe, rng: np.random.Generator) -> Scene:
+def street_scene(recipe: Recipe, rng: np.random.Generator) -> World:
     travel = recipe.step * recipe.frames
     speeds = [recipe.step * rng.uniform(*lane.speed) for lane in LANES]
     taken: list[list[tuple[float, float]]] = [[] for _ in LANES]
@@ -131,7 +131,7 @@ def street_scene(recipe: Recipe, rng: np.random.Generator) -> Scene:
         ahead = position + direction(yaw + steer * time / recipe.frames, -2.5)
         cameras.append(Camera.looking(position, ahead, FOCAL * recipe.width, recipe.height, recipe.width))
     sun = direction(180 + rng.uniform(-70, 70), rng.uniform(35, 65))
-    return Scene(objects, Body("scenery", _roadside(rng, travel + recipe.spread + 70)), cameras, sun)
+    return World(objects, Body("scenery", _roadside(rng, travel + recipe.spread + 70)), cameras, sun)
 
 
 def _roadside(rng: np.random.Generator, length: float) -> Parts:

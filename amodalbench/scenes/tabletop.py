@@ -8,7 +8,7 @@ import numpy as np
 from amodalbench.scenes.config import Recipe
 from amodalbench.scenes.materials import muted, painted, paints
 from amodalbench.scenes.meshes import Floats, Model, box, frustum, lathe, points_of, posed, star, torus
-from amodalbench.scenes.world import Body, Camera, Scene, direction
+from amodalbench.scenes.world import Body, Camera, World, direction
 
 DISTANCE = 24.0
 VIEW = 8.0  # the width of table that the camera sees
@@ -39,7 +39,7 @@ PRODUCTS: dict[str, Callable[[np.random.Generator], Model]] = {
 }
 
 
-def tabletop_scene(recipe: Recipe, rng: np.random.Generator) -> Scene:
+def tabletop_scene(recipe: Recipe, rng: np.random.Generator) -> World:
     objects = []
     pile: list[tuple[Floats, float]] = []  # each product's outline on the table, and the height of its top
     places = np.empty((0, 2))
@@ -69,7 +69,7 @@ def tabletop_scene(recipe: Recipe, rng: np.random.Generator) -> Scene:
         )
         for time in range(recipe.frames + 1)
     ]
-    return Scene(
+    return World(
         objects, Body("scenery", [table]), cameras, direction(rng.uniform(0, 360), rng.uniform(66, 78))
     )
 

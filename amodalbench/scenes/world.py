@@ -66,7 +66,7 @@ class Camera:
 
 
 @dataclass
-class Scene:
+class World:
     objects: list[Body]
     scenery: Body  # static, unlabelled, and behind every object along every ray
     cameras: list[Camera]  # one more than there are frames, so that the last frame has flow too

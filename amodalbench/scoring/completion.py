@@ -9,7 +9,7 @@ from amodalbench.errors import BadInput
 from amodalbench.masks.encodings import empty
 from amodalbench.masks.runs import Ints
 from amodalbench.scoring.groups import by_occlusion, by_size, lacks_visible
-from amodalbench.scoring.intervals import Samples
+from amodalbench.scoring.intervals import Resamples
 from amodalbench.scoring.overlap import A, V, measure
 from amodalbench.scoring.predictions import Completions
 from amodalbench.scoring.protocols import Protocol, Terms
@@ -27,7 +27,7 @@ from amodalbench.scoring.scores import (
 
 
 def score_completions(
-    truth: Dataset, completions: Completions, samples: Samples, protocol: Protocol, *, breakdown: bool
+    truth: Dataset, completions: Completions, samples: Resamples, protocol: Protocol, *, breakdown: bool
 ) -> Measured:
     assert protocol.completion is not None
     places = [at for at, each in enumerate(truth.instances) if each.amodal is not None and not each.crowd]

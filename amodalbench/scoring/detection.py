@@ -10,7 +10,7 @@ from amodalbench.masks.rle import Rle
 from amodalbench.masks.runs import Ints, areas, venn
 from amodalbench.scoring import matching
 from amodalbench.scoring.groups import OCCLUDED_PERCENT, by_occlusion, by_size, lacks_visible
-from amodalbench.scoring.intervals import Samples
+from amodalbench.scoring.intervals import Resamples
 from amodalbench.scoring.matching import MAX_DETECTIONS, THRESHOLDS, Pairs, class_mean
 from amodalbench.scoring.predictions import Detections
 from amodalbench.scoring.scores import (
@@ -39,7 +39,7 @@ class _Result(NamedTuple):
 class _Matcher:
     """The truth and the detections that take part, and their overlaps."""
 
-    def __init__(self, truth: Dataset, detections: Detections, samples: Samples) -> None:
+    def __init__(self, truth: Dataset, detections: Detections, samples: Resamples) -> None:
         self.truth, self.weights, self.notes = truth, samples.weights, list[str]()
         self.used = np.ones(len(truth.frames), np.bool_)
         self.used[[each.frame for each in truth.instances if each.amodal is None]] = False
@@ -122,7 +122,7 @@ def _detectable(truth: Dataset, instances: list[Instance]) -> list[Instance]:
 
 
 def score_detections(
-    truth: Dataset, detections: Detections, samples: Samples, *, by_fraction: bool, breakdown: bool
+    truth: Dataset, detections: Detections, samples: Resamples, *, by_fraction: bool, breakdown: bool
 ) -> Measured:
     """`by_fraction` is the AISFormer authors' rule, whose ranges are visible fractions."""
     matcher = _Matcher(truth, detections, samples)

@@ -13,14 +13,14 @@ from amodalbench.scoring.scores import Comparison, Difference, Floats, Scores
 REPLICATES = 200
 
 
-class Samples(NamedTuple):
+class Resamples(NamedTuple):
     """Weightings of the truth. Row 0 is the truth itself; each further row is a bootstrap sample."""
 
     unit: Ints  # (frames,): each frame's video, or the image itself
     weights: Floats  # (rows, units): how often each unit was drawn
 
 
-def draw(frames: Sequence[Frame], replicates: int) -> Samples:
+def draw(frames: Sequence[Frame], replicates: int) -> Resamples:
     keys = [frame.id if frame.video_id is None else frame.video_id for frame in frames]
     units = {key: unit for unit, key in enumerate(sorted(set(keys), key=id_order))}
     weights = np.ones((1 + replicates if len(units) > 1 else 1, len(units)))
@@ -30,7 +30,7 @@ def draw(frames: Sequence[Frame], replicates: int) -> Samples:
         row[:] = np.bincount(
             random.randint(len(units), size=len(units), dtype=np.int32), minlength=len(units)
         )
-    return Samples(np.array([units[key] for key in keys], np.int64), weights)
+    return Resamples(np.array([units[key] for key in keys], np.int64), weights)
 
 
 def interval(replicates: Sequence[float | None] | Floats) -> tuple[float, float] | None:

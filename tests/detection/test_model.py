@@ -105,7 +105,7 @@ def test_no_detections(dataset):
 
 def test_results_are_in_the_original_frame(dataset, monkeypatch):
     model = build(Probe(), test_short_side=32)
-    found = roi_head.Detections(torch.tensor([[4.0, 6, 24, 16]]), torch.tensor([1]), torch.tensor([0.75]))
+    found = roi_head.ScoredBoxes(torch.tensor([[4.0, 6, 24, 16]]), torch.tensor([1]), torch.tensor([0.75]))
     monkeypatch.setattr(model.detector.roi_head, "detect", lambda *_: found)
     (result,) = msgspec.json.decode(msgspec.json.encode(model.predict(item_of(model, dataset))))
     assert (result["image_id"], result["category_id"], result["score"]) == (100, 7, 0.75)

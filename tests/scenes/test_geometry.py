@@ -16,7 +16,7 @@ from amodalbench.scenes.export import LAYOUTS, draw_scene, scene_rng
 from amodalbench.scenes.materials import hsv, plain
 from amodalbench.scenes.meshes import box, sphere
 from amodalbench.scenes.shading import Shader
-from amodalbench.scenes.world import Body, Camera, Scene, direction
+from amodalbench.scenes.world import Body, Camera, World, direction
 
 GREY = plain(hsv(0, 0, 0.8))
 
@@ -31,7 +31,7 @@ def facing_a_wall(*objects, slide=0.0):
     """A 40x60 camera at the origin with a focal length of 50, looking along x at a wall 20 away."""
     cameras = [Camera.looking((0, -slide * t, 0), (1, -slide * t, 0), 50, 40, 60) for t in range(3)]
     wall = Body("scenery", [(box((2, 99, 99), (21, 0, 0)), GREY)])
-    return Scene(list(objects), wall, cameras, direction(180, 45))
+    return World(list(objects), wall, cameras, direction(180, 45))
 
 
 def plate(distance, right=0.0, velocity=(0, 0, 0)):

@@ -15,7 +15,7 @@ from amodalbench.tasks.detection.architecture import build_detector
 from amodalbench.tasks.detection.detector import Detector
 from amodalbench.tasks.detection.mmcv_ops import DetDataSample
 from amodalbench.tasks.detection.region_masks import paste_rle
-from amodalbench.tasks.detection.roi_head import Detections, Pyramid
+from amodalbench.tasks.detection.roi_head import Pyramid, ScoredBoxes
 from amodalbench.tasks.detection.samples import TestImage, TrainingImage
 from amodalbench.tasks.detection.start import load_start
 
@@ -27,7 +27,7 @@ _PAD_TO = 32
 _RESULT_FIELDS = {"amodal": "segmentation", "visible": "visible_segmentation"}
 
 
-class Attention(NamedTuple):
+class AttentionMaps(NamedTuple):
     """An image's detections, best first, on the CPU."""
 
     boxes: Tensor  # (N, 4): x0, y0, x1, y1 in the original image
@@ -100,21 +100,21 @@ class DetectionModel(nn.Module):
         return results
 
     @torch.no_grad()
-    def attention(self, item: TestImage) -> Attention:
+    def attention(self, item: TestImage) -> AttentionMaps:
         """Where the head's queries look, for the detections that `predict` gives. Call in eval mode."""
         attention_maps = getattr(self.head, "attention_maps", None)
         if attention_maps is None:
             raise BadInput(f"{self.head.info.name} has no attention maps")
         pyramid, found = self._detect(item)
         chunks = [attention_maps(features) for features, _ in self.detector.roi_head.chunks(pyramid, found)]
-        return Attention(
+        return AttentionMaps(
             boxes=_in_original(found.boxes, item).cpu(),
             category_ids=[self.category_ids[label] for label in found.labels.tolist()],
             scores=found.scores.cpu(),
             maps={name: torch.cat([each[name] for each in chunks]).cpu() for name in next(iter(chunks), ())},
         )
 
-    def _detect(self, item: TestImage) -> tuple[Pyramid, Detections]:
+    def _detect(self, item: TestImage) -> tuple[Pyramid, ScoredBoxes]:
         pyramid, (shape,) = self._pyramid([item.pixels.to(next(self.parameters()).device)])
         if not pyramid[-1].isfinite().all():  # that would pass for an image with nothing in it
             raise RunFailed(

@@ -17,7 +17,7 @@ Pyramid = Sequence[Tensor]
 REGIONS_AT_ONCE = 100  # bounds the memory of prediction, however many candidates there are
 
 
-class Detections(NamedTuple):
+class ScoredBoxes(NamedTuple):
     boxes: Tensor  # (N, 4): x0, y0, x1, y1 in the input frame
     labels: Tensor  # (N,)
     scores: Tensor  # (N,), falling
@@ -61,27 +61,27 @@ class AmodalRoIHead(StandardRoIHead):
         losses = head.loss(self.mask_features(x, regions), classes, joined)
         return {"loss_mask": {f"mask_{name}": weight * loss for name, loss in losses.items()}}
 
-    def detect(self, x: Pyramid, proposals: Tensor, shape: tuple[int, int]) -> Detections:
+    def detect(self, x: Pyramid, proposals: Tensor, shape: tuple[int, int]) -> ScoredBoxes:
         """Classify and refine one image's proposals (P, 4). `shape` is the input frame's height and width."""
         if not len(proposals):
-            return Detections(proposals, proposals.new_zeros(0, dtype=torch.long), proposals.new_zeros(0))
+            return ScoredBoxes(proposals, proposals.new_zeros(0, dtype=torch.long), proposals.new_zeros(0))
         outputs = self._bbox_forward(x, bbox2roi([proposals]))
         scores = outputs["cls_score"].softmax(1)[:, :-1]  # background comes last
         rows, labels = (scores > self.test_cfg.min_score).nonzero(as_tuple=True)
         deltas = outputs["bbox_pred"].view(len(proposals), -1, 4)[rows, labels]
         boxes = self.bbox_head.bbox_coder.decode(proposals[rows], deltas, max_shape=shape)
         solid = (boxes[:, 2:] > boxes[:, :2]).all(1)  # clipping can leave nothing
-        found = Detections(boxes[solid], labels[solid], scores[rows, labels][solid])
+        found = ScoredBoxes(boxes[solid], labels[solid], scores[rows, labels][solid])
 
         if type(self.mask_head).rescore is not MaskHead.rescore and len(found.boxes):
             rescored = [self.mask_head.rescore(f, e.labels, e.scores) for f, e in self.chunks(x, found)]
             found = found._replace(scores=torch.cat(rescored).float())
         # mmcv's own batched NMS fails on an empty input and overflows in half precision.
         kept = batched_nms(found.boxes, found.scores, found.labels, self.test_cfg.nms_iou)
-        return Detections(*(field[kept[: self.test_cfg.max_detections]] for field in found))
+        return ScoredBoxes(*(field[kept[: self.test_cfg.max_detections]] for field in found))
 
-    def chunks(self, x: Pyramid, found: Detections) -> Iterator[tuple[Tensor, Detections]]:
+    def chunks(self, x: Pyramid, found: ScoredBoxes) -> Iterator[tuple[Tensor, ScoredBoxes]]:
         """A few of one image's detections at a time, with their mask features."""
         for start in range(0, len(found.boxes), REGIONS_AT_ONCE):
-            chunk = Detections(*(field[start : start + REGIONS_AT_ONCE] for field in found))
+            chunk = ScoredBoxes(*(field[start : start + REGIONS_AT_ONCE] for field in found))
             yield self.mask_features(x, bbox2roi([chunk.boxes])), chunk
