@@ -4,7 +4,7 @@ all:
 # The schedules are read only with `model.weights=tuned` or `scratch`.
 mini:
   completion:
-    train: {steps: 2800, batch_size: 16, lr: 5.0e-3, warmup_steps: 50}
+    train: {steps: 3400, batch_size: 16, lr: 5.0e-3, warmup_steps: 50}
 paper:
   completion:
     train:
