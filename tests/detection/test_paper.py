@@ -125,8 +125,9 @@ def test_the_full_backbones_train_and_predict(tmp_path, backbone, millions):
 @pytest.mark.parametrize(("column", "tier", "classes"), [(2, "paper", 7), (3, "mini", 5)])
 def test_the_docs_state_each_heads_size(column, tier, classes):
     page = (Path(__file__).parents[2] / "docs" / "methods" / "mask-heads.md").read_text()
-    rows = [line.split("|") for line in page.partition("## Sizes")[2].splitlines() if line.startswith("| ")]
-    stated = {row[1].strip(): row[column].split()[0] for row in rows if len(row) == 5}
+    section = page.partition("## Sizes")[2].partition("\n## ")[0]
+    rows = [line.split("|") for line in section.splitlines() if line.startswith("| ")]
+    stated = {row[1].strip(): row[column].split()[0] for row in rows}
     sizes = {}
     for method in map(get_method, HEADS):
         with torch.device("meta"):
