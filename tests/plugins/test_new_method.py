@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from amodalbench.plugins.registry import METHODS
+from amodalbench.runs.code import code_digest
 from amodalbench.testing import CHECKS, TASKS, conform
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
@@ -54,12 +55,12 @@ def test_only_a_new_or_empty_folder_is_written(cli, tmp_path):
     assert (tmp_path / "mine" / "README.md").read_text() == "my notes"
 
 
-def test_an_edit_changes_the_version_so_no_cached_run_answers_for_it(cli, tmp_path):
+def test_an_edit_to_a_new_project_changes_its_key(cli, tmp_path):
     cli("new-method", tmp_path / "mine")
-    before = declared(tmp_path / "mine")[1].info.version
+    before = code_digest(declared(tmp_path / "mine")[1])
     source = tmp_path / "mine/src/amodal_mine/__init__.py"
     source.write_text(source.read_text().replace("ReLU", "GELU"))
-    assert declared(tmp_path / "mine")[1].info.version != before
+    assert code_digest(declared(tmp_path / "mine")[1]) != before
 
 
 @pytest.mark.slow
