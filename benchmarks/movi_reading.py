@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from amodalbench.data.formats.movi_split import read_split
+from amodalbench.catalog import look_again
+from amodalbench.data.reading import read_dataset
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from official_layouts import picture, write_movi_video
@@ -29,7 +30,8 @@ def main() -> None:
         seconds = []
         for label in ("parsed", "cached"):
             start = time.process_time()
-            read_split(split)
+            look_again()
+            read_dataset(split)
             seconds.append(time.process_time() - start)
             print(f"{label}: {files / seconds[-1]:,.0f} mask files per CPU-second")
         print(f"the cache is {seconds[0] / seconds[1]:.0f} times faster")

@@ -1,5 +1,6 @@
 """MMEngine's Runner, without its stored configs, pickles and chatter on standard output."""
 
+import gc
 import logging
 import os
 import sys
@@ -99,9 +100,18 @@ def _as_batch(item: Any) -> dict[str, Any]:
     return {"batch": item}
 
 
+class _Loader(DataLoader[Any]):
+    def __iter__(self) -> Any:
+        gc.freeze()  # or a worker's collector would write to every object, and so copy the dataset
+        try:
+            return super().__iter__()
+        finally:
+            gc.unfreeze()
+
+
 def loader(items: Any, indices: range, workers: int = 0) -> DataLoader[Any]:
     """Read `items[i]` for each index, as it is. Workers send items back pickled."""
-    return DataLoader(
+    return _Loader(
         items,
         batch_size=None,
         sampler=indices,

@@ -79,7 +79,7 @@ def score(
         predictions.task,
         {name: percent(values[0]) for name, values in measured.values.items()},
         measured.counts,
-        predictions.notes + measured.notes,
+        truth.remarks + predictions.notes + measured.notes,
         measured.breakdown,
         unscored={reason: int(count) for reason, count in measured.unscored.items() if count},
     )

@@ -187,7 +187,9 @@ class _File:
 
     def detections(self) -> Detections:
         frames = self._look_up("image_id", positions([frame.id for frame in self.truth.frames]))
-        labels = self._look_up("category_id", positions(self.truth.category_ids))
+        ids, same = [*self.truth.category_ids, *self.truth.same_class], self.truth.same_class
+        known = {id_: self.truth.labels[same.get(ids[at], ids[at])] for id_, at in positions(ids).items()}
+        labels = self._look_up("category_id", known)
         for number, record in enumerate(self.records):
             if record.score is None or not math.isfinite(record.score):
                 raise self._bad(number, "score", "missing, NaN or infinite; a detection needs a finite score")

@@ -122,6 +122,8 @@ class NetworkAdapter(CompletionAdapter):
 
     def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
         schedule, crop = self.settings.train, self.settings.crop
+        if "amodal" not in model.method.targets:
+            dataset = dataset.as_modal()
         clips = TrainingClips(TrackReader(dataset, self.inputs, dataset.labels), model.method, crop)
         if clips.encodes:
             model.training_features = FeatureCache(model.method, clips.reader.frames, Shelf.temporary())

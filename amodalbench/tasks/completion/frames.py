@@ -29,8 +29,15 @@ class FrameReader:
         self._digests: dict[int, str] = {}
         self._estimates: Shelf | None = None
 
-    def keep_estimated_flow(self) -> None:
-        """On disk, where memory can't hold it all: training comes back to each frame many times."""
+    def expect_training(self) -> None:
+        """Training draws at random, so memory for a small share of the frames would be wasted in each worker.
+
+        It comes back to each frame many times, so estimated flow that memory can't hold is kept on disk.
+        """
+        if len(self.dataset.frames) > 4 * self.images_held:
+            self.rgb = lru_cache(max(2, self.images_held // 64))(self._read_rgb)
+        if len(self.dataset.frames) > 4 * self.flows_held:
+            self.flow = lru_cache(max(2, self.flows_held // 64))(self._read_flow)
         if len(self.dataset.frames) > self.flows_held:
             self._estimates = Shelf.kept(f"flow-{key_of('DIS, medium', cv2.__version__)}")
 

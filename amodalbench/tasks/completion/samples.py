@@ -1,15 +1,19 @@
 """Training clips for a completion network."""
 
-from collections.abc import Sequence
+from copy import copy
+from functools import lru_cache
 
 import numpy as np
 import torch
 
+from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.data.occluders import occluder_mask
+from amodalbench.data.packed import Packed, Ragged
 from amodalbench.data.schema import Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Rle
+from amodalbench.masks.runs import Ints
 from amodalbench.plugins.completion import Arrays, CompletionNetwork, Tensors, overrides
 from amodalbench.plugins.promises import promised
 from amodalbench.plugins.sequences import Lazy, Masks
@@ -21,6 +25,7 @@ from amodalbench.tasks.completion.tracks import TrackReader
 # (T, 2) in a clip: each frame's position in the dataset, and whether it is mirrored. A loader's process has
 # no device to encode on, so the model swaps this for the frames' features.
 FRAMES = "amodalbench frames"
+OCCLUDERS_HELD = 2**14  # about 10 MB in each worker
 
 
 class TrainingClips:
@@ -31,29 +36,49 @@ class TrainingClips:
         self.supervised = "amodal" in network.targets
         self.encodes = overrides(network, "encode_frame")
         self.flippable = promised(network, "flippable", "prepare", "training_pair") and not self.encodes
-        self.objects = [instance for track in reader.tracks for instance in track]
         self.frames = min(crop.frames, max(map(len, reader.tracks), default=1))
-        tracks = reader.tracks if self.frames > 1 else [[instance] for instance in self.objects]
-        self.tracks = [track for track in tracks if any(map(self._teaches, track))]
-        if not self.tracks:
+        with paused_collector():
+            self._pack(reader)
+        if not len(self.tracks):
             lack = "an amodal label and a visible pixel" if self.supervised else "a visible pixel"
             raise BadInput(f"{reader.dataset.name}: nothing to train on, as no object has {lack}")
-        reader.frames.keep_estimated_flow()
-        self._occluders: dict[int, Rle] = {}
+        reader.frames.expect_training()
+        self._occluder = lru_cache(OCCLUDERS_HELD)(self._make_occluder)
+
+    def _pack(self, reader: TrackReader) -> None:
+        """Loader workers read only these arrays, and so share them. Objects are known by their position."""
+        instances = reader.dataset.instances
+        position = {id(each): at for at, each in enumerate(instances)}
+        self.instances = Packed[Instance](instances, Instance)
+        self.objects = np.array([position[id(each)] for track in reader.tracks for each in track], np.int64)
+        self.teaches = np.array([not self.supervised or each.amodal is not None for each in instances], bool)
+        lengths = np.array([len(track) for track in reader.tracks], np.int64)
+        lengths = lengths if self.frames > 1 else np.ones_like(self.objects)
+        track_of = np.repeat(np.arange(len(lengths)), lengths)
+        kept = np.bincount(track_of, self.teaches[self.objects], len(lengths)) > 0
+        self.tracks = Ragged(self.objects[kept[track_of]], lengths[kept])
+        frames = np.array([each.frame for each in instances], np.int64)
+        counts = np.bincount(frames, minlength=len(reader.dataset.frames))
+        self.by_frame = Ragged(np.argsort(frames, kind="stable"), counts)
+        self.reader = copy(reader)
+        self.reader.others = self._others
 
     def __len__(self) -> int:
         return len(self.tracks)
 
     def draw(self, index: int, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
-        instances = self._run_of(self.tracks[index], rng)
+        positions = self._run_of(self.tracks[index], rng)
+        instances = [self.instances[at] for at in positions]
         amodal = [instance.amodal if self.supervised else None for instance in instances]
         wants_occluder = self.supervised and "occluder" in self.network.targets
         example = Example(
             track=self.reader.track(instances),
             visible=Masks(Lazy(self.reader.visible, instances)),
             amodal=_masks(amodal),
-            occluder=_masks([self._occluder(each) if wants_occluder else None for each in instances]),
-            other_patch=lambda: self.reader.visible(self.objects[rng.integers(len(self.objects))]),
+            occluder=_masks([self._occluder(at) if wants_occluder else None for at in positions]),
+            other_patch=lambda: self.reader.visible(
+                self.instances[self.objects[rng.integers(len(self.objects))]]
+            ),
         )
         clip, targets, mirrored = self._pair(example, rng)
         if self.encodes:
@@ -84,23 +109,22 @@ class TrainingClips:
             example = recoloured_example(example, rng.permutation(3))
         return *cut(example, crop, rng), mirrored
 
-    def _teaches(self, instance: Instance) -> bool:
-        return not self.supervised or instance.amodal is not None
-
-    def _run_of(self, track: Sequence[Instance], rng: np.random.Generator) -> list[Instance]:
+    def _run_of(self, track: Ints, rng: np.random.Generator) -> list[int]:
         """Consecutive frames with at least one label. A short track repeats its last frame."""
         if len(track) <= self.frames:
-            return [*track, *[track[-1]] * (self.frames - len(track))]
-        labels_in_run = np.convolve(list(map(self._teaches, track)), np.ones(self.frames), "valid")
+            return np.pad(track, (0, self.frames - len(track)), "edge").tolist()
+        labels_in_run = np.convolve(self.teaches[track], np.ones(self.frames), "valid")
         start = rng.choice(np.flatnonzero(labels_in_run))
-        return list(track[start : start + self.frames])
+        return track[start : start + self.frames].tolist()
 
-    def _occluder(self, instance: Instance) -> Rle | None:
-        if instance.amodal is not None and id(instance) not in self._occluders:
-            self._occluders[id(instance)] = occluder_mask(
-                instance, self.reader.dataset.by_frame[instance.frame]
-            )
-        return self._occluders.get(id(instance))
+    def _others(self, instance: Instance) -> list[Instance]:
+        found = [self.instances[at] for at in self.by_frame[instance.frame]]
+        found.remove(instance)
+        return found
+
+    def _make_occluder(self, position: int) -> Rle | None:
+        instance = self.instances[position]
+        return instance.amodal and occluder_mask(instance, self._others(instance))
 
 
 def _masks(codes: list[Rle | None]) -> Masks:

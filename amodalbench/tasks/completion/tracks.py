@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from amodalbench.data import pixels
+from amodalbench.data.formats.coco import visible_field
 from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.patch import Patch
-from amodalbench.masks.rle import Box
 from amodalbench.plugins.sequences import Frames, Lazy, Masks
 from amodalbench.plugins.track import Neighbours, Scene, Track
 from amodalbench.tasks.completion.frames import FrameReader
@@ -38,17 +38,14 @@ class TrackReader:
     ) -> None:
         self.dataset, self.inputs, self.labels, self.is_neighbour = dataset, inputs, labels, is_neighbour
         self.frames = FrameReader(dataset)
-        self._boxes: dict[int, Box] = {}
-        for track in dataset.tracks:
-            for instance in track:
-                if instance.visible is None:
-                    raise BadInput(
-                        f"{dataset.name}: completion starts from visible masks, and "
-                        f"{dataset.address(instance)} has none (a field such as `visible_mask`)"
-                    )
-                if rle.area(instance.visible):
-                    self._boxes[id(instance)] = rle.box(instance.visible)
-        seen = ([each for each in track if id(each) in self._boxes] for track in dataset.tracks)
+        self.others: Callable[[Instance], list[Instance]] = self._others  # of its frame
+        for instance in dataset.instances:
+            if instance.visible is None and not instance.crowd:
+                raise BadInput(
+                    f"{dataset.name}: completion starts from visible masks, and "
+                    f"{dataset.describe(instance)} has none ({visible_field(dataset.format)})"
+                )
+        seen = (list(filter(_is_seen, track)) for track in dataset.tracks)
         self.tracks: list[list[Instance]] = [track for track in seen if track]
 
     def scenes(self) -> list[list[list[Instance]]]:
@@ -64,14 +61,14 @@ class TrackReader:
 
     def visible(self, instance: Instance) -> Patch:
         assert instance.visible is not None
-        return Patch.from_rle(instance.visible, self._boxes[id(instance)])
+        return Patch.from_rle(instance.visible)
 
     def track(self, instances: Sequence[Instance], features: Features | None = None) -> Track:
         positions = [instance.frame for instance in instances]
         frames = [self.dataset.frames[position] for position in positions]
         makers: dict[str, Callable[[], Any]] = {
             "rgb": lambda: Frames(self.frames.rgb, positions),
-            "visible_box": lambda: [self._boxes[id(instance)] for instance in instances],
+            "visible_box": lambda: [each.stated_box or self.visible(each).box for each in instances],
             "visible_mask": lambda: Masks(Lazy(self.visible, instances)),
             "category": lambda: self._label(instances[0]),
             "neighbours": lambda: Neighbours(Lazy(self._neighbours, instances)),
@@ -111,6 +108,13 @@ class TrackReader:
         classed = "category" in self.inputs
         return [
             (self.visible(other), self._label(other) if classed else None)
-            for other in self.dataset.by_frame[instance.frame]
-            if other is not instance and id(other) in self._boxes and self.is_neighbour(other)
+            for other in self.others(instance)
+            if _is_seen(other) and self.is_neighbour(other)
         ]
+
+    def _others(self, instance: Instance) -> list[Instance]:
+        return [other for other in self.dataset.by_frame[instance.frame] if other is not instance]
+
+
+def _is_seen(instance: Instance) -> bool:
+    return not instance.crowd and instance.visible is not None and not rle.is_empty(instance.visible)

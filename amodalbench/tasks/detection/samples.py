@@ -14,6 +14,7 @@ from PIL import Image
 from torch import Tensor
 
 from amodalbench.data.occluders import occluder_masks
+from amodalbench.data.packed import Packed
 from amodalbench.data.pixels import read_rgb
 from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.errors import BadInput
@@ -55,7 +56,7 @@ class TrainingImages:
         if needs_visible and dataset.instances and all(each.visible is None for each in dataset.instances):
             raise BadInput(f"{dataset.name}: this method trains on visible masks, which the dataset lacks")
 
-        self.frames: list[tuple[int, list[Instance]]] = []
+        frames: list[tuple[int, list[Instance]]] = []
         for position, instances in enumerate(dataset.by_frame):
             seen = [
                 replace(each, amodal=each.visible) if modal else each
@@ -64,12 +65,13 @@ class TrainingImages:
             ]
             # An object without its label would be taught as background.
             if all(each.amodal is not None for each in seen):
-                self.frames.append((position, [e for e in seen if e.amodal and rle.area(e.amodal)]))
-        if not any(objects for _, objects in self.frames):
+                frames.append((position, [e for e in seen if e.amodal and rle.area(e.amodal)]))
+        if not any(objects for _, objects in frames):
             raise BadInput(
                 f"{dataset.name}: nothing to train a detector on; "
                 f"no frame has objects that all have {detector.labels} masks"
             )
+        self.frames = Packed[tuple[int, list[Instance]]](frames, tuple[int, list[Instance]])
 
     def __len__(self) -> int:
         return len(self.frames)

@@ -1,0 +1,88 @@
+"""What training takes from a dataset: modal labels, KITTI's boxes, and arrays that workers share."""
+
+import gc
+import json
+
+import numpy as np
+import pytest
+from official_layouts import picture, write_davis, write_official
+from PIL import Image
+
+from amodalbench import catalog
+from amodalbench.catalog import Source
+from amodalbench.engine.runner import loader
+from amodalbench.plugins import CompletionNetwork
+from amodalbench.settings import Crop
+from amodalbench.tasks.completion.samples import TrainingClips
+from amodalbench.tasks.completion.tracks import TrackReader
+
+
+def write_plain_coco(folder):
+    images, annotations = [], []
+    for number in range(3):
+        Image.fromarray((made := picture(10 + number)).rgb).save(folder / f"{number}.png")
+        images.append({"id": number, "file_name": f"{number}.png", "height": 64, "width": 64})
+        for k in (0, 2):
+            annotations.append(
+                {"id": len(annotations), "image_id": number, "segmentation": [made.polygons[k]]}
+            )
+    (folder / "plain.json").write_text(json.dumps({"images": images, "annotations": annotations}))
+    return folder / "plain.json"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["coco", "davis"])
+def test_pcnet_and_asbu_train_on_modal_data(form, tmp_path, cli):
+    write_davis(tmp_path / "davis", {"a": [picture(0, t) for t in range(3)]})
+    modal = write_plain_coco(tmp_path) if form == "coco" else tmp_path / "davis"
+    write_official("osd-amodal", tmp_path)
+    assert cli("data", "check", modal)[0] == 0
+    words = (tmp_path / "OSD-0.2-depth", "--train", modal, "--tier", "smoke", "--json")
+    for method in ("pcnet", "asbu"):
+        status, out, err = cli("run", method, *words)
+        assert status == 0, err
+        scores = json.loads(out).get("scores", json.loads(out))
+        assert scores["counts"]["objects"] == 9 and scores["metrics"]["mIoU_full"] > 50
+    status, _, err = cli("run", "eoras", *words)
+    assert status == 2 and ("amodal label" in err or "visible masks" in err)
+
+
+def test_kitti_s_stored_box_is_the_visible_box(tmp_path):
+    write_official("kitti", tmp_path)
+    reader = TrackReader(catalog.load(Source(str(tmp_path / "KINS_Video_Car"))), {"visible_box"}, {})
+    rows, columns = picture(5, 0, width=128).visible[0].nonzero()
+    assert reader.track(reader.tracks[0]).visible_box[0] == (
+        columns.min(),
+        rows.min(),
+        columns.max(),
+        rows.max(),
+    )
+
+
+class Neighbourly(CompletionNetwork):
+    targets = ("amodal", "occluder")
+
+    def training_pair(self, example, crop, rng):
+        neighbours = np.array([each[0] for each in example.track.neighbours[0]])
+        return {"neighbours": neighbours}, {"amodal": example.amodal[0], "occluder": example.occluder[0]}
+
+
+def test_training_reads_no_python_object_of_the_labels(tmp_path):
+    write_official("osd-amodal", tmp_path)
+    dataset = catalog.load(Source(str(tmp_path / "OSD-0.2-depth")))
+    clips = TrainingClips(TrackReader(dataset, {"neighbours"}, {}), Neighbourly(), Crop())
+    for each in dataset.instances:
+        each.amodal = each.visible = None
+    clip, targets = clips.draw(4, np.random.default_rng(0))
+    made = picture(1)
+    assert np.array_equal(clip["neighbours"], made.visible[::2])
+    assert np.array_equal(targets["amodal"], made.amodal[1])
+    assert np.array_equal(targets["occluder"] & made.amodal[1], made.visible[0] & made.amodal[1])
+
+
+def test_a_worker_s_collector_leaves_inherited_objects_alone():
+    class Frozen:
+        def __getitem__(self, _):
+            return gc.get_freeze_count()
+
+    assert next(iter(loader(Frozen(), range(1), 1)))["batch"] > 0 == gc.get_freeze_count()
