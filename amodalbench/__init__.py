@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from amodalbench.errors import BadInput
 
 if TYPE_CHECKING:
-    from amodalbench.api import compare, evaluate
+    from amodalbench.api import compare, evaluate, load
 
-__all__ = ["BadInput", "compare", "evaluate"]
+__all__ = ["BadInput", "compare", "evaluate", "load"]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,11 +3,15 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from amodalbench import catalog, scoring
 from amodalbench.data.schema import Dataset
 from amodalbench.scoring.scores import Comparison, Scores, Task
+
+if TYPE_CHECKING:
+    from amodalbench.records.request import Tier
+    from amodalbench.runs.loaded import Model
 
 PathLike = str | os.PathLike[str]
 Listed = Sequence[Mapping[str, Any]]
@@ -58,3 +62,25 @@ def compare(
     return scoring.compare(
         load_truth(truth, tier), _predictions(first), _predictions(second), protocol, task=task
     )
+
+
+def load(
+    model: PathLike,
+    *,
+    train: PathLike | None = None,
+    weights: PathLike | None = None,
+    task: Task | None = None,
+    tier: "Tier" = "mini",
+    seed: int = 0,
+    set: Mapping[str, Any] | None = None,
+    device: str | None = None,
+) -> "Model":
+    """A method by name, or a weights file, ready for `complete` or `detect`. The options are `predict`'s."""
+    from amodalbench.engine import devices
+    from amodalbench.runs.applying import Predictor, find_model
+    from amodalbench.runs.loaded import Model
+
+    dataset, file = (os.fspath(each) if each else None for each in (train, weights))
+    found = find_model(model, task, train=dataset, weights=file, tier=tier, seed=seed, overrides=set)
+    with devices.using(device):
+        return Model(Predictor(*found))

@@ -1,23 +1,46 @@
-"""What `predict` writes for a frame: masks, an overlay and attention maps."""
+"""What `predict` writes: masks, overlays, attention maps and a predictions file."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import cv2
+import msgspec
 import numpy as np
 from PIL import Image
 
-from amodalbench.data.pixels import Rgb
+from amodalbench.data.mask_images import MAX_OBJECTS
+from amodalbench.data.pixels import Rgb, read_rgb
+from amodalbench.data.schema import Dataset
 from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_image, crop_mask
 from amodalbench.report.drawing import Shape, colour, overlay, sheet
-from amodalbench.runs.applying import Found, Looked
+from amodalbench.runs.applying import Predicted, Predictor, by_frame, shown
+from amodalbench.runs.attention import AttentionMaps, attention_by_frame
 
 SMALLEST_OVERLAY = 512  # its longer side; a smaller image is enlarged, so that outlines and labels fit
 TILE = 224
 
 
-def write_frame(folder: Path, stem: str, rgb: Rgb, objects: Sequence[Found]) -> None:
+def write_output(
+    folder: Path, predictor: Predictor, dataset: Dataset, min_score: float, *, visible: bool, attention: bool
+) -> int:
+    """Predict, and return how many masks were written. With `visible`, the input masks are written too."""
+    records = predictor.predict(dataset, f"predict {predictor.adapter.name}")
+    (folder / "predictions.json").write_bytes(msgspec.json.encode(records))
+    if predictor.adapter.task == "detection":
+        (folder / "classes.json").write_bytes(msgspec.json.encode(list(dataset.categories.items())))
+    found, maps = by_frame(dataset, records, min_score), attention_by_frame(predictor, dataset)
+    for frame, objects in shown(zip(dataset.frames, found, strict=True), len(found), "draw"):
+        stem, rgb = str(frame.id), read_rgb(dataset, frame)
+        _write_frame(folder, stem, rgb, objects)
+        if visible:
+            _write_visible(folder / "visible" / f"{stem}.png", rgb, objects)
+        if attention:
+            _write_attention(folder, stem, rgb, zip(objects, next(maps), strict=False))
+    return sum(map(len, found))
+
+
+def _write_frame(folder: Path, stem: str, rgb: Rgb, objects: Sequence[Predicted]) -> None:
     """Amodal masks overlap, so each object has a folder of its own."""
     shapes = [_shape(each) for each in objects]
     for each, shape in zip(objects, shapes, strict=True):
@@ -26,7 +49,21 @@ def write_frame(folder: Path, stem: str, rgb: Rgb, objects: Sequence[Found]) -> 
     _save(folder / "overlays" / f"{stem}.jpg", overlay(rgb, shapes, max(SMALLEST_OVERLAY, *rgb.shape[:2])))
 
 
-def write_attention(folder: Path, stem: str, rgb: Rgb, objects: Iterable[tuple[Found, Looked]]) -> None:
+def _write_visible(path: Path, rgb: Rgb, objects: Sequence[Predicted]) -> None:
+    """As DAVIS stores them, so that they can be corrected and given back with `--masks`."""
+    numbers = np.zeros(rgb.shape[:2], np.uint8)
+    for each in objects:
+        assert each.visible
+        numbers[rle.decode(each.visible)] = each.number
+    image = Image.fromarray(numbers)
+    image.putpalette([0, 0, 0, *(level for number in range(MAX_OBJECTS) for level in colour(number))])
+    path.parent.mkdir(exist_ok=True)
+    image.save(path, compress_level=1)
+
+
+def _write_attention(
+    folder: Path, stem: str, rgb: Rgb, objects: Iterable[tuple[Predicted, AttentionMaps]]
+) -> None:
     """A row per object: its region with the prediction, then each query's map, scaled to its own peak."""
     tiles, captions, columns = [], [], 1
     for found, (box, maps) in objects:
@@ -41,17 +78,21 @@ def write_attention(folder: Path, stem: str, rgb: Rgb, objects: Iterable[tuple[F
             row.append((0.4 * region + 0.6 * heat).astype(np.uint8))
         # A narrow region would cut its caption short.
         tiles += [np.pad(tile, ((0, 0), (0, TILE - size[1]), (0, 0)), constant_values=255) for tile in row]
-        captions += [found.label, *(f"{name} query" for name in maps)]
+        captions += [_label(found), *(f"{name} query" for name in maps)]
         columns = len(row)
     if tiles:
         _save(folder / "attention" / f"{stem}.png", sheet(tiles, captions, columns))
 
 
-def _shape(found: Found) -> Shape:
+def _shape(found: Predicted) -> Shape:
     amodal = rle.decode(found.amodal)
     # Only what the method predicted is drawn, even where it misses part of the visible mask.
     visible = rle.decode(found.visible) & amodal if found.visible else None
-    return Shape(amodal, visible, colour(found.number - 1), found.label)
+    return Shape(amodal, visible, colour(found.number - 1), _label(found))
+
+
+def _label(found: Predicted) -> str:
+    return f"{found.number}" if found.score is None else f"{found.number}: {found.category} {found.score:.2f}"
 
 
 def _save(path: Path, pixels: np.ndarray) -> None:

@@ -1,93 +1,165 @@
 """Apply a finished model to a user's own images, outside any run: nothing is trained, keyed or scored."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from amodalbench.data.schema import Dataset
-from amodalbench.engine.infer import write_predictions
-from amodalbench.masks.rle import Box, Rle
-from amodalbench.runs.weights import load_model
-from amodalbench.scoring.predictions import Detections, read_predictions
+from amodalbench.data.schema import Dataset, Id, class_key
+from amodalbench.engine import devices
+from amodalbench.engine.infer import Items
+from amodalbench.engine.runner import progress
+from amodalbench.errors import BadInput
+from amodalbench.files import work_dir
+from amodalbench.masks.rle import Rle
+from amodalbench.plugins.info import Task
+from amodalbench.plugins.registry import get_method, method_names
+from amodalbench.records.request import Request, Tier
+from amodalbench.runs.plan import plan_model
+from amodalbench.runs.steps import Training
+from amodalbench.runs.weights import load_model, read_header
 from amodalbench.tasks.adapter import Adapter
-from amodalbench.tasks.completion.scenes import TestScenes
-from amodalbench.tasks.completion.tracks import TrackReader
+
+UNKNOWN = ""  # the category id of objects whose class nobody gave
+
+Item = TypeVar("Item")
+Records = list[dict[str, Any]]
+"""As in a predictions file."""
 
 
-class Found(NamedTuple):
+class Predicted(NamedTuple):
     """One object in one frame."""
 
     number: int  # a given object's own, or a detection's rank in its image, from 1
-    label: str
     amodal: Rle
     visible: Rle | None
+    category: str | None = None  # of a detection, as is the score
+    score: float | None = None
 
 
-class Looked(NamedTuple):
-    """Where a head's queries attend for one object."""
+def find_model(
+    model: str | os.PathLike[str],
+    task: Task | None = None,
+    *,
+    train: str | None = None,
+    train_images: str | None = None,
+    weights: str | None = None,
+    tier: Tier = "mini",
+    seed: int = 0,
+    overrides: Mapping[str, Any] | None = None,
+) -> tuple[Adapter, Path | None]:
+    """A method's name or a weights file, to the method with its settings and its weights. Nothing is built.
 
-    box: Box
-    maps: dict[str, NDArray[np.float32]]  # by query, (h, w) over the box
+    Without `task`, it is the one that the weights were trained for, or else the method's own.
+    """
+    if (name := os.fspath(model)) not in method_names():
+        if not Path(name).is_file():
+            raise BadInput(f"{name} is not a weights file or a method ({', '.join(method_names())})")
+        if train or weights:
+            raise BadInput("--train and --weights go with a method's name, not with a weights file")
+        if (own := read_header(Path(name))) is None:
+            raise BadInput(f"{name} was not written by amodalbench; use `predict METHOD --weights {name}`")
+        name, weights = own.method, name
+    if train and weights:
+        raise BadInput("--train and --weights each choose the weights; give one of them")
+    header = read_header(Path(weights)) if weights else None
+    if header and task and header.task != task:
+        advice = "; leave out --masks, --box and --point" * (task == "completion")
+        raise BadInput(f"{weights} holds weights for {header.task}{advice}")
+    task = task or (header.task if header else get_method(name).task)
+    request = Request(
+        method=name,
+        test=train or "orbit-simple",  # a plan wants a test set, which is never opened here
+        tier=tier,
+        task=task,
+        train=train,
+        seed=seed,
+        overrides=dict(overrides or {}),
+        images=train_images,
+        train_images=train_images,
+        weights=weights,
+    )
+    adapter, origin = plan_model(request, task)
+    if isinstance(origin, Training) and not train:
+        raise BadInput(f"{name} needs weights; add --train DATASET, naming what `run` trained it on")
+    if isinstance(origin, Training) and not origin.path.exists():
+        raise BadInput(f"{work_dir()} has no such weights. Train them with: {request.command()}")
+    return adapter, origin.path if origin else None
 
 
-@dataclass
-class Applied:
-    recipe: Adapter
-    weights: Path | None
-    dataset: Dataset
+class Predictor:
+    """A model, built once, for datasets whose categories are `self.categories`."""
 
-    def __post_init__(self) -> None:
-        self.model, self.labels = load_model(self.recipe, self.weights, self.dataset)
-        if self.recipe.task == "detection":
-            from amodalbench.tasks.detection.samples import TestImages  # mmdet takes seconds to import
+    def __init__(self, adapter: Adapter, weights: Path | None) -> None:
+        header = read_header(weights) if weights else None
+        self.adapter, self.device = adapter, devices.device()
+        self.classes: dict[Id, str] = dict(header.categories) if header else {}  # empty if it names none
+        named = Dataset(adapter.name, "images", Path(), self.classes or {1: "object"}, [], [])
+        with torch.random.fork_rng([]):  # fresh weights are drawn before the real ones replace them
+            self.model, self.labels = load_model(adapter, weights, named)
+        self.model.to(self.device).eval()
+        self.categories = named.categories | ({UNKNOWN: "unknown"} if adapter.task == "completion" else {})
 
-            self.model.category_ids = sorted(self.labels, key=self.labels.__getitem__)
-            self.items: Any = TestImages(self.dataset, self.recipe.settings.detector)
-        else:
-            reader = TrackReader(self.dataset, self.recipe.inputs, self.labels)
-            self.items = TestScenes(reader, self.model.method, self.model.crop, self.dataset.address)
+    def category_id(self, name: str | None) -> Id:
+        """For objects to complete. An unnamed class never passes for one of the model's several."""
+        if not self.classes:
+            return 1
+        if name is None:
+            return UNKNOWN if len(self.classes) > 1 else next(iter(self.classes))
+        for id_, known in self.classes.items():
+            if class_key(known) == class_key(name):
+                return id_
+        raise BadInput(f"there is no class {name!r}: these weights know {', '.join(self.classes.values())}")
 
-    def predict(self, path: Path, min_score: float) -> list[list[Found]]:
-        """Write a predictions file, and return each frame's objects: the detections from `min_score` up."""
-        dataset = self.dataset
-        write_predictions(self.model, self.items, path, f"predict {self.recipe.name}")
-        read = read_predictions(path, dataset, self.recipe.task)
-        frames: list[list[Found]] = [[] for _ in dataset.frames]
-        if isinstance(read, Detections):
-            for row in np.flatnonzero(read.score >= min_score):  # each image's come best first
-                name, found = (
-                    dataset.categories[dataset.category_ids[read.label[row]]],
-                    frames[read.frame[row]],
-                )
-                visible = read.visible[row] if read.visible else None
-                label = f"{len(found) + 1}: {name} {read.score[row]:.2f}"
-                found.append(Found(len(found) + 1, label, read.amodal[row], visible))
-        else:
-            for position, each in enumerate(dataset.instances):
-                number = int(each.track_id or each.region or 0)
-                frames[each.frame].append(Found(number, str(number), read.amodal[position], each.visible))
-        return frames
+    def test(self, dataset: Dataset) -> tuple[Any, Items]:
+        return self.adapter.test(self.model, dataset, self.labels)
 
     @torch.no_grad()
-    def attention(self, frame: int) -> Iterator[Looked]:
-        """In the order of `predict`'s objects. The head must have `attention_maps`."""
-        self.model.eval()
-        if self.recipe.task == "detection":
-            seen = self.model.attention(self.items[frame])
-            for row, box in enumerate(seen.boxes.tolist()):
-                x0, y0, x1, y1 = map(round, box)
-                maps = {name: each[row].float().numpy() for name, each in seen.maps.items()}
-                yield Looked((x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)), maps)
-            return
-        network, device = self.model.method, next(self.model.parameters()).device
-        for instance in self.dataset.by_frame[frame]:
-            track = self.items.reader.track([instance])
-            windows = network.windows(track)
-            rgb = torch.from_numpy(network.prepare(track, windows, self.model.crop)["rgb"]).to(device)
-            attended = network.head.attention_maps(network.regions(rgb)[0])
-            yield Looked(windows[0], {name: each[0].float().cpu().numpy() for name, each in attended.items()})
+    def predict(self, dataset: Dataset, title: str | None = None) -> Records:
+        """With a `title`, progress is shown."""
+        if self.adapter.task == "completion" and not dataset.instances:
+            return []
+        model, items = self.test(dataset)
+        records: Records = []
+        try:
+            for index in shown(range(len(items)), len(items), title, "item"):
+                records += model.predict(items[index])
+        except IndexError as error:
+            if not self.adapter.uses_classes or all(it.category_id != UNKNOWN for it in dataset.instances):
+                raise
+            known = ", ".join(self.classes.values())
+            raise BadInput(f"{self.adapter.name} needs the objects' category, one of: {known}") from error
+        # Negative numbers are neighbours, which nobody asked to have completed.
+        return [each for each in records if each.get("track_id", each.get("region", 0)) >= 0]
+
+
+def by_frame(dataset: Dataset, records: Records, min_score: float = 0) -> list[list[Predicted]]:
+    """Each frame's completions in the order of `dataset`, or its detections from the best to `min_score`."""
+    frames: list[list[Predicted]] = [[] for _ in dataset.frames]
+    if dataset.instances:
+        addresses = [dataset.address(each) for each in dataset.instances]
+        amodal = {tuple(each[key] for key in addresses[0]): each["segmentation"] for each in records}
+        for instance, address in zip(dataset.instances, addresses, strict=True):
+            if (number := address.get("track_id", address.get("region"))) >= 0:
+                frames[instance.frame].append(Predicted(number, amodal[*address.values()], instance.visible))
+        return frames
+    found = {frame.id: objects for frame, objects in zip(dataset.frames, frames, strict=True)}
+    for each in sorted(records, key=lambda each: -each["score"]):
+        if each["score"] >= min_score:
+            objects, name = found[each["image_id"]], dataset.categories[each["category_id"]]
+            masks = each["segmentation"], each.get("visible_segmentation")
+            objects.append(Predicted(len(objects) + 1, *masks, name, each["score"]))
+    return frames
+
+
+def shown(items: Iterable[Item], total: int, title: str | None, unit: str = "frame") -> Iterator[Item]:
+    """`items`, with a progress bar if there are several and it has a title."""
+    if not title or total < 2:
+        yield from items
+        return
+    with progress(title, total, unit=unit) as bar:
+        for item in items:
+            yield item
+            bar.update()

@@ -1,72 +1,18 @@
 import json
-import re
 import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from predict_files import SIZE, paletted, read_mask, split_bar, trained, whole_bar
 
+import amodalbench
 from amodalbench import catalog
+from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.masks import rle
 from amodalbench.records.request import Request
 from amodalbench.runs.plan import make_plan
-
-SIZE = 40, 56
-
-
-def split_bar(shift=0):
-    """Object 1: a bar that a pole cuts in two. Its convex hull is `whole_bar`."""
-    mask = whole_bar(shift)
-    mask[:, 20:26] = False
-    return mask
-
-
-def whole_bar(shift=0):
-    mask = np.zeros(SIZE, bool)
-    mask[10:20, 8 + shift : 40 + shift] = True
-    return mask
-
-
-def read_mask(path):
-    pixels = np.asarray(Image.open(path))
-    assert set(np.unique(pixels)) <= {0, 255}
-    return pixels > 0
-
-
-def paletted(numbers, palette):
-    image = Image.fromarray(numbers.astype(np.uint8))
-    image.putpalette(palette)
-    return image
-
-
-@pytest.fixture
-def photo(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Image.fromarray(np.random.default_rng(0).integers(0, 255, (*SIZE, 3), np.uint8)).save("photo.png")
-    Image.fromarray(split_bar()).save("mask.png")
-    return tmp_path / "photo.png"
-
-
-@pytest.fixture
-def video(photo, tmp_path):
-    """Frames 1, 2, 10 and 11. Object 1 is absent from the second, and the last has no mask file."""
-    for folder in ("frames", "masks"):
-        (tmp_path / folder).mkdir()
-    for number in (1, 2, 10, 11):
-        Image.open(photo).save(f"frames/{number}.JPG")
-    (tmp_path / "frames" / "._1.JPG").write_text("a Mac's leftover")
-    for number in (1, 2, 10):
-        numbers = split_bar(number) * (number != 2) * 1
-        numbers[30:35, 5:15], numbers[0] = 2, 255
-        paletted(numbers, [0, 0, 0, 128, 0, 0, 0, 128, 0] + [224, 224, 192] * 253).save(f"masks/{number}.png")
-
-
-def trained(cli, *words):
-    status, _, err = cli("run", *words, "--tier", "smoke")
-    assert status == 0, err
-    return re.search("^weights: (.+)$", err, re.MULTILINE)[1]
-
 
 SAVED_AS = {
     "one bit": lambda mask: Image.fromarray(mask),
@@ -109,7 +55,7 @@ def test_a_video_network_is_found_by_its_training_set_as_by_its_file(cli, video)
     by_name = ["--train", "orbit-simple", "--tier", "smoke"]
     assert cli("predict", "eoras", "frames", "--masks", "masks", "--out", "b", *by_name)[0] == 0
     assert Path("a/predictions.json").read_text() == Path("b/predictions.json").read_text()
-    assert "give visible masks" in cli("predict", weights, "photo.png")[2]
+    assert "holds weights for completion" in cli("predict", weights, "photo.png", "--task", "detection")[2]
     assert "these weights know" in cli("predict", weights, "frames", "--masks", "masks", "--category", "x")[2]
 
 
@@ -124,11 +70,20 @@ def test_missing_weights_come_with_the_command_that_trains_them(cli, photo, work
     assert sheet.width // 224 == 4  # the region, and three queries
 
 
-def test_the_default_folder_keeps_nothing_of_an_earlier_call(cli, photo, work):
-    for number in (5, 6):
-        Image.fromarray(split_bar() * np.uint8(number)).save("mask.png")
-        cli("predict", "vm", photo, "--masks", "mask.png")
-    assert [path.name for path in work.glob("predicted/photo-vm/masks/*")] == ["6"]
+def test_the_output_folder_scores_as_its_predictions_file_does(cli, video):
+    frames = [Frame(n, f"frames/{n}.JPG", *SIZE, "frames", time) for time, n in enumerate((1, 2, 10))]
+    truth = Dataset("truth", "amodalbench", Path(), {1: "thing"}, frames, [])
+    block = np.zeros(SIZE, bool)
+    block[30:35, 5:15] = True
+    longer = block | np.roll(block, 10, axis=1)
+    for at, frame in enumerate(frames):
+        truth.instances.append(Instance(at, 1, rle.encode(longer), rle.encode(block), track_id=2))
+        if at != 1:
+            masks = rle.encode(whole_bar(frame.id)), rle.encode(split_bar(frame.id))
+            truth.instances.append(Instance(at, 1, *masks, track_id=1))
+    assert cli("predict", "convex", "frames", "--masks", "masks", "--out", "out")[0] == 0
+    for path in ("out", "out/masks", "out/predictions.json"):
+        assert amodalbench.evaluate(truth, path).metrics["mIoU_full"] == pytest.approx((2 * 100 + 3 * 50) / 5)
 
 
 def test_separate_photos_may_differ_in_size(cli, video):
@@ -141,7 +96,14 @@ def test_separate_photos_may_differ_in_size(cli, video):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("convex photo.png", "--masks"),
+        ("convex photo.png --task detection", "can't do detection"),
+        ("convex photo.png --masks mask.png --point 3 3", "leave out --box"),
+        ("convex photo.png --box 1 2 3 --box 4 5 6 7 8", "four numbers"),
+        ("convex photo.png --box 30 20 10 10", "left, top, right and bottom"),
+        ("convex photo.png --box 0.1 0.1 0.9 0.9", "in pixels"),
+        ("convex photo.png --box nan 0 9 9", "in pixels"),
+        ("convex photo.png --point 60 3", "not a pixel of a 56x40 image"),
+        ("convex frames --stills --point 3 3", "not to --stills"),
         ("eoras photo.png --masks mask.png", "--train DATASET"),
         ("nothing photo.png", "not a weights file or a method"),
         ("mask.png photo.png", "not written by amodalbench"),
@@ -184,6 +146,15 @@ def test_detection_on_a_photo_matches_the_run_and_draws_attention(cli, photo):
     assert json.loads(Path("a/predictions.json").read_text()) == [{**it, "image_id": stem} for it in expected]
     assert np.array_equal(read_mask(f"a/masks/2/{stem}.png"), rle.decode(expected[1]["segmentation"]))
     assert Image.open(f"a/attention/{stem}.png").height > Image.open(f"a/attention/{stem}.png").width / 4
+    scores = [amodalbench.evaluate(truth, given) for given in ("a", expected)]
+    assert (scores[0].metrics, scores[0].counts) == (scores[1].metrics, scores[1].counts)
+    model = amodalbench.load(weights)
+    found = model.detect(truth.root / frame.path, min_score=0)
+    assert [(it.category, it.score, rle.encode(it.amodal)) for it in found] == [
+        (truth.categories[it["category_id"]], it["score"], it["segmentation"]) for it in expected
+    ]
+    with pytest.raises(amodalbench.BadInput, match="is a detector"):
+        model.complete(split_bar())
     assert "--min-score" in cli("predict", weights, photo, "--min-score", 1, "--attention", "--out", "b")[2]
     assert "leave out --masks" in cli("predict", weights, photo, "--masks", "mask.png")[2]
 

@@ -1,0 +1,109 @@
+import json
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from predict_files import SIZE, read_mask, split_bar, whole_bar
+
+import amodalbench
+from amodalbench.masks import rle
+from amodalbench.nn import sam
+from amodalbench.runs import segments
+from amodalbench.runs.segmenting import Segmented, Segmenter
+from amodalbench.runs.segments import Proposal
+
+CONFINED = "--set", "model.confine=true"  # a hull that needs neighbours
+
+
+def block(x0, y0, x1, y1, side=32):
+    logits = np.full((side, side), -9, np.float32)
+    logits[y0:y1, x0:x1] = 9
+    return logits
+
+
+def iou(first, second):
+    return (first & second).sum() / (first | second).sum()
+
+
+@pytest.fixture
+def tiny_sam(monkeypatch):
+    """Random weights. Returns the list that grows with each encoded frame."""
+    encoded = []
+
+    def randomise(model):
+        generator = torch.Generator().manual_seed(0)
+        for each in model.parameters():
+            each.data.normal_(0, 0.2, generator=generator)
+        model.mask_decoder.pred_obj_score_head.proj_out.bias.data.fill_(99)  # the object is in view
+        model.vision_encoder.register_forward_hook(lambda *_: encoded.append(1))
+
+    monkeypatch.setattr(sam, "build_sam", partial(sam.build_sam, tiny=True))
+    monkeypatch.setattr(sam, "load_released", randomise)
+    monkeypatch.setattr(Segmenter.__init__, "__defaults__", (64,))
+    return encoded
+
+
+def test_a_whole_is_preferred_to_its_parts_and_the_backdrop_is_no_object():
+    whole, other, wall = block(4, 4, 16, 16), block(20, 20, 26, 26), block(0, 0, 32, 10)
+    proposals = [Proposal(each, 0.9) for each in (block(4, 4, 8, 8), other, wall, whole)]
+    assert np.array_equal(segments.choose(proposals, []), [whole, other])
+    assert np.array_equal(segments.choose(proposals, [block(5, 5, 17, 17)]), [other])
+
+
+def test_masks_are_separated_and_cleared_of_specks():
+    large, small, neighbour = block(0, 0, 20, 20), block(16, 16, 24, 24), block(22, 22, 26, 26)
+    large[30, 30] = 9
+    masks = [rle.decode(each) for each in segments.separate([large, small], [neighbour], 32, 32)]
+    assert np.array_equal(masks[0], (block(0, 0, 20, 20) > 0) & (small < 0))
+    assert np.array_equal(masks[1], small > 0)
+    assert np.array_equal(masks[2], (neighbour > 0) & (small < 0))
+
+
+def test_other_segments_are_neighbours_and_no_part_of_the_output(cli, video, monkeypatch):
+    def segment(self, frames, prompts, *, video, neighbours):
+        others = [rle.encode(whole_bar() & ~split_bar())] * neighbours
+        return (Segmented({1: rle.encode(split_bar())}, others) for _ in frames)
+
+    monkeypatch.setattr(Segmenter, "__init__", lambda *_: None)
+    monkeypatch.setattr(Segmenter, "segment", segment)
+    status, _, err = cli("predict", "convex", "frames", *CONFINED, "--point", 9, 12, 2, 2, "--out", "out")
+    assert status == 0 and "at prompt 2" in err
+    assert [path.name for path in Path("out/masks").iterdir()] == ["1"]
+    assert len(json.loads(Path("out/predictions.json").read_text())) == 4
+    assert np.array_equal(read_mask("out/masks/1/11.png"), whole_bar())
+    model = amodalbench.load("convex", set={"model.confine": True})
+    found, lost = model.detect("photo.png", points=[(9, 12), (2, 2)])
+    assert np.array_equal([found.amodal, found.visible], [whole_bar(), split_bar()])
+    assert lost.amodal.shape == SIZE and not lost.amodal.any()
+
+
+def test_prompts_are_tracked_with_one_encoding_a_frame_and_can_be_given_back(cli, video, tiny_sam):
+    assert cli("predict", "convex", "frames", "--box", 5, 5, 30, 30, "--point", 40, 20, "--out", "a")[0] == 0
+    assert len(tiny_sam) == 4
+    listed = json.loads(Path("a/predictions.json").read_text())
+    assert {each["frame"] for each in listed} == {0, 1, 2, 3}
+    assert {each["track_id"] for each in listed} == {1, 2}
+    assert cli("predict", "convex", "frames", "--masks", "a/visible", "--out", "b")[0] == 0
+    assert json.loads(Path("b/predictions.json").read_text()) == listed
+
+
+def test_a_picture_without_objects_says_so(cli, video, tiny_sam):
+    for images in ("photo.png", "frames"):
+        status, out, err = cli("predict", "convex", images, *CONFINED, "--out", f"{images}-out")
+        assert status == 0 and out.startswith("0 mask(s)") and "SAM found no object" in err
+
+
+@pytest.mark.slow
+def test_the_released_weights_find_and_track_a_dog(cli, real, tmp_path):
+    frames, masks = (real / "davis" / kind / "480p/libby" for kind in ("JPEGImages", "Annotations"))
+    (clip := tmp_path / "clip").mkdir()
+    for path in sorted(frames.iterdir())[:6:2]:
+        (clip / path.name).symlink_to(path)
+    truth = {path.stem: read_mask(masks / f"{path.stem}.png") for path in sorted(clip.iterdir())}
+    box = rle.box(rle.encode(next(iter(truth.values()))))
+    assert cli("predict", "convex", clip, "--box", *box, "--out", tmp_path / "out")[0] == 0
+    for stem, mask in truth.items():
+        assert iou(np.asarray(Image.open(tmp_path / f"out/visible/{stem}.png")) == 1, mask) > 0.75
