@@ -155,3 +155,17 @@ def test_what_is_not_scored_is_printed(cli, folder, tmp_path):
     for words in (["evaluate"], ["evaluate", "--protocol", "all"], ["compare", folder]):
         assert "not scored: fully hidden 1" in cli(words[0], truth, folder, *words[1:])[1]
     assert json.loads(cli("evaluate", truth, folder, "--json")[1])["unscored"] == {"fully hidden": 1}
+
+
+def test_a_detection_may_use_either_id_of_a_class_that_is_spelled_twice(tmp_path):
+    content = make.truth()
+    content["categories"].append({"id": 9, "name": "Car "})
+    found = [{**it, "category_id": 9} if it["category_id"] == 4 else it for it in make.detections()]
+    assert amodalbench.evaluate(write(tmp_path / "truth.json", content), found).metrics["AP"] == 100
+
+
+def test_what_the_reader_left_out_is_in_the_notes(truth):
+    dataset = copy.deepcopy(load_truth(truth))
+    dataset.leave_out("they are lines", 2)
+    notes = amodalbench.evaluate(dataset, make.completions()).notes
+    assert notes[0] == "2 annotation(s) are left out: they are lines."
