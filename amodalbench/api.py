@@ -21,6 +21,7 @@ def load_truth(truth: PathLike | Dataset, tier: str = "mini") -> Dataset:
     """A known name, NAME:SPLIT, or a path. `tier` matters only to generated sets."""
     if isinstance(truth, Dataset):
         return truth
+    catalog.look_again()
     return catalog.load(catalog.Source.parse(os.fspath(truth), tier=tier))
 
 

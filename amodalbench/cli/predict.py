@@ -13,6 +13,7 @@ from amodalbench.errors import BadInput
 from amodalbench.report.output_folder import output_folder
 from amodalbench.report.predicted import write_output
 from amodalbench.runs.applying import Predictor, find_model
+from amodalbench.runs.machine import hardware
 from amodalbench.runs.segmenting import Prompts
 from amodalbench.runs.visible import add_visible
 
@@ -73,6 +74,7 @@ def _predict(args: argparse.Namespace) -> str:
     video = completes and args.images.is_dir() and not args.stills
     dataset = read_frames(args.images, predictor.categories, video)
     prompts.check(dataset)
+    processes.say(f"device: {hardware()}")
     inputs = [each for each in (args.images, args.masks, weights) if each]
     with output_folder(args.out, args.images, adapter.name, inputs) as (out, draft):
         if completes:

@@ -3,6 +3,7 @@
 import colorsys
 import io
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import cv2
@@ -10,18 +11,20 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from amodalbench.data.pixels import Rgb
+from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Mask
 
 Colour = tuple[int, int, int]
 _GAP = 6
 _CAPTION_HEIGHT = 18
+_font = cache(ImageFont.load_default)
 
 
 class Shape(NamedTuple):
     """One object's masks, (H, W) like the image. Either may be unknown."""
 
-    amodal: Mask | None
-    visible: Mask | None
+    amodal: Mask | Patch | None
+    visible: Mask | Patch | None
     colour: Colour
     label: str = ""
 
@@ -37,36 +40,57 @@ def overlay(rgb: Rgb, shapes: Sequence[Shape], side: int | None = None) -> Rgb:
     scale = side / max(rgb.shape[:2]) if side else 1
     size = max(1, round(rgb.shape[1] * scale)), max(1, round(rgb.shape[0] * scale))
     canvas = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
-    stripes = np.add.outer(np.arange(size[1]), np.arange(size[0])) % 6 < 2
+    weight = 1 + max(size) // 700  # of lines, in pixels
 
-    def fitted(mask: Mask) -> Mask:
-        return cv2.resize(mask.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
+    def fitted(mask: Mask | Patch) -> Patch:
+        patch = Patch.of(mask)
+        return patch if scale == 1 else Patch.of(patch.crop((0, 0, patch.width, patch.height), size[::-1]))
 
-    outlined = []
+    drawn = []
     for shape in shapes:
         known = [fitted(mask) for mask in (shape.amodal, shape.visible) if mask is not None]
-        if known:
-            canvas[known[-1]] = 0.7 * canvas[known[-1]] + np.multiply(0.3, shape.colour)
-            outlined.append((shape, known[0], known[-1]))
+        if known and known[-1].pixels.size:
+            area = _area(canvas, known[-1])
+            tint = np.c_[0.7 * np.eye(3), np.multiply(0.3, shape.colour)]
+            cv2.copyTo(cv2.transform(area, tint), known[-1].pixels.view(np.uint8), area)
+        if known and known[0].pixels.size:
+            drawn.append((shape, known[0], known[-1]))
     # A second pass, so that no occluder's tint covers the stripes of what it hides.
-    for shape, amodal, visible in outlined:
-        canvas[amodal & ~visible & stripes] = shape.colour
-        contours, _ = cv2.findContours(amodal.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        cv2.drawContours(canvas, contours, -1, shape.colour, 1 + max(size) // 700)
-    return _labelled(
-        canvas, [(shape, visible if visible.any() else amodal) for shape, amodal, visible in outlined]
-    )
+    for shape, amodal, visible in drawn:
+        y, x = (amodal.pixels & ~visible.within(amodal.box)).nonzero()
+        striped = (x + y + sum(amodal.box[:2])) // weight % 6 < 2
+        _area(canvas, amodal)[y[striped], x[striped]] = shape.colour
+        pixels, corner = amodal.pixels.view(np.uint8), amodal.box[:2]
+        contours, _ = cv2.findContours(pixels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=corner)
+        cv2.drawContours(canvas, contours, -1, shape.colour, weight)
+    for shape, amodal, visible in drawn:
+        if shape.label:
+            _write(
+                canvas, shape.label[:40], _middle(visible if visible.pixels.any() else amodal), 7 + 5 * weight
+            )
+    return canvas
 
 
-def _labelled(canvas: Rgb, places: list[tuple[Shape, Mask]]) -> Rgb:
-    image = Image.fromarray(canvas)
-    pen = ImageDraw.Draw(image)
-    for shape, mask in places:
-        if shape.label and mask.any():
-            rows, columns = mask.nonzero()
-            corner = float(columns.min()), max(0.0, rows.min() - 12.0)
-            pen.text(corner, shape.label[:40], shape.colour, stroke_width=1, stroke_fill="black")
-    return np.array(image)
+def _area(canvas: Rgb, patch: Patch) -> Rgb:
+    x0, y0, x1, y1 = patch.box
+    return canvas[y0:y1, x0:x1]
+
+
+def _middle(patch: Patch) -> tuple[int, int]:
+    """The x and y farthest inside. A corner of its box would often lie on another object."""
+    depth = cv2.distanceTransform(np.pad(patch.pixels, 1).view(np.uint8), cv2.DIST_L1, 3)
+    y, x = divmod(int(depth.argmax()), depth.shape[1])
+    return patch.box[0] + x - 1, patch.box[1] + y - 1
+
+
+def _write(canvas: Rgb, text: str, centre: tuple[int, int], size: int) -> None:
+    font = _font(size)
+    _, _, width, height = (int(each) + 2 for each in font.getbbox(text))
+    x = max(0, min(centre[0] - width // 2, canvas.shape[1] - width))
+    y = max(0, min(centre[1] - height // 2, canvas.shape[0] - height))
+    image = Image.fromarray(area := canvas[y : y + height, x : x + width])
+    ImageDraw.Draw(image).text((1, 0), text, "white", font, stroke_width=1, stroke_fill="black")
+    area[:] = image
 
 
 def sheet(tiles: Sequence[Rgb], captions: Sequence[str], columns: int) -> Rgb:
@@ -75,7 +99,7 @@ def sheet(tiles: Sequence[Rgb], captions: Sequence[str], columns: int) -> Rgb:
     width = max(tile.shape[1] for tile in tiles) + _GAP
     rows = -(-len(tiles) // columns)
     image = Image.new("RGB", (min(columns, len(tiles)) * width + _GAP, rows * height + _GAP), "white")
-    font = ImageFont.load_default(12)
+    font = _font(12)
     for position, (tile, caption) in enumerate(zip(tiles, captions, strict=True)):
         cell = Image.new("RGB", (width - _GAP, height - _GAP), "white")  # it clips a long caption
         cell.paste(Image.fromarray(tile))

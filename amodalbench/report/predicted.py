@@ -12,7 +12,8 @@ from amodalbench.data.mask_images import MAX_OBJECTS
 from amodalbench.data.pixels import Rgb, read_rgb
 from amodalbench.data.schema import Dataset
 from amodalbench.masks import rle
-from amodalbench.masks.crop import crop_image, crop_mask
+from amodalbench.masks.crop import crop_image
+from amodalbench.masks.patch import Patch
 from amodalbench.report.drawing import Shape, colour, overlay, sheet
 from amodalbench.runs.applying import Predicted, Predictor, by_frame, shown
 from amodalbench.runs.attention import AttentionMaps, attention_by_frame
@@ -44,8 +45,11 @@ def _write_frame(folder: Path, stem: str, rgb: Rgb, objects: Sequence[Predicted]
     """Amodal masks overlap, so each object has a folder of its own."""
     shapes = [_shape(each) for each in objects]
     for each, shape in zip(objects, shapes, strict=True):
-        assert shape.amodal is not None
-        _save(folder / "masks" / str(each.number) / f"{stem}.png", shape.amodal * np.uint8(255))
+        assert isinstance(shape.amodal, Patch)
+        x0, y0, x1, y1 = shape.amodal.box
+        levels = np.zeros(rgb.shape[:2], np.uint8)
+        levels[y0:y1, x0:x1] = shape.amodal.pixels * np.uint8(255)
+        _save(folder / "masks" / str(each.number) / f"{stem}.png", levels)
     _save(folder / "overlays" / f"{stem}.jpg", overlay(rgb, shapes, max(SMALLEST_OVERLAY, *rgb.shape[:2])))
 
 
@@ -70,7 +74,7 @@ def _write_attention(
         zoom = TILE / max(box[2] - box[0], box[3] - box[1])
         size = max(1, round((box[3] - box[1]) * zoom)), max(1, round((box[2] - box[0]) * zoom))
         region, shape = crop_image(rgb, box, size), _shape(found)
-        amodal, visible = (None if mask is None else crop_mask(mask, box, size) for mask in shape[:2])
+        amodal, visible = (None if mask is None else Patch.of(mask).crop(box, size) for mask in shape[:2])
         row = [overlay(region, [Shape(amodal, visible, shape.colour)])]
         for weights in maps.values():
             levels = cv2.resize(255 * weights / weights.max(), size[::-1], interpolation=cv2.INTER_LINEAR)
@@ -85,9 +89,11 @@ def _write_attention(
 
 
 def _shape(found: Predicted) -> Shape:
-    amodal = rle.decode(found.amodal)
+    amodal, visible = Patch.from_rle(found.amodal), None
     # Only what the method predicted is drawn, even where it misses part of the visible mask.
-    visible = rle.decode(found.visible) & amodal if found.visible else None
+    if found.visible:
+        pixels = Patch.from_rle(found.visible).within(amodal.box) & amodal.pixels
+        visible = Patch(pixels, amodal.box, amodal.height, amodal.width)
     return Shape(amodal, visible, colour(found.number - 1), _label(found))
 
 
@@ -97,4 +103,6 @@ def _label(found: Predicted) -> str:
 
 def _save(path: Path, pixels: np.ndarray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(pixels).save(path, quality=92)
+    # OpenCV writes a mask three times as fast as Pillow.
+    ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
+    path.write_bytes(cv2.imencode(path.suffix, ordered)[1])

@@ -9,6 +9,7 @@ import torch
 
 from amodalbench.data.schema import Dataset, Id, class_key
 from amodalbench.engine import devices
+from amodalbench.engine.checkpoint import FILE_NAME
 from amodalbench.engine.infer import Items
 from amodalbench.engine.runner import progress
 from amodalbench.errors import BadInput
@@ -19,6 +20,7 @@ from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.records.request import Request, Tier
 from amodalbench.runs.plan import plan_model
 from amodalbench.runs.steps import Training
+from amodalbench.runs.training import unfinished
 from amodalbench.runs.weights import load_model, read_header
 from amodalbench.tasks.adapter import Adapter
 
@@ -85,6 +87,8 @@ def find_model(
     if isinstance(origin, Training) and not train:
         raise BadInput(f"{name} needs weights; add --train DATASET, naming what `run` trained it on")
     if isinstance(origin, Training) and not origin.path.exists():
+        if (checkpoint := unfinished(origin.path) / FILE_NAME).exists():
+            raise BadInput(f"that training is unfinished. To use it as it stands, give {checkpoint} as MODEL")
         raise BadInput(f"{work_dir()} has no such weights. Train them with: {request.command()}")
     return adapter, origin.path if origin else None
 
@@ -95,7 +99,9 @@ class Predictor:
     def __init__(self, adapter: Adapter, weights: Path | None) -> None:
         header = read_header(weights) if weights else None
         self.adapter, self.device = adapter, devices.device()
-        self.classes: dict[Id, str] = dict(header.categories) if header else {}  # empty if it names none
+        self.classes = dict(
+            header.categories if header else adapter.own_classes(weights) or ()
+        )  # may be empty
         named = Dataset(adapter.name, "images", Path(), self.classes or {1: "object"}, [], [])
         with torch.random.fork_rng([]):  # fresh weights are drawn before the real ones replace them
             self.model, self.labels = load_model(adapter, weights, named)

@@ -23,8 +23,9 @@ from amodalbench.runs import segments
 from amodalbench.runs.applying import shown
 from amodalbench.runs.segments import Logits, Proposal
 
-MOST_TRACKED = 8  # of the objects that are found without prompts; each costs a pass in every frame
-_POINTS_FOR_ALL, _POINTS_AROUND, _POINTS_PER_FRAME = 160, 96, 32
+# Without prompts, the largest segments become objects. In a video each costs a pass in every frame.
+MOST_FOUND, MOST_TRACKED = 20, 8
+_POINTS_FOR_ALL, _POINTS_AROUND, _POINTS_PER_FRAME = 128, 64, 32
 _POINTS_AT_ONCE = 4  # larger batches leave the processor's cache, and are slower for each point
 
 
@@ -101,7 +102,7 @@ class Segmenter:
                 objects = self._prompted(features, prompts, *rgb.shape[:2])
             else:
                 found = self._search(features, [], _POINTS_FOR_ALL)
-                most = MOST_TRACKED if video else MAX_OBJECTS
+                most = MOST_TRACKED if video else MOST_FOUND
                 objects, others = found[:most], found[most:]
             if neighbours and others is None:
                 others = self._search(features, objects, _POINTS_PER_FRAME if video else _POINTS_AROUND)
@@ -135,7 +136,8 @@ class Segmenter:
             tried, points = points[:_POINTS_AT_ONCE], points[_POINTS_AT_ONCE:]
             for offers in self._decode(features, points=4 * tried + 1.5):
                 proposals += filter(segments.is_sound, offers)
-                if segments.is_sound(best := max(offers, key=lambda offer: offer.quality)):
+                best = max(offers, key=lambda offer: offer.quality)
+                if segments.is_sound(best) and (best.logits > 0).mean() < 0.5:  # or it may cover objects
                     points = points[best.logits[points[:, 1], points[:, 0]] <= 0]
         return segments.choose(proposals, objects)
 

@@ -14,10 +14,12 @@ from amodalbench.masks.runs import Ints
 Logits = NDArray[np.float32]
 """(M, M), stretched over the whole picture."""
 
-MIN_QUALITY = 0.7
-MIN_STABILITY = 0.85  # the IoU of the masks that the thresholds 1 and -1 give
-MIN_AREA = 1 / 2000  # of the picture
+# Far below SAM's own 0.88 and 0.95: it is surer of an ear than of the elephant, and wholes are wanted.
+MIN_QUALITY = 0.3
+MIN_STABILITY = 0.7  # the IoU of the masks that the thresholds 1 and -1 give
+MIN_AREA = 1 / 500  # of the picture
 BACKDROP_BORDER = 0.2  # a segment that holds this share of the picture's border is sky, wall or ground
+BACKDROP_SPAN = 0.9  # and so is one that spans this much of both its sides
 MAX_SHARED = 0.25  # of the smaller of two segments; beyond it, one is a part of the other
 SPECK = 0.01  # of an object
 
@@ -39,7 +41,7 @@ def points_to_try(objects: Sequence[Logits], side: int, budget: int) -> Ints:
         region[each > 0] = 0
     points = np.argwhere(region)[:, ::-1]
     # More than the budget, since those that fall on a segment already found are passed over.
-    return np.random.default_rng(0).permutation(points)[: 8 * budget]
+    return np.random.default_rng(0).permutation(points)[: 2 * budget]
 
 
 def is_sound(proposal: Proposal) -> bool:
@@ -64,7 +66,9 @@ def choose(proposals: Sequence[Proposal], objects: Sequence[Logits]) -> list[Log
 
 def _is_backdrop(mask: Mask) -> bool:
     # One pixel in, since masks fray at the very edge.
-    return bool(np.mean([mask[1], mask[-2], mask[:, 1], mask[:, -2]]) >= BACKDROP_BORDER)
+    border = np.mean([mask[1], mask[-2], mask[:, 1], mask[:, -2]])
+    span = min(cv2.boundingRect(mask.view(np.uint8))[2:]) / len(mask)
+    return bool(border >= BACKDROP_BORDER or span >= BACKDROP_SPAN)
 
 
 def _coincide(first: Mask, second: Mask) -> bool:

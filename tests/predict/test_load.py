@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -7,11 +8,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from predict_files import SIZE, split_bar, trained, whole_bar
+from predict_files import SIZE, read_mask, split_bar, trained, whole_bar
 
 import amodalbench
+from amodalbench.engine import fit
 from amodalbench.masks import rle
 from amodalbench.plugins.registry import get_method
+from amodalbench.runs import training
 
 NOTHING = np.zeros(SIZE, bool)
 POLE = whole_bar() & ~split_bar()
@@ -87,11 +90,38 @@ def test_a_video_network_gives_what_the_command_gives(cli, video):
         model.complete(visible)
 
 
+def test_an_unfinished_training_is_used_as_it_stands(cli, photo, work, monkeypatch):
+    words = "run", "pcnet", "tabletop", "--tier", "smoke"
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(training, "save_weights", interrupt)
+        assert cli(*words)[0] == 130
+    (checkpoint,) = work.glob("training/*/unfinished/checkpoint.pt")
+    by_name = "--train", "tabletop", "--tier", "smoke"
+    assert f"give {checkpoint} as MODEL" in cli("predict", "pcnet", photo, "--masks", "mask.png", *by_name)[2]
+    assert cli("predict", checkpoint, photo, "--masks", "mask.png", "--out", "out")[0] == 0
+    assert np.array_equal(
+        read_mask("out/masks/1/photo.png"), amodalbench.load(checkpoint).complete(split_bar())
+    )
+
+
+def test_silhouette_completes_offline(monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it went online"))
+    bar, pole = np.zeros((2, 120, 160), bool)
+    bar[45:75, 20:140], pole[10:110, 70:90] = True, True
+    amodal = amodalbench.load("silhouette").complete([bar & ~pole, pole])
+    assert (amodal != [bar, pole]).sum() < 0.3 * (bar & pole).sum()
+
+
 def test_an_unnamed_class_passes_for_none_of_the_models(cli, monkeypatch):
     model, seen = amodalbench.load(trained(cli, "pcnet", "tabletop")), []
     number = get_method("pcnet")._number
     monkeypatch.setattr(
-        get_method("pcnet"), "_number", lambda it, label: number(it, seen.append(label) or label)
+        get_method("pcnet"), "_number", lambda it, of: seen.append(of.category) or number(it, of)
     )
     for category, label in ((None, len(model.classes)), (f" {model.classes[1].upper()}", 1)):
         seen.clear()
