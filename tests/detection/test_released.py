@@ -106,6 +106,23 @@ def test_run_scores_the_authors_checkpoint_as_their_code_predicts(checkpoint, ex
 
 
 @pytest.mark.slow
+def test_predict_takes_the_authors_checkpoint(checkpoint, expected, photo, cli, tmp_path):
+    words = (
+        "--weights",
+        checkpoint,
+        *AS_REFERENCE,
+        "--set",
+        "detector.classes=kins",
+        "--out",
+        tmp_path / "out",
+    )
+    status, _, error = cli("predict", "aisformer", photo, *words)
+    assert status == 0, error
+    found = json.loads((tmp_path / "out" / "predictions.json").read_text())
+    assert_matches(found, expected, [id_ for id_, _ in KINS])
+
+
+@pytest.mark.slow
 def test_training_starts_from_a_detectron2_pickle_with_its_conventions(arrays, tmp_path):
     (path := tmp_path / "zoo.pkl").write_bytes(pickle.dumps({"model": arrays, "__author__": "a zoo"}, 4))
     adapter = resolve(MaskRCNN, "detection", "paper", "cocoa-cls", {"detector.pretrained": str(path)})

@@ -144,6 +144,16 @@ def test_a_pretrained_detector_is_scored_by_its_own_class_names(colours, cli, wo
     assert record_of(work)["trained_on"] == "paint" and not (work / "training").exists()
 
 
+def test_predict_takes_a_pretrained_detector_and_keeps_the_best(colours, cli, tmp_path):
+    photo = painted(tmp_path / "test").with_name("a.png")
+    status, _, error = cli(
+        "predict", "colours", photo, "--out", tmp_path / "out", "--set", "detector.max_detections=2"
+    )
+    assert status == 0, error
+    found = json.loads((tmp_path / "out" / "predictions.json").read_text())
+    assert [(each["category_id"], rle.box(each["segmentation"])[0]) for each in found] == [(2, 64), (3, 4)]
+
+
 def test_a_tuned_detector_starts_from_its_weights_and_takes_the_training_sets_classes(
     colours, cli, work, tmp_path
 ):
@@ -154,6 +164,8 @@ def test_a_tuned_detector_starts_from_its_weights_and_takes_the_training_sets_cl
     assert status == 0, error
     # Only green is the middle label in both orders.
     assert record_of(work)["scores"]["metrics"]["AP75"] == pytest.approx(100 / 3)
+    (weights,) = work.glob("training/*/weights.safetensors")
+    assert cli("predict", weights, tmp_path / "a" / "a.png", "--out", tmp_path / "out")[0] == 0
 
 
 def test_a_state_dict_from_elsewhere_needs_its_classes(colours, cli, work, tmp_path):
