@@ -87,7 +87,7 @@ def _evident(count: int, dataset: Classes, source: str) -> ClassNames:
         if any(name in published and published.index(name) != label for label, name in enumerate(names)):
             raise BadInput(
                 f"{source} has {count} classes and stores no names for them. They could be "
-                f"{title.upper()}'s, some of which this dataset has in another order. {_ADVICE}"
+                f"{str(title).upper()}'s, some of which this dataset has in another order. {_ADVICE}"
             )
     if len(dataset) != count:
         raise BadInput(
