@@ -1,3 +1,4 @@
+import os
 import shutil
 from collections import Counter
 
@@ -105,6 +106,7 @@ def test_the_cache_keeps_to_its_limit_by_dropping_older_folders(encoded, monkeyp
     cache = tmp_path / "work" / "cache" / "frames"
     (cache / "older").mkdir(parents=True)
     (cache / "older" / "file").write_bytes(bytes(9_000))
+    os.utime(cache / "older", (0, 0))
     trained(train__steps=8, train__batch_size=4)
     assert 5_000 < sum(each.stat().st_size for each in cache.glob("*/*")) <= 10_000
     assert not (cache / "older").exists()

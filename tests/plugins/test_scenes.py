@@ -1,6 +1,7 @@
 """What the harness does around a completion network: batches, threads, long videos and mirroring."""
 
 import json
+import shutil
 import threading
 from collections import Counter
 from dataclasses import replace
@@ -148,19 +149,29 @@ def test_a_batch_size_is_refused_where_the_harness_makes_no_batches(cli, monkeyp
     assert statuses == [0, 0, 2, 2]
 
 
-def test_estimated_flow_is_computed_once_where_memory_cannot_hold_it(work, monkeypatch):
-    monkeypatch.setattr(frames, "CACHE_BYTES", 1)
+def test_a_large_training_set_is_decoded_and_its_flow_estimated_once(work, monkeypatch, tmp_path):
     monkeypatch.setattr(shelf, "_SPARE_BYTES", 0)
-    data = replace(dataset(), frames=[structs.replace(frame, flow=None) for frame in dataset().frames])
+    frames_ = [structs.replace(frame, flow=None) for frame in dataset().frames]
+    data = replace(dataset(), root=shutil.copytree(dataset().root, tmp_path / "set"), frames=frames_)
 
-    def flows():
-        clips = TrainingClips(TrackReader(data, INPUTS, data.labels), Net(), Crop(size=16, frames=3))
-        return [clips.draw(index, np.random.default_rng(0))[0]["flow"] for index in range(len(clips))]
+    def clips():
+        samples = TrainingClips(TrackReader(data, INPUTS, data.labels), Net(), Crop(size=16, frames=3))
+        return [samples.draw(index, np.random.default_rng(0))[0] for index in range(len(samples))]
 
-    first = flows()
-    monkeypatch.setattr(cv2, "DISOpticalFlow", None)
-    np.testing.assert_equal(flows(), first)
-    assert np.abs(first).max() > 0
+    in_memory = clips()
+    assert not work.exists() and any(clip["flow"].any() for clip in in_memory)
+    monkeypatch.setattr(frames, "CACHE_BYTES", 1)
+    np.testing.assert_equal(clips(), in_memory)
+    with monkeypatch.context() as patch:
+        patch.setattr(cv2, "DISOpticalFlow", None)
+        patch.setattr(pixels, "read_rgb", None)
+        np.testing.assert_equal(clips(), in_memory)
+    for file in sorted(work.rglob("*.raw"))[::2]:
+        file.write_bytes(file.read_bytes()[:100])
+    np.testing.assert_equal(clips(), in_memory)
+    for frame in data.frames:
+        cv2.imwrite(str(data.root / frame.path), np.zeros((frame.height, frame.width, 3), np.uint8))
+    assert not any(clip["rgb"].any() or clip["flow"].any() for clip in clips())
 
 
 class AddsArrays(Net):

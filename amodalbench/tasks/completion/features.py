@@ -51,7 +51,7 @@ class FeatureCache:
                     self._spill.put_tensors(oldest, dropped)
 
     def _encode(self, key: str, position: int, mirrored: bool) -> Tensors:
-        method, rgb = self.method, self.reader.rgb(position)
+        method, rgb = self.method, self.reader.decoded(position)
         device = next((each.device for each in method.parameters()), torch.device("cpu"))
         # Nothing may depend on whether a frame was cached: not its precision, nor the next random number.
         with torch.autocast(device.type, enabled=False), torch.random.fork_rng([]):

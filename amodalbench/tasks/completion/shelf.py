@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,27 +20,25 @@ from amodalbench.errors import BadInput
 from amodalbench.files import atomic, work_dir
 
 VARIABLE, DEFAULT_GB = "AMODALBENCH_CACHE_GB", 20
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # raise it too when an image is decoded to other pixels
 _SPARE_BYTES = 2**32  # of the disk, left for checkpoints and predictions
+_IN_USE_SECONDS = 600  # two trainings would otherwise clear each other's folders by turns
 _RECOUNT_SHARE = 0.01  # other processes write here too, so each counts afresh after adding this much
 
 Value = TypeVar("Value")
 
 
 class Shelf:
-    """One folder of the cache. To make room it deletes the others, the longest unused first."""
+    """One folder of the cache. To make room it deletes idle ones, the longest unused first."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.limit = folder, _limit()
-        self._room, self._full = 0, False
+        self._room, self._full, self._touched = 0, False, 0.0
 
     @classmethod
     def kept(cls, name: str) -> Self:
         """It outlives this process, so `name` and each key must cover all that the values depend on."""
-        shelf = cls(work_dir() / "cache" / "frames" / f"v{FORMAT_VERSION}-{name}")
-        with suppress(OSError):
-            os.utime(shelf.folder)
-        return shelf
+        return cls(work_dir() / "cache" / "frames" / f"v{FORMAT_VERSION}-{name}")
 
     @classmethod
     def temporary(cls) -> Self:
@@ -47,15 +46,12 @@ class Shelf:
         weakref.finalize(shelf, shutil.rmtree, shelf.folder, ignore_errors=True)
         return shelf
 
-    def get_array(self, key: str) -> NDArray[Any] | None:
-        return self._get(f"{key}.npy", np.load)
+    def get_array(self, key: str, dtype: Any, shape: tuple[int, ...]) -> NDArray[Any] | None:
+        """Read-only, and mapped from its file."""
+        return self._get(f"{key}.raw", lambda path: np.asarray(np.memmap(path, dtype, "r", shape=shape)))
 
     def put_array(self, key: str, array: NDArray[Any]) -> None:
-        def write(path: Path) -> None:
-            with path.open("wb") as file:
-                np.save(file, array)
-
-        self._put(f"{key}.npy", array.nbytes, write)
+        self._put(f"{key}.raw", array.nbytes, array.tofile)
 
     def has_tensors(self, key: str) -> bool:
         return (self.folder / f"{key}.safetensors").exists()
@@ -69,8 +65,11 @@ class Shelf:
 
     def _get(self, name: str, read: Callable[[Path], Value]) -> Value | None:
         try:
+            if time.time() - self._touched > _IN_USE_SECONDS / 10:
+                os.utime(self.folder)
+                self._touched = time.time()
             return read(self.folder / name)
-        except (OSError, EOFError, ValueError, SafetensorError):
+        except (OSError, ValueError, SafetensorError):
             return None
 
     def _put(self, name: str, size: int, write: Callable[[Path], object]) -> None:
@@ -89,7 +88,8 @@ class Shelf:
         sizes = {folder: _size(folder) for folder in folders}
         room = min(self.limit - sum(sizes.values()), shutil.disk_usage(self.folder).free - _SPARE_BYTES)
         for folder in folders:
-            if room < wanted and folder != self.folder:
+            idle = time.time() - folder.stat().st_mtime > _IN_USE_SECONDS
+            if room < wanted and idle and folder != self.folder:
                 shutil.rmtree(folder, ignore_errors=True)
                 room += sizes[folder]
         return min(room, wanted)
