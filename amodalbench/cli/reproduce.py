@@ -114,6 +114,5 @@ def _show_distances(table: Table) -> None:
         header = ["Method", "Dataset", "Metric", "This run", "Shipped", "Difference"]
         grid = tabulate(rows, header, floatfmt=["", "", "", ".2f", ".2f", "+.2f"], disable_numparse=[0, 1, 2])
         far = max(abs(row[-1]) for row in rows)
-        say(
-            f"\n{grid}\n\n{table.spec.name} differs from the shipped table by at most {far:.2f}, on the same seeds."
-        )
+        say(f"\n{grid}\n")
+        say(f"{table.spec.name} differs from the shipped table by at most {far:.2f}, on the same seeds.")

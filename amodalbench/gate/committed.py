@@ -33,7 +33,7 @@ def check_records() -> Iterator[Finding]:
 def check_tables() -> Iterator[Finding]:
     if index := read_index():
         wrong = [str(entry.request) for entry in index.values() if index_entry(entry.request) != entry]
-        advice = f"{len(wrong)} entries differ from their plans ({'; '.join(wrong[:3])}); run `amodalbench publish`"
+        advice = f"{len(wrong)} outdated, such as {'; '.join(wrong[:3])}; run `amodalbench publish`"
         yield verdict(not wrong, index_path().name, advice if wrong else "as planned")
     pages = rendered(Pages(markdown, claims_markdown))
     for path in sorted({*pages, *(results_dir() / "tables").glob("*.md")}):

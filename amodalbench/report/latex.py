@@ -12,7 +12,8 @@ from amodalbench.tables.table import Table
 COLUMN_WIDTH = 66  # characters that fit one column of a two-column page, when shrunk a little
 _SYMBOLS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≈∞±×"
 _SYMBOL_NAMES = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau
-    upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega leq geq approx infty pm times"""
+    upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega
+    leq geq approx infty pm times"""
 ESCAPES = str.maketrans(
     {
         **{char: f"\\{char}" for char in "&%$#_{}"},
@@ -42,8 +43,8 @@ def latex(table: Table) -> str:
     layout = side_by_side(table)
     (grid,) = layout.grids
     caption = [escape_latex(table.spec.title), *map(_text, grid.caption)]
-    notes = [rf"{_marks([at])}\,{escape_latex(note)}" for at, note in enumerate(layout.footnotes, 1)]
-    notes += map(escape_latex, layout.notes)
+    notes = list(map(escape_latex, layout.notes))
+    notes += [rf"{_marks([at])}\,{escape_latex(note)}" for at, note in enumerate(layout.footnotes, 1)]
     body = list(_tabular(grid))
     float_ = "table*" if _width(grid) > COLUMN_WIDTH else "table"
     name = table.spec.name + f"-{table.tier}" * (table.tier != "paper")
@@ -53,7 +54,7 @@ def latex(table: Table) -> str:
         r"\centering",
         rf"\caption{{{' '.join(each.removesuffix('.') + '.' for each in caption)}}}",
         rf"\label{{tab:{re.sub('[^A-Za-z0-9]+', '-', name)}}}",
-        r"\small\setlength{\tabcolsep}{4pt}",
+        r"\smallskip\small\setlength{\tabcolsep}{4pt}",
         *[r"\providecommand{\checkmark}{$\surd$}"] * any(r"\checkmark" in line for line in body),
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         *body,

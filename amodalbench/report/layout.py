@@ -77,7 +77,8 @@ def _heading(line: Line) -> str:
 def _caption(table: Table, block: Block) -> list[Entry]:
     first, shipped = block.first, {line.first.shipped for line in block.lines if line.records}
     state = "Not run" if not shipped else "Shipped results" if all(shipped) else "Measured"
-    text = f"{state} on {first.measured_on} ({grid.DATA[first.data]}), tier {table.tier}, protocol {table.protocol}"
+    text = f"{state} on {first.measured_on} ({grid.DATA[first.data]})"
+    text += f", tier {table.tier}, protocol {table.protocol}"
     if shipped:
         text += f", {grid.seeds_of(block.lines)}"
     if len(shipped) > 1:

@@ -35,6 +35,11 @@ def code_digest(method: type[Method]) -> str:
     return digest
 
 
+def code_stamps(method: type[Method]) -> dict[Path, int | None]:
+    """The files behind `code_digest`, and when each had been written as it was loaded."""
+    return _loaded(method)[1]
+
+
 def _digest(method: type[Method]) -> tuple[str, dict[Path, int | None]]:
     parts: list[Any] = []
     queue: list[tuple[Path, str]] = []

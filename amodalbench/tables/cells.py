@@ -19,6 +19,8 @@ from amodalbench.tables.references import reference_for, source_of
 from amodalbench.tables.spec import Column, Row, TableSpec
 from amodalbench.tables.table import Block, Cell, Line, Table
 
+ALTERED = "altered "  # before the name of a split that differs much from its card
+
 
 def score_files_and_fill(spec: TableSpec, tier: Tier, store: Store) -> Table:
     """Rows that are predictions files need no training, so commands that never train can score them."""
@@ -85,9 +87,9 @@ def _look_up_rows(
 
 def _on_other_data(rows: list[Lookup]) -> bool:
     """Whether the files here differ from those behind the records that the index gave."""
-    here = {name: key for it in rows if it.plan and it.records for name, key in it.plan.fingerprints.items()}
-    there = (pair for it in rows if it.records and not it.plan for pair in it.records[0].fingerprints.items())
-    return any(here.get(name, key) != key for name, key in there)
+    sides = [(bool(it.plan or it.own), it.records[0].fingerprints) for it in rows if it.records]
+    here = {name: key for checked, keys in sides if checked for name, key in keys.items()}
+    return any(here.get(name, key) != key for checked, keys in sides if not checked for name, key in keys.items())
 
 
 def _block(spec: TableSpec, column: Column, tier: Tier, found: list[Lookup], standard: list[Lookup]) -> Block:
@@ -118,17 +120,17 @@ def _set_apart_if_altered(block: Block, test: catalog.Source) -> None:
         own = {split: how for record in line.records for split, how in record.shortfall.items()}
         for cell in line.cells:
             if str(test) in altered:
-                cell.dataset = cell.measured_on = f"altered {cell.measured_on}"
+                cell.dataset = cell.measured_on = ALTERED + cell.measured_on
                 cell.data = "altered"
-            for split in own.keys() - {str(test)}:
-                name = split.removesuffix(":train")
-                cell.trained_on = " + ".join(
-                    f"altered {it}" if it == name else it for it in cell.trained_on.split(" + ")
-                )
+            cell.trained_on = trained_on_altered(cell.trained_on, own)
             notes = (f"This is not {split} as published: it has {how}." for split, how in own.items())
             cell.notes = list(dict.fromkeys([*cell.notes, *notes]))
             if cell.published is not None:
                 cell.published, cell.note = None, "Published values are left out beside altered data."
+
+
+def trained_on_altered(trained_on: str, shortfall: dict[str, str]) -> str:
+    return " + ".join(ALTERED * bool({it, f"{it}:train"} & set(shortfall)) + it for it in trained_on.split(" + "))
 
 
 def _line(

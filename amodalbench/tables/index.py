@@ -1,4 +1,4 @@
-"""results/index.json: the shipped records of each shipped table's requests, so that nothing need be planned."""
+"""results/index.json: the records of each shipped table's requests, so that nothing need be planned."""
 
 from collections.abc import Iterable
 from functools import lru_cache

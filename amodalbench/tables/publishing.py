@@ -27,7 +27,7 @@ class Pages(NamedTuple):
 
 
 def publish(tables: list[str], pages: Pages) -> Iterator[Path]:
-    """Copy the tables' current records from the work folder, and write the rest again. Yields what changed."""
+    """Copy the tables' current records from the work folder, and write the rest again. Yields changes."""
     # Seeds count up to the first gap, and the earlier ones may exist only among the committed records.
     folder, store = results_dir() / "records", Store()
     for request in _requests(tables):

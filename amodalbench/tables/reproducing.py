@@ -1,4 +1,4 @@
-"""Work out which runs a table needs here, how long they should take, and how they compare with the shipped."""
+"""Which runs a table needs here, how long they should take, and how they compare with the shipped ones."""
 
 from collections.abc import Iterable, Iterator
 from statistics import fmean
@@ -40,7 +40,7 @@ def keeps_shipped(chosen: Selection) -> bool:
 
 
 def requests_to_run(spec: TableSpec, chosen: Selection, seeds: int) -> Iterator[Request]:
-    """All of them; but beside an added row, no rival that is shipped, nor one quoted at `paper` unless named."""
+    """Beside an added row: no rival that is shipped, nor one that is quoted at `paper` and not named."""
     if not keeps_shipped(chosen):
         yield from spec.requests(chosen.tier, seeds)
         return
