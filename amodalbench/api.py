@@ -1,20 +1,29 @@
-"""The evaluator from Python, with names and paths as on the command line. Raises `BadInput`."""
+"""The Python interface, with names and paths as on the command line. Raises `BadInput`."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+import numpy as np
 
 from amodalbench import catalog, scoring
 from amodalbench.data.schema import Dataset
+from amodalbench.errors import BadInput
+from amodalbench.records.request import Request, Tier
 from amodalbench.scoring.scores import Comparison, Scores, Task
 
-if TYPE_CHECKING:
-    from amodalbench.records.request import Tier
+if TYPE_CHECKING:  # each function imports what it needs, so that scoring waits for neither torch nor pandas
+    import pandas as pd
+
+    from amodalbench.records.record import Record
     from amodalbench.runs.loaded import Model
 
 PathLike = str | os.PathLike[str]
 Listed = Sequence[Mapping[str, Any]]
+_Checked = TypeVar("_Checked")
 
 
 def load_truth(truth: PathLike | Dataset, tier: str = "mini") -> Dataset:
@@ -71,7 +80,7 @@ def load(
     train: PathLike | None = None,
     weights: PathLike | None = None,
     task: Task | None = None,
-    tier: "Tier" = "mini",
+    tier: Tier = "mini",
     seed: int = 0,
     set: Mapping[str, Any] | None = None,
     device: str | None = None,
@@ -85,3 +94,104 @@ def load(
     found = find_model(model, task, train=dataset, weights=file, tier=tier, seed=seed, overrides=set)
     with devices.using(device):
         return Model(Predictor(*found))
+
+
+def run(
+    method: str,
+    dataset: PathLike,
+    *,
+    tier: Tier = "mini",
+    task: Task | None = None,
+    set: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    protocol: str = "standard",
+    train: PathLike | None = None,
+    weights: PathLike | None = None,
+    detections: PathLike | None = None,
+    images: PathLike | None = None,
+    train_images: PathLike | None = None,
+    fresh: bool = False,
+    keep_weights: bool = False,
+    device: str | None = None,
+) -> "Record":
+    """Train, predict and score, as `amodalbench run` does. The record's `cached` says if nothing ran."""
+    from amodalbench.engine import devices
+    from amodalbench.runs import measure
+
+    if train and weights:
+        raise BadInput("`weights` take the place of training, so `train` can't be given with them")
+    if fresh and keep_weights:
+        raise BadInput("`fresh` trains again, so `keep_weights` can't be given with it")
+    asked = Request(
+        method=method, test=os.fspath(dataset), tier=tier, task=task, seed=seed, protocol=protocol
+    )
+    paths = {"train": train, "weights": weights, "detections": detections}
+    paths |= {"images": images, "train_images": train_images}
+    request = _checked({**msgspec.structs.asdict(asked), **paths, "overrides": dict(set or {})}, Request)
+    if not 0 <= request.seed < 2**32:
+        raise BadInput(f"the seed must be from 0 to {2**32 - 1}, and is {seed}")
+    catalog.look_again()
+    with devices.using(device):
+        return measure.run(request, afresh=fresh, keep_weights=keep_weights)
+
+
+def table(
+    name: PathLike,
+    *,
+    tier: Tier = "mini",
+    published: bool = False,
+    rows: str | Sequence[str] = (),
+    datasets: str | Sequence[str] = (),
+    metrics: str | Sequence[str] = (),
+    add: str | Sequence[str | tuple[str, Mapping[str, Any]]] = (),
+    add_files: Sequence[tuple[str, PathLike, PathLike]] = (),
+    set: Mapping[str, Any] | None = None,
+    train: PathLike | None = None,
+    remeasure: bool = False,
+) -> "pd.DataFrame":
+    """A row per cell, with the columns of `amodalbench table --format json`. It never trains.
+
+    `add` holds methods, or (method, settings); `add_files` holds (label, dataset, predictions file).
+    """
+    from amodalbench.tables.frames import table_frame
+    from amodalbench.tables.selection import Selection, filled
+
+    def listed(given: Any) -> list[Any]:
+        return [given] if isinstance(given, str) else list(given)
+
+    fields = {
+        "tier": tier,
+        "rows": listed(rows),
+        "datasets": listed(datasets),
+        "metrics": listed(metrics),
+        "methods": [(each, {}) if isinstance(each, str) else each for each in listed(add)],
+        "files": add_files,
+        "set": dict(set or {}),
+        "train": train,
+        "remeasure": remeasure,
+    }
+    catalog.look_again()
+    found = filled(os.fspath(name), _checked(fields, Selection), published)
+    for message in [*found.problems, *found.stale]:
+        warnings.warn(message, stacklevel=2)
+    return table_frame(found)
+
+
+def records(*, own: bool = True, shipped: bool = True) -> "pd.DataFrame":
+    """A row per record: the work folder's own, then the shipped ones."""
+    from amodalbench.tables.frames import records_frame
+
+    catalog.look_again()
+    return records_frame(own, shipped)
+
+
+def _checked(fields: dict[str, Any], kind: type[_Checked]) -> _Checked:
+    """With paths as text and NumPy's numbers as Python's, as they would come from the command line."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if isinstance(value, np.generic | np.ndarray) else os.fspath(value)
+
+    try:
+        return msgspec.convert(msgspec.json.decode(msgspec.json.encode(fields, enc_hook=plain)), kind)
+    except (msgspec.ValidationError, TypeError) as error:
+        raise BadInput(f"wrong argument: {error}") from error

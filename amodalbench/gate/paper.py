@@ -5,11 +5,12 @@ from fnmatch import fnmatchcase
 
 import msgspec
 
+from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.gate.finding import Finding, verdict
 from amodalbench.records.record import Store
-from amodalbench.tables.cells import fill
+from amodalbench.tables.cells import fill, published_table
 from amodalbench.tables.published import published
 from amodalbench.tables.spec import TableSpec, load_table
 from amodalbench.tables.table import Cell
@@ -27,7 +28,9 @@ def check_published(required: list[str]) -> Iterator[Finding]:
     """Cells are named TABLE/DATASET/ROW/METRIC. One that matches a `required` pattern needs a record."""
     tolerances = msgspec.convert(read_yaml(configs_dir() / "tolerances.yaml"), dict[str, float])
     specs = {table: load_table(table) for table in dict.fromkeys(table for table, *_ in published())}
-    cells = (cell for spec in specs.values() for cell in fill(spec, "paper", Store(), replan=True).cells)
+    methods = {row.method for spec in specs.values() for row in spec.rows if row.method}
+    recorded = set(filter(_may_have_record, methods))
+    cells = (cell for spec in specs.values() for cell in _cells(spec, recorded))
     targets = {
         f"{cell.table}/{cell.published_on}/{cell.row}/{cell.metric}": cell for cell in cells if cell.target
     }
@@ -44,6 +47,21 @@ def check_published(required: list[str]) -> Iterator[Finding]:
         tolerance = [value for pattern, value in tolerances.items() if _matches(name, pattern)][-1]
         detail = f"measured {cell.measured:.2f}, published {cell.published} ± {tolerance}"
         yield verdict(abs(cell.measured - cell.published) <= tolerance, name, detail)
+
+
+def _may_have_record(method: str) -> bool:
+    """On official data, whether under its name or at a path. Planning the other methods would find nothing."""
+    try:
+        tested = {record.request.test for record in Store().of_method(method)}
+    except BadInput:  # its cells report the damage
+        return True
+    return any(catalog.nature(catalog.Source.parse(name)) in ("official", "own") for name in tested)
+
+
+def _cells(spec: TableSpec, recorded: set[str]) -> list[Cell]:
+    """Every published cell, and then again those that may have been measured."""
+    planned = msgspec.structs.replace(spec, rows=[row for row in spec.rows if row.method in recorded])
+    return [*published_table(spec).cells, *fill(planned, "paper", Store(), replan=True).cells]
 
 
 def _record_files(spec: TableSpec, cell: Cell) -> list[str]:

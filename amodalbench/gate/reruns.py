@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from scipy import stats
 
+from amodalbench import catalog
 from amodalbench.engine import devices
 from amodalbench.errors import RunFailed
 from amodalbench.gate.finding import Finding, verdict
@@ -19,6 +20,7 @@ from amodalbench.runs.plan import make_plan
 from amodalbench.tables.lookup import find_records
 
 EXACT = 1e-9
+PRETRAINED_POINTS = 0.5
 LEAST_SEEDS = 3
 RETRAINED_METRICS = ("mIoU_full", "mIoU_occ", "AP", "AP_occ")
 
@@ -44,12 +46,22 @@ def _rerun(request: Request) -> Record:
 
 
 def check_untrained() -> Iterator[Finding]:
-    """Every committed `mini` record that needs no training must come out exactly the same."""
-    for record in Store(own=False).of_method("*"):
-        if record.request.tier == "mini" and record.status == "retrained" and not record.keys.train:
-            yield from _compare(
-                record.request, record.scores.metrics, dict.fromkeys(record.scores.metrics, EXACT)
-            )
+    """Every committed `mini` record of a rule must come out exactly the same.
+
+    A pretrained network is slow, and differs a little between CPUs, so its quickest record stands for the rest.
+    """
+    networks = set()
+    for record in sorted(Store(own=False).of_method("*"), key=lambda it: it.predict_seconds or 0):
+        request, metrics = record.request, record.scores.metrics
+        if request.tier != "mini" or record.status != "retrained" or record.keys.train:
+            continue
+        if not catalog.available(catalog.Source.parse(request.test)):
+            yield Finding("not run", str(request), f"{request.test} is not here")
+        elif not record.trained_on:
+            yield from _compare(request, metrics, dict.fromkeys(metrics, EXACT))
+        elif request.method not in networks:
+            networks.add(request.method)
+            yield from _compare(request, metrics, dict.fromkeys(metrics, PRETRAINED_POINTS))
 
 
 def check_retrained(request: Request) -> Iterator[Finding]:

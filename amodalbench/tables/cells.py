@@ -89,7 +89,9 @@ def _on_other_data(rows: list[Lookup]) -> bool:
     """Whether the files here differ from those behind the records that the index gave."""
     sides = [(bool(it.plan or it.own), it.records[0].fingerprints) for it in rows if it.records]
     here = {name: key for checked, keys in sides if checked for name, key in keys.items()}
-    return any(here.get(name, key) != key for checked, keys in sides if not checked for name, key in keys.items())
+    return any(
+        here.get(name, key) != key for checked, keys in sides if not checked for name, key in keys.items()
+    )
 
 
 def _block(spec: TableSpec, column: Column, tier: Tier, found: list[Lookup], standard: list[Lookup]) -> Block:
@@ -130,7 +132,9 @@ def _set_apart_if_altered(block: Block, test: catalog.Source) -> None:
 
 
 def trained_on_altered(trained_on: str, shortfall: dict[str, str]) -> str:
-    return " + ".join(ALTERED * bool({it, f"{it}:train"} & set(shortfall)) + it for it in trained_on.split(" + "))
+    return " + ".join(
+        ALTERED * bool({it, f"{it}:train"} & set(shortfall)) + it for it in trained_on.split(" + ")
+    )
 
 
 def _line(

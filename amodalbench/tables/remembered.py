@@ -3,6 +3,8 @@
 It spares `table` the import of torch. Only runs on generated sets are kept, since code alone decides those.
 """
 
+import os
+import site
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,7 +14,6 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-import amodalbench
 from amodalbench.files import configs_dir, key_of, work_dir, write_atomic
 from amodalbench.records.record import Store, file_name
 from amodalbench.records.request import Request
@@ -37,8 +38,17 @@ def _stamps(paths: Iterable[str | Path]) -> Stamps:
     return {str(path): Path(path).stat().st_mtime_ns if Path(path).exists() else None for path in paths}
 
 
-# As this process loaded it. Installing a package touches a folder on the import path.
-_HARNESS = _stamps([*Path(amodalbench.__file__).parent.rglob("*.py"), *filter(None, sys.path)])
+# As this process loaded it. Installing a package touches the folder that it goes into.
+_HARNESS = (
+    _stamps(
+        [
+            *Path(__file__).parents[1].rglob("*.py"),
+            *site.getsitepackages(),
+            site.getusersitepackages(),
+        ]
+    ),
+    os.environ.get("PYTHONPATH"),
+)
 
 
 def surroundings(request: Request, store: Store) -> str:
@@ -53,7 +63,10 @@ def recall(request: Request, store: Store) -> Memo | None:
         return None
     with suppress(OSError, msgspec.DecodeError):
         memo = msgspec.json.decode(_path(request, store).read_bytes(), type=Memo)
-        if (memo.surroundings, memo.method_files) == (surroundings(request, store), _stamps(memo.method_files)):
+        if (memo.surroundings, memo.method_files) == (
+            surroundings(request, store),
+            _stamps(memo.method_files),
+        ):
             return memo
     return None
 
@@ -63,7 +76,9 @@ def method_files(plan: "Plan") -> Stamps | None:
     from amodalbench.runs.code import code_stamps
 
     splits = [split for split in (plan.truth, plan.train) if split]
-    names = tuple(split.name for split in splits if split.source.kind == "generated" and not split.source.images)
+    names = tuple(
+        split.name for split in splits if split.source.kind == "generated" and not split.source.images
+    )
     if plan.request.weights or not plan.method or not all(it.startswith(names) for it in plan.fingerprints):
         return None
     stamps: Stamps = {}
@@ -72,7 +87,9 @@ def method_files(plan: "Plan") -> Stamps | None:
         points = entry_points(group="amodalbench.methods", name=info.name)
         if len(names) < len(splits) or [point.load() for point in points] != [method]:
             return None
-        declared = [it for it in (info.config, info.pretrained and info.pretrained.source) if isinstance(it, Path)]
+        declared = [
+            it for it in (info.config, info.pretrained and info.pretrained.source) if isinstance(it, Path)
+        ]
         stamps |= _stamps(declared) | {str(path): stamp for path, stamp in code_stamps(method).items()}
     return stamps
 

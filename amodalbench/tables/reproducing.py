@@ -100,6 +100,7 @@ def expected_seconds(todo: list[Plan]) -> tuple[float, int]:
 
 def outcome(spec: TableSpec, chosen: Selection, runs: Runs) -> Table:
     """The table after its runs. No shipped value stands in for a run that failed or was refused."""
+    fill(spec, chosen.tier, Store())  # as `table` will ask, which then finds it remembered
     table = fill(spec, chosen.tier, Store(shipped=keeps_shipped(chosen)), own_only=chosen.adds)
     cached = {plan.key for plan in runs.cached}
     for line in table.lines:

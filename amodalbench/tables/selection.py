@@ -72,8 +72,7 @@ def select(names: Sequence[str], chosen: Selection) -> dict[str, TableSpec]:
     specs = {name: load_table(name) for name in names}
     tables, tier = list(specs.values()), chosen.tier
     if chosen.rows:
-        added = [each.row() for each in chosen.methods]
-        rows = [name for spec in tables for row in [*spec.rows, *added] for name in _names(spec, row, tier)]
+        rows = [name for spec in tables for names in _names(spec, chosen).values() for name in names]
         _require(chosen.rows, [*rows, *(each.label for each in chosen.files)], "row", tables)
     _require(chosen.datasets, [each for spec in tables for each in _columns(spec, tier)], "dataset", tables)
     _require(chosen.metrics, [each for spec in tables for each in METRICS[spec.task]], "metric", tables)
@@ -108,14 +107,17 @@ def _require_read(keys: set[str], tables: list[TableSpec], tier: Tier) -> None:
         raise BadInput(f"no row of {names} reads {min(keys)}, so setting it changes nothing")
 
 
-def _names(spec: TableSpec, row: Row, tier: Tier) -> list[str]:
-    """Whatever a user may know the row by, including its printed label."""
-    names = [row.name, row.method, row.variant(tier).name]
-    if row.name == row.method:
+def _names(spec: TableSpec, chosen: Selection) -> dict[str, list[str]]:
+    """By row, added ones too: whatever a user may know it by, including its printed label."""
+    tier, rows = chosen.tier, [*(each.row() for each in chosen.methods), *spec.rows]
+    names = {row.name: [it for it in (row.name, row.method, row.variant(tier).name) if it] for row in rows}
+    if set(chosen.rows) <= {name for its in names.values() for name in its}:
+        return names  # a title may take the import of its plugin
+    for row in (row for row in rows if row.name == row.method):
         requests = (spec.request(row, column, tier, 0, "standard") for column in spec.columns)
         facts = next((look_up(request, Store(own=False)).facts for request in requests if request), None)
-        names.append(facts.about.title if facts else None)
-    return [name for name in names if name]
+        names[row.name] += [facts.about.title] if facts and facts.about.title else []
+    return names
 
 
 def _columns(spec: TableSpec, tier: Tier) -> dict[str, Column]:
@@ -127,7 +129,8 @@ def _columns(spec: TableSpec, tier: Tier) -> dict[str, Column]:
 def _narrowed(spec: TableSpec, chosen: Selection) -> TableSpec:
     rows, columns, metrics = spec.rows, spec.columns, spec.metrics
     if chosen.rows:
-        rows = [row for row in rows if set(_names(spec, row, chosen.tier)) & set(chosen.rows)]
+        names = _names(spec, chosen)
+        rows = [row for row in rows if set(names[row.name]) & set(chosen.rows)]
     if chosen.datasets:
         known = _columns(spec, chosen.tier)
         columns = list(dict.fromkeys(known[each] for each in chosen.datasets if each in known))

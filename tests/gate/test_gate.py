@@ -69,6 +69,13 @@ def test_a_table_edited_by_hand_fails(cli, committed):
     assert cli("check", "--only", "tables")[0] == 1
 
 
+def test_an_index_that_points_at_another_record_fails(cli, committed):
+    first, second = (path.name for path in committed.glob("records/*.json"))
+    (path := committed / "index.json").write_text(path.read_text().replace(first, second))
+    status, out, _ = cli("check", "--only", "tables")
+    assert status == 1 and "index.json" in out
+
+
 def test_a_stale_record_fails(cli, committed, monkeypatch):
     convex = get_method("convex")
     monkeypatch.setattr(convex, "info", dataclasses.replace(convex.info, version=99))
@@ -82,7 +89,8 @@ def test_a_paper_record_is_held_to_its_tolerance(cli, committed, work, shift, st
     record = next(
         each for each in Store(shipped=False).of_method("convex") if each.request.protocol == "eoras"
     )
-    record.scores.metrics = {"mIoU_full": 64.21 + shift, "mIoU_occ": 18.42}
+    assert cli("check", "--only", "paper", "--require", "eoras-1/MOVi-B/Convex")[0] == 1  # a part of the set
+    record.scores.metrics, record.shortfall = {"mIoU_full": 64.21 + shift, "mIoU_occ": 18.42}, {}
     write_record(record, work / "records")
     assert cli("check", "--only", "paper", "--require", "eoras-1/MOVi-B/Convex")[0] == status
 

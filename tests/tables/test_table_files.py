@@ -7,6 +7,7 @@ import pytest
 
 from amodalbench.files import configs_dir
 from amodalbench.records.record import Store
+from amodalbench.runs.plan import make_plan
 from amodalbench.tables.lookup import find_records
 from amodalbench.tables.spec import load_table
 
@@ -96,7 +97,8 @@ def test_nested_settings_add_up(table, cli, tmp_path):
     text = COLUMN + "set: {model: {bev: false}}\nrows: [{name: A, method: eoras, set: {model: {slots: 16}}}]"
     assert table(text)[0] == 0
     (request,) = load_table(str(tmp_path / "mine.yaml")).requests("mini")
-    assert request.overrides == {"model": {"slots": 16, "bev": False}}
+    options = make_plan(request).prediction.adapter.settings.model
+    assert (options["slots"], options["bev"]) == (16, False)
     assert (
         "no option model.typo"
         in cli("run", "vm", "street", "--set", "model={typo: 1}", "--set", "model={}")[2]
@@ -122,7 +124,9 @@ def test_rows_are_known_by_their_printed_labels_and_not_added_twice(cli):
 def test_captions_say_what_was_measured(cli, work):
     assert "Not run on movi-b" in cli("table", "eoras-1", "--tier", "paper")[1]
     latex = cli("table", "demo", "--format", "latex")[1]
-    assert "whatever the inputs. Measured with small models on generated scenes.}" in latex
+    for words in ("Results shipped", "generated scenes", "the small ones", "Training data: orbit-simple"):
+        assert words in latex
+    assert "small" not in cli("table", "demo", "--row", "vm", "--row", "convex")[1]
     line = cli("table", "eoras-1", "--format", "csv")[1].splitlines()[1]
     assert line.startswith("eoras-1,mini,orbit-simple,VM,mIoU_full,")
 

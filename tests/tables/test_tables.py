@@ -47,9 +47,11 @@ def test_a_table_fills_in_as_runs_finish(cli, work):
     assert "6 run(s); 0 cached" in cli("reproduce", *BASELINES, "--dry-run")[1]
     measured = cells(cli, "reproduce", *BASELINES)
     assert measured == cells(cli, "table", *BASELINES)
+    assert [{**cell, "cached": True} for cell in measured] == cells(cli, "reproduce", *BASELINES)
     assert "0 run(s); 6 cached" in cli("reproduce", *BASELINES, "--dry-run")[1]
     first = measured[0]
-    assert (first["dataset"], first["measured_on"], first["published"]) == ("MOVi-B", "orbit-simple", 59.19)
+    assert (first["dataset"], first["published_on"], first["published"]) == ("orbit-simple", "MOVi-B", 59.19)
+    assert first["generated"] is True
     assert first["interval"][0] <= first["measured"] <= first["interval"][1]
     rows = list(csv.DictReader(io.StringIO(cli("table", *BASELINES, "--format", "csv")[1])))
     assert [float(row["measured"]) for row in rows] == [cell["measured"] for cell in measured]
@@ -97,10 +99,11 @@ def test_paper_runs_without_the_data_say_what_to_download(cli, work):
 @pytest.mark.parametrize("table", table_names())
 def test_every_table_runs_at_smoke(cli, table):
     measured = cells(cli, "reproduce", table, *SMOKE)
+    spec = load_table(table)
     missing = {cell["row"] for cell in measured if cell["measured"] is None}
-    assert missing == ({"BCNet R101 (quoted)"} if table == "aisformer-1" else set())
-    if table.startswith("unified"):
-        assert {cell["row"] for cell in measured} == set(method_names())
+    assert missing == {row.name for row in spec.rows if not row.method}
+    if spec.every_method:
+        assert {cell["row"] for cell in measured} >= set(method_names()) - set(spec.without)
 
 
 def test_a_selection_skips_the_tables_that_lack_it(cli, work):

@@ -1,0 +1,135 @@
+"""Tables that a paper could use as they are, and what must never get into one."""
+
+import json
+import re
+import shutil
+import subprocess
+from collections import Counter
+
+import pytest
+from official_layouts import write_official
+
+from amodalbench.records.record import Store, write_record
+from amodalbench.records.request import Request
+from amodalbench.report.text import FORMATS
+from amodalbench.runs.plan import make_plan
+from amodalbench.tables.published import protocols, published
+
+CONVEX = ("eoras-1", "--tier", "paper", "--dataset", "movi-b", "--row", "convex")
+
+
+def latex(cli, *words):
+    status, out, err = cli("table", *words, "--format", "latex")
+    assert status == 0, err
+    return out
+
+
+def rows(source):
+    """The cells of each line below the header, without their markup."""
+    body = source.partition(r"\midrule")[2].partition(r"\bottomrule")[0]
+    body = re.sub(r"\\phantom\{0+\}|\\rlap\{.*?\}\}|\\textbf\{|\\textit\{|\\midrule\n", "", body)
+    lines = (line.strip() for line in body.split(r"\\"))
+    return [[cell.strip(" }") for cell in line.split(" & ")] for line in lines if " & " in line]
+
+
+@pytest.mark.parametrize("name", sorted(protocols()))
+def test_a_published_table_is_one_float_with_each_number_in_its_place(cli, name):
+    source = latex(cli, name, "--published")
+    assert len(re.findall(r"\\begin\{table\*?\}", source)) == source.count(r"\label{") == 1
+    assert "not run" not in source and r"\textbf" in source and r"\cite{" in source
+    values = [each for each in published().values() if each.table == name]
+    columns = list(dict.fromkeys((each.dataset, each.metric) for each in values))
+    columns.sort(key=lambda column: source.index(f"{{c}}{{{column[0]}}}"))
+    expected = {each.row: dict.fromkeys(columns) for each in values}
+    for each in values:
+        expected[each.row][each.dataset, each.metric] = each.value
+    shown = [tuple(None if it == "--" else float(it) for it in row[-len(columns) :]) for row in rows(source)]
+    assert Counter(shown) == Counter(tuple(row.values()) for row in expected.values())
+    assert not any(each.remark and each.remark in source for each in values)
+
+
+def test_switches_are_ticks(cli):
+    assert [row[:3].count(r"\checkmark{") for row in rows(latex(cli, "eoras-2", "--published"))] == [
+        0,
+        2,
+        2,
+        3,
+    ]
+
+
+@pytest.mark.skipif(not all(map(shutil.which, ["pdflatex", "bibtex", "pdftotext"])), reason="needs TeX")
+def test_they_compile_in_two_columns_with_their_citations(cli, tmp_path):
+    (bib := tmp_path / "refs.bib").write_text(mine := "@misc{mine, title={Mine}}\n")
+    names = [*protocols(), "later-completion"]
+    body = "\\clearpage\n".join(latex(cli, name, "--published", "--bibtex", bib) for name in names)
+    assert bib.read_text("utf-8").startswith(mine)
+    (tmp_path / "p.tex").write_text(
+        r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
+        + "\n"
+        + body
+        + r"\bibliographystyle{plain}\bibliography{refs}\end{document}",
+        "utf-8",
+    )
+    compiling = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "p"]
+    for command in (compiling, ["bibtex", "p"], compiling, compiling, ["pdftotext", "-layout", "p.pdf"]):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+        assert done.returncode == 0, done.stdout[-1500:]
+    log = (tmp_path / "p.log").read_text(errors="replace").partition("p.bbl")[0]
+    assert "Overfull" not in log and "undefined" not in log
+    printed = Counter(map(float, re.findall(r"\d+\.\d+", (tmp_path / "p.txt").read_text("utf-8"))))
+    assert printed >= Counter(each.value for each in published().values())
+
+
+def test_notes_on_what_is_not_shown_stay_out(cli):
+    assert "fourth channel" in latex(cli, "eoras-6", "--published")
+    assert "fourth channel" not in latex(cli, "eoras-6", "--published", "--row", "+PP")
+    assert "AR1" not in latex(cli, "aisformer-2", "--published", "--metric", "AP")
+
+
+def test_a_ranked_table_has_groups_and_its_leader_in_bold(cli, work):
+    words = ("table", "unified-completion", "--dataset", "orbit-simple", "--metric", "mIoU_occ")
+    words += ("--row", "vm", "--row", "convex", "--row", "eoras")
+    values = {cell["row"]: cell["measured"] for cell in json.loads(cli(*words, "--format", "json")[1])}
+    out = cli(*words)[1]
+    assert re.findall(r"\*\*([\d.]+)", out) == [f"{values['eoras']:.2f}"]
+    assert out.index("*Inputs: RGB") < out.index("| EoRaS") < out.index("*Inputs: true visible mask*")
+
+
+@pytest.fixture
+def part(cli, work, tmp_path, monkeypatch):
+    """Convex, run on a few frames that lie where MOVi-B should."""
+    monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path / "data"))
+    write_official("movi-b", tmp_path / "data")
+    assert cli("reproduce", *CONVEX)[0] == 0
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_part_has_neither_the_official_name_nor_a_published_value(cli, part, form):
+    out = cli("table", *CONVEX, "--format", form)[1]
+    assert "altered movi-b" in out and "This is not movi-b:test as published" in out
+    assert "64.21" not in out and "on movi-b" not in out and "{MOVi-B}" not in out
+
+
+def test_at_paper_a_measured_row_joins_the_quoted_columns(cli, part, work):
+    for record in Store(shipped=False).of_method("convex"):
+        record.shortfall, record.scores.notes = {}, []
+        record.scores.metrics = {"mIoU_full": 90.0, "mIoU_occ": 10.0}
+        write_record(record, work / "records")
+    source = latex(cli, *CONVEX, "--row", "eoras")
+    assert [row[1:] for row in rows(source)] == [["64.21", "18.42"], ["79.22", "47.89"], ["90.00", "10.00"]]
+    assert source.index("{Quoted}") < source.index("79.22") < source.index("{Measured with amodalbench}")
+    assert re.findall(r"\\textbf\{(.*?)\}", source) == ["47.89", "90.00"]
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_the_evaluators_notes_reach_every_format(cli, tmp_path, form):
+    assert cli("run", "convex", "orbit-simple", "--tier", "smoke")[0] == 0
+    whole = json.loads(
+        make_plan(Request(method="convex", test="orbit-simple", tier="smoke")).prediction.path.read_text()
+    )
+    (half := tmp_path / "half.json").write_text(json.dumps(whole[: len(whole) // 2]))
+    scores = json.loads(cli("evaluate", "orbit-simple", half, "--tier", "smoke", "--json")[1])
+    out = cli(
+        "table", "demo", "--tier", "smoke", "--add-file", "Half", "orbit-simple", half, "--format", form
+    )[1]
+    assert scores["notes"] and all(note[:30] in out for note in scores["notes"])
