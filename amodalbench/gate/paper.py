@@ -50,7 +50,7 @@ def check_published(required: list[str]) -> Iterator[Finding]:
 
 
 def _may_have_record(method: str) -> bool:
-    """On official data, whether under its name or at a path. Planning the other methods would find nothing."""
+    """On official data, by its name or at a path. Planning the other methods would find nothing."""
     try:
         tested = {record.request.test for record in Store().of_method(method)}
     except BadInput:  # its cells report the damage

@@ -48,7 +48,7 @@ def _rerun(request: Request) -> Record:
 def check_untrained() -> Iterator[Finding]:
     """Every committed `mini` record of a rule must come out exactly the same.
 
-    A pretrained network is slow, and differs a little between CPUs, so its quickest record stands for the rest.
+    A pretrained network is slow, and differs a little between CPUs, so its quickest record stands for all.
     """
     networks = set()
     for record in sorted(Store(own=False).of_method("*"), key=lambda it: it.predict_seconds or 0):
