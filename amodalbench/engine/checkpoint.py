@@ -27,8 +27,10 @@ def peek_checkpoint(path: Path) -> dict[str, Any] | None:
     if path.suffix != Path(FILE_NAME).suffix or not zipfile.is_zipfile(path):
         return None
     try:
-        return load_checkpoint(path)
-    except RunFailed:
+        with zipfile.ZipFile(path) as archive:  # spares loading all of someone else's tensors
+            index = b"".join(archive.read(name) for name in archive.namelist() if name.endswith("/data.pkl"))
+        return load_checkpoint(path) if b"format_version" in index else None
+    except (RunFailed, zipfile.BadZipFile):
         return None
 
 

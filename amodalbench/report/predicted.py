@@ -14,7 +14,8 @@ from amodalbench.data.schema import Dataset
 from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_image
 from amodalbench.masks.patch import Patch
-from amodalbench.report.drawing import Shape, colour, overlay, sheet
+from amodalbench.report.drawing import Shape, colour, overlay, png, sheet
+from amodalbench.report.mask_png import mask_png
 from amodalbench.runs.applying import Predicted, Predictor, by_frame, shown
 from amodalbench.runs.attention import AttentionMaps, attention_by_frame
 
@@ -46,11 +47,12 @@ def _write_frame(folder: Path, stem: str, rgb: Rgb, objects: Sequence[Predicted]
     shapes = [_shape(each) for each in objects]
     for each, shape in zip(objects, shapes, strict=True):
         assert isinstance(shape.amodal, Patch)
-        x0, y0, x1, y1 = shape.amodal.box
-        levels = np.zeros(rgb.shape[:2], np.uint8)
-        levels[y0:y1, x0:x1] = shape.amodal.pixels * np.uint8(255)
-        _save(folder / "masks" / str(each.number) / f"{stem}.png", levels)
-    _save(folder / "overlays" / f"{stem}.jpg", overlay(rgb, shapes, max(SMALLEST_OVERLAY, *rgb.shape[:2])))
+        _save(folder / "masks" / str(each.number) / f"{stem}.png", mask_png(shape.amodal))
+    drawn = overlay(rgb, shapes, max(SMALLEST_OVERLAY, *rgb.shape[:2]))
+    jpeg = cv2.imencode(
+        ".jpg", cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR, drawn), [cv2.IMWRITE_JPEG_QUALITY, 92]
+    )[1]
+    _save(folder / "overlays" / f"{stem}.jpg", jpeg.tobytes())
 
 
 def _write_visible(path: Path, rgb: Rgb, objects: Sequence[Predicted]) -> None:
@@ -85,7 +87,7 @@ def _write_attention(
         captions += [_label(found), *(f"{name} query" for name in maps)]
         columns = len(row)
     if tiles:
-        _save(folder / "attention" / f"{stem}.png", sheet(tiles, captions, columns))
+        _save(folder / "attention" / f"{stem}.png", png(sheet(tiles, captions, columns)))
 
 
 def _shape(found: Predicted) -> Shape:
@@ -101,8 +103,6 @@ def _label(found: Predicted) -> str:
     return f"{found.number}" if found.score is None else f"{found.number}: {found.category} {found.score:.2f}"
 
 
-def _save(path: Path, pixels: np.ndarray) -> None:
+def _save(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    # OpenCV writes a mask three times as fast as Pillow.
-    ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
-    path.write_bytes(cv2.imencode(path.suffix, ordered)[1])
+    path.write_bytes(content)
