@@ -19,8 +19,14 @@ rows:
   - {name: SaVos-sup., method: savos-sup, skip: *no-photos}
   - {name: BiLSTM, method: bilstm, skip: *no-photos}
   - {name: EoRaS, method: eoras, skip: *no-photos}
+  - {name: SAM 2.1, method: sam2, skip: *no-photos}
+  - {name: Tuned SAM 2.1, method: sam2-amodal, skip: *no-photos}
 notes:
   - {text: Confined convex is the hull where some object is visible., rows: [Confined convex]}
   - {text: "PCNet and ASBU run without classes, since these sets do not share COCO's.", rows: [pcnet, asbu]}
   - text: SaVos-sup.'s output is united with the true visible mask that it is given.
     rows: [savos-sup]
+  - text: Tuned SAM 2.1 is amodalbench's own recipe, and keeps the true visible mask that it is given.
+    rows: [sam2-amodal]
+mini_notes:
+  - {text: "SAM 2.1 sees the photos at 448 pixels, where it was trained at 1024.", rows: [sam2, sam2-amodal]}

@@ -11,7 +11,11 @@ notes:
   - {text: Confined convex is the hull where some object is visible., rows: [Confined convex]}
   - text: Mask heads run on the doubled visible box.
     rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net]
+  - text: sam2-amodal is amodalbench's own recipe, and keeps the true visible mask that it is given.
+    rows: [sam2-amodal]
 mini_notes:
+  - text: To save CPU time, SAM 2.1 sees the frames at 224 pixels, not 1024, and is tuned on only 200 of them.
+    rows: [sam2, sam2-amodal]
   - text: Steps differ, so that a built-in network trains in about 1.5 to 4 CPU-minutes.
     rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net, pcnet, asbu, savos-sup, bilstm, eoras]
   - text: Mask heads predict a 16×16 mask over the crop, and EoRaS and BiLSTM a 41×41 one, so the heads have a lower ceiling.
