@@ -7,7 +7,7 @@ INSTALLED := .venv/.installed
 # Exported and read by the shell, so that a value is never parsed as a command.
 export TABLE TIER JOBS
 
-.PHONY: install demo test test-slow lint check reproduce-table reproduce-all results
+.PHONY: install demo test test-slow test-gpu lint check reproduce-table reproduce-all results
 
 install: $(INSTALLED)
 
@@ -24,6 +24,9 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 -m slow --durations 10
+
+test-gpu: $(INSTALLED)
+	$(BIN)/python benchmarks/gpu.py $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from amodalbench.data.schema import Dataset
+from amodalbench.data.subset import some_scenes
 from amodalbench.engine import devices
 from amodalbench.engine.batches import Samples
 from amodalbench.engine.curve import read_curve
@@ -32,7 +33,7 @@ class Trial(Struct):
 def untrained_model(adapter: Adapter, dataset: Dataset) -> tuple[Any, Samples, Schedule]:
     """What a training would train, with random weights throughout, which cost the same."""
     model = adapter.build(dataset.category_ids)
-    samples, schedule = adapter.samples(model, dataset)
+    samples, schedule = adapter.samples(model, some_scenes(dataset, adapter.settings.train.scenes))
     freeze(model)
     if isinstance(prior := getattr(adapter.plugin(model), "prior", None), ShapePrior):
         prior.freeze()

@@ -11,8 +11,9 @@ rows:
   - {name: slots=16, traits: [16], method: eoras, set: {model.slots: 16}}
   - {name: slots=32, traits: [32], method: eoras, set: {model.slots: 32}}
   - {name: slots=64, traits: [64], method: eoras, set: {model.slots: 64}}
-  - {name: slots=128, traits: [128], method: eoras, set: {model.slots: 128}}
-  - {name: slots=256, traits: [256], method: eoras, set: {model.slots: 256}}
+  # Four clips at once would not fit a 24 GB GPU.
+  - {name: slots=128, traits: [128], method: eoras, set: {model.slots: 128}, paper: &halved {set: {train.device_batch: 2}}}
+  - {name: slots=256, traits: [256], method: eoras, set: {model.slots: 256}, paper: *halved}
 mini_notes:
   - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
     rows: [eoras]

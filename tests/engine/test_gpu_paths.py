@@ -1,10 +1,15 @@
 """What can be known of CUDA without it. `make test-gpu` is the real test."""
 
+import math
+
 import pytest
 import torch
+from mmengine.optim.optimizer import amp_optimizer_wrapper as amp
+from msgspec.structs import replace
 from pretend_gpu import DEVICE, PretendGpu
+from toy_training import SCHEDULE, Net, Points
 
-from amodalbench.engine import devices, runner
+from amodalbench.engine import devices, fit, optimizer, runner
 from amodalbench.gate.smoke import SETS
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.records.request import Request
@@ -27,6 +32,23 @@ def test_the_pretended_gpu_refuses_what_cuda_does():
                 wrong()
         assert (there[here > 0] * here.sum() + here.to(there)).device == DEVICE
         assert (there.cpu() + here).numpy().shape == (2,)
+
+
+def test_mixed_precision_accumulates_clips_and_resumes_with_its_loss_scale(tmp_path, monkeypatch):
+    monkeypatch.setattr(optimizer, "OptimWrapper", amp.AmpOptimWrapper)
+    monkeypatch.setattr(amp, "is_cuda_available", lambda: True)
+    monkeypatch.setattr(amp, "GradScaler", lambda: torch.GradScaler("cpu", growth_interval=2))
+    monkeypatch.setattr("mmengine.runner.amp.get_device", lambda: "cpu")
+    monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(fit, "CHECKPOINT_SHARE", math.inf)
+    schedule = replace(SCHEDULE, device_batch=2, clip_norm=1.0, lr_mult={"layers.0": 0.5})
+    whole, resumed = Net(), Net()
+    fit.fit(whole, Points(), schedule, tmp_path / "whole", 0)
+    with pytest.raises(KeyboardInterrupt):
+        fit.fit(Net(fail_at=12), Points(), schedule, tmp_path, 0)
+    fit.fit(resumed, Points(), schedule, tmp_path, 0)
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+    assert torch.load(tmp_path / "checkpoint.pt")["optimizer"]["loss_scaler"]["scale"] == 2**20
 
 
 @pytest.mark.slow
