@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from amodalbench.data.schema import Dataset, Frame, Instance
+from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Mask
 from amodalbench.scenes.config import SPLITS
@@ -43,8 +43,8 @@ def draw_shapes(split: str, scenes: int) -> Dataset:
                 covered |= each.amodal
                 masks = rle.encode(each.amodal), rle.encode(visible)
                 instances.append(Instance(index, each.kind, *masks, id=len(instances)))
-    names = dict(enumerate(kind.__name__ for kind in KINDS))
-    return Dataset(f"drawn-shapes:{split}", "amodalbench", Path(), {**names}, frames, instances)
+    names: dict[Id, str] = dict(enumerate(kind.__name__ for kind in KINDS))
+    return Dataset(f"drawn-shapes:{split}", "amodalbench", Path(), names, frames, instances)
 
 
 def _place(rng: Generator) -> Iterator[Placed]:

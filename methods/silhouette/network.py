@@ -76,8 +76,8 @@ class Silhouette(CompletionNetwork):
         widths: Annotated[tuple[Count, ...], Meta(min_length=1)] = WIDTHS,
         window: Annotated[float, Meta(ge=1, le=8)] = WINDOW,
         bfloat16: bool = False,
-        threshold: Threshold = 0.6,
-        open_threshold: Threshold = 0.8,
+        threshold: Threshold,
+        open_threshold: Threshold,
         mirror: Annotated[bool, Shapes.PREDICTION] = True,
     ) -> None:
         super().__init__()
@@ -88,7 +88,7 @@ class Silhouette(CompletionNetwork):
         if crop.size % 2 ** len(widths) or crop.aspect != 1:
             raise ValueError(f"crops must be square, and crop.size a multiple of {2 ** len(widths)}")
         self.masks, self.neighbours, self.rgb = masks, masks and neighbours, rgb
-        self.shipped, self.span, self.window, self.bfloat16 = weights != "scratch", span, window, bfloat16
+        self.shipped, self.span, self.window, self.autocast = weights != "scratch", span, window, bfloat16
         self.threshold, self.open_threshold, self.mirror = threshold, open_threshold, mirror
         self.outputs = ("amodal",) if masks else ("amodal", "visible")
         self.unet = UNet((6 if masks else 2) + 3 * rgb, len(self.outputs), widths, span)
@@ -154,7 +154,7 @@ class Silhouette(CompletionNetwork):
     def forward(self, clip: Tensors) -> Tensors:
         """Logits (B, T, S, S). `amodal` is the share of a cell's `free` part that belongs to the object."""
         planes = torch.cat([clip["planes"], clip["rgb"]], 2) if self.rgb else clip["planes"]
-        reduced = self.bfloat16 and self.training
+        reduced = self.autocast and self.training
         with torch.autocast(planes.device.type, torch.bfloat16) if reduced else nullcontext():
             logits = self.unet(planes).float()
         return dict(zip(self.outputs, logits.unbind(2), strict=True))

@@ -1,6 +1,7 @@
 """Make the shipped weights again: `python -m amodalbench_methods.silhouette.remake`. It downloads nothing."""
 
 import argparse
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ def remake(out: Path, scenes: int = SCENES, steps: int = STEPS, bfloat16: bool =
         key: (it.half() if it.is_floating_point() else it).cpu().contiguous() for key, it in state.items()
     }
     write_atomic(out, save(halved))
+    shutil.rmtree(folder)
     print(f"Wrote {out} after {stats.steps} steps and {stats.cpu_seconds / 60:.0f} CPU-minutes.")
 
 
