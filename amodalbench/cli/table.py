@@ -15,8 +15,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    table = filled(args.table, selection(args), args.published)
-    for message in [*table.problems, *table.stale]:
+    chosen = selection(args)
+    table = filled(args.table, chosen, args.published)
+    for message in [*table.problems, *table.stale, *table.unmeasured(chosen.adds)]:
         print(message, file=sys.stderr)
     print_tables([table], args)
     return 2 if table.problems else 0

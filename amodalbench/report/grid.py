@@ -111,7 +111,11 @@ def seeds_of(lines: Sequence[Line]) -> str:
         (len(line.records) for line in lines if line.records and line.records[0].keys.train), default=0
     )
     return (
-        f"mean ± standard deviation over {seeds} seeds" if seeds > 1 else "one seed" if seeds else "no seeds"
+        f"mean ± standard deviation over {seeds} seeds"
+        if seeds > 1
+        else "one seed"
+        if seeds
+        else "nothing was trained for it"
     )
 
 

@@ -46,7 +46,7 @@ def latex(table: Table) -> str:
     notes = list(map(escape_latex, layout.notes))
     notes += [rf"{_marks([at])}\,{escape_latex(note)}" for at, note in enumerate(layout.footnotes, 1)]
     body = list(_tabular(grid))
-    float_ = "table*" if _width(grid) > COLUMN_WIDTH else "table"
+    float_ = "table*" if max(_width(grid), _heading_width(grid)) > COLUMN_WIDTH else "table"
     name = table.spec.name + f"-{table.tier}" * (table.tier != "paper")
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}. The option --bibtex FILE writes the entries that it cites.",
@@ -76,7 +76,12 @@ def _tabular(grid: Grid) -> Iterator[str]:
     for _, size in grid.spans:
         yield rf"\cmidrule(lr){{{last + 1}-{(last := last + size)}}}"
     metrics = map(_metric, grid.header[grid.text_columns :])
-    yield " & ".join([*map(escape_latex, grid.header[: grid.text_columns]), *metrics]) + r" \\"
+    names = list(map(escape_latex, grid.header[: grid.text_columns]))
+    # LaTeX would give all the room that a long heading needs to the last column.
+    if (lacking := _heading_width(grid) - _width(grid)) > 0:
+        first = max(len(entry.text) + 4 * bool(entry.cite) for entry in columns[0])
+        names[0] = rf"\makebox[{(first + lacking) / 2:.1f}em][l]{{{names[0]}}}"
+    yield " & ".join([*names, *metrics]) + r" \\"
     for group in grid.groups:
         yield r"\midrule"
         if group.heading:
@@ -105,7 +110,9 @@ def _number(entry: Entry, column: tuple[Entry, ...]) -> str:
     if spread := entry.spread or next((other.spread for other in column if other.spread), ""):
         shown = rf"\scriptsize$\pm${spread}"
         text += f"{{{shown}}}" if entry.spread else rf"\phantom{{{shown}}}"
-    return text + (rf"\rlap{{{_marks(entry.marks)}}}" if entry.marks else "")
+    widest = max((other.marks for other in column), key=len)
+    room = rf"\phantom{{{_marks(widest[1:])}}}" if widest[1:] else ""  # one mark fits between columns
+    return text + (rf"\rlap{{{_marks(entry.marks)}}}" if entry.marks else "") + room
 
 
 def _marks(marks: Iterable[int]) -> str:
@@ -126,6 +133,10 @@ def _width(grid: Grid) -> float:
         [len(it.text) + len(it.spread) + 4 * bool(it.cite) + len(it.marks) for it in row] for row in rows
     ]
     return sum(1.5 + max(column) for column in zip(map(len, grid.header), *sizes, strict=True))
+
+
+def _heading_width(grid: Grid) -> int:
+    return max((len(group.heading) for group in grid.groups), default=0)
 
 
 def bibtex(tables: Iterable[Table], existing: str = "") -> str:

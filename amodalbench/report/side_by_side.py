@@ -169,8 +169,8 @@ def _caption(table: Table, shown: Sequence[_Shown], columns: dict[str, list[Entr
         sentences.append(
             Entry(f"{'Quoted rows are' if _is_mixed(shown) else 'Quoted'} from {words}", cite=paper)
         )
-    elif shown and "Method" not in columns and (paper := shown[0].line.reference):
-        sentences.append(Entry(f"The method is that of {paper.who or paper}", cite=paper))
+    elif shown and "Method" not in columns and (own := shown[0].line.reference):
+        sentences.append(Entry(f"The method is that of {own.who or own}", cite=own))
     measured = [each for each in shown if each.field == "measured"]
     if not measured:
         return sentences if shown else [Entry("No row has been run")]

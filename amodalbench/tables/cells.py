@@ -16,7 +16,7 @@ from amodalbench.tables.index import RunFacts
 from amodalbench.tables.lookup import Lookup, find_records, look_up
 from amodalbench.tables.published import published
 from amodalbench.tables.references import reference_for, source_of
-from amodalbench.tables.spec import Column, Row, TableSpec
+from amodalbench.tables.spec import METRICS, Column, Row, TableSpec
 from amodalbench.tables.table import Block, Cell, Line, Table
 
 ALTERED = "altered "  # before the name of a split that differs much from its card
@@ -162,7 +162,7 @@ def _line(
         problem=found.problem,
     )
     if records:
-        common = replace(common, shipped=not found.own, **_recorded(records))
+        common = replace(common, shipped=not found.own, **_recorded(records, spec))
     cells = []
     for metric in spec.metrics:
         values, usual = _values(records, metric), _values(standard.records, metric)
@@ -182,8 +182,9 @@ def _line(
     return Line(row, cells, records, about.title, reference, found.stale)
 
 
-def _recorded(records: list[Record]) -> dict[str, Any]:
-    first = records[0]
+def _recorded(records: list[Record], spec: TableSpec) -> dict[str, Any]:
+    first, hidden = records[0], set(METRICS[spec.task]) - set(spec.metrics)
+    notes = dict.fromkeys(note for record in records for note in record.scores.notes)
     return {
         "status": first.status,
         "seeds": len(records),
@@ -193,7 +194,7 @@ def _recorded(records: list[Record]) -> dict[str, Any]:
         "trained_on_test": first.trained_on_test,
         "missing": first.scores.counts.get("missing", 0),
         "created": first.created,
-        "notes": list(dict.fromkeys(note for record in records for note in record.scores.notes)),
+        "notes": [note for note in notes if note.partition(" is undefined")[0] not in hidden],
     }
 
 

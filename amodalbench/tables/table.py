@@ -1,5 +1,6 @@
 """A table with its values filled in: what every output format renders."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -111,6 +112,14 @@ class Table(NamedTuple):
     @property
     def problems(self) -> list[str]:
         return list(dict.fromkeys(line.first.problem for line in self.lines if line.first.problem))
+
+    def unmeasured(self, rows: Callable[[Row], bool]) -> list[str]:
+        """A sentence for each of these rows that lacks a record for no other stated reason."""
+        lacking = (it.first for it in self.lines if rows(it.row) and not (it.records or it.stale))
+        cells = (cell for cell in lacking if not (cell.problem or cell.notes))
+        return [
+            f"{it.label} has no record on {it.measured_on}; `amodalbench reproduce` runs it." for it in cells
+        ]
 
     @property
     def stale(self) -> list[str]:

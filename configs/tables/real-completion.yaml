@@ -30,3 +30,7 @@ notes:
     rows: [sam2-amodal]
 mini_notes:
   - {text: "SAM 2.1 sees the photos at 448 pixels, where it was trained at 1024.", rows: [sam2, sam2-amodal]}
+  - text: The set pasted-coco has objects of COCO photos (coco128 and coco-more) laid over each other, and no real occlusion.
+    rows: [pcnet, asbu, aisformer, savos-sup, bilstm, eoras, sam2-amodal]
+  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+    rows: [eoras]

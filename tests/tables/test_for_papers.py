@@ -80,10 +80,17 @@ def test_they_compile_in_two_columns_with_their_citations(cli, tmp_path):
     assert printed >= Counter(each.value for each in published().values())
 
 
-def test_notes_on_what_is_not_shown_stay_out(cli):
+def test_notes_on_what_is_not_shown_stay_out(cli, work):
     assert "fourth channel" in latex(cli, "eoras-6", "--published")
     assert "fourth channel" not in latex(cli, "eoras-6", "--published", "--row", "+PP")
     assert "AR1" not in latex(cli, "aisformer-2", "--published", "--metric", "AP")
+    heads = ("aisformer-2", "--row", "Mask R-CNN")
+    assert "AP\\_visible is undefined" in latex(cli, *heads, "--metric", "AP", "--metric", "AP_visible")
+    assert "undefined" not in latex(cli, *heads)
+
+
+def test_an_added_row_is_not_left_out_in_silence(cli, work):
+    assert "PCNet has no record on" in cli("table", "demo", "--tier", "smoke", "--add", "pcnet")[2]
 
 
 def test_a_ranked_table_has_groups_and_its_leader_in_bold(cli, work):
