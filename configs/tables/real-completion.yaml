@@ -19,6 +19,8 @@ rows:
   - {name: SaVos-sup., method: savos-sup, skip: *no-photos}
   - {name: BiLSTM, method: bilstm, skip: *no-photos}
   - {name: EoRaS, method: eoras, skip: *no-photos}
+  - {name: Silhouette, method: silhouette}
+  - {name: Silhouette without neighbours, method: silhouette, set: {model.neighbours: false}}
   - {name: SAM 2.1, method: sam2, skip: *no-photos}
   - {name: Tuned SAM 2.1, method: sam2-amodal, skip: *no-photos}
 notes:
@@ -28,6 +30,8 @@ notes:
     rows: [savos-sup]
   - text: Tuned SAM 2.1 is amodalbench's own recipe, and keeps the true visible mask that it is given.
     rows: [sam2-amodal]
+  - text: Silhouette's design and thresholds were chosen partly on OSD's 45 learn scenes, which are among its 111.
+    rows: [silhouette]
 mini_notes:
   - {text: "SAM 2.1 sees the photos at 448 pixels, where it was trained at 1024.", rows: [sam2, sam2-amodal]}
   - text: The set pasted-coco has objects of COCO photos (coco128 and coco-more) laid over each other, and no real occlusion.

@@ -5,6 +5,11 @@ columns:
   - {official: d2sa, generated: tabletop}
 every_method: true
 without: [sam2, sam2-amodal]
+rows:
+  - name: Silhouette, trained
+    method: silhouette
+    set: {model.weights: scratch}
+    generated: {set: {crop.size: 48, model.widths: [24, 48, 96]}}
 notes:
   - text: Rows with predicted inputs complete the output of one shared modal Mask R-CNN, which VM leaves as it is.
-    rows: [vm, convex, pcnet, asbu, savos-sup, bilstm, eoras]
+    rows: [vm, convex, pcnet, asbu, savos-sup, bilstm, eoras, silhouette]
