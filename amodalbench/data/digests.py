@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,26 +15,31 @@ from amodalbench.files import file_digest, key_of, work_dir, write_atomic
 Stamp = tuple[str, int, int] | None
 
 
-def stamps(paths: Sequence[Path]) -> tuple[Stamp, ...]:
+def stamps(paths: Sequence[Path | str]) -> tuple[Stamp, ...]:
     """What tells a memo that a name now means other content; None for a file that is not there."""
-    return tuple(map(_stamp, paths))
+    return tuple(_stamp(path if isinstance(path, str) else str(path.absolute())) for path in paths)
 
 
-def _stamp(path: Path) -> Stamp:
+def _stamp(path: str) -> Stamp:
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116 - a Path for each of many frames costs more than this call
     except OSError:
         return None
-    return str(path.absolute()), status.st_mtime_ns, status.st_size
+    return path, status.st_mtime_ns, status.st_size
+
+
+def _whole(dataset: Dataset, paths: list[str]) -> list[str]:
+    root = dataset.root.absolute()
+    return [path if path.startswith("/") else f"{root}/{path}" for path in paths]
 
 
 def images_key(dataset: Dataset) -> str:
     """Of the bytes of those images that are there."""
-    return _files_key([dataset.root / frame.path for frame in dataset.frames])
+    return _files_key(_whole(dataset, [frame.path for frame in dataset.frames]))
 
 
 def flow_key(dataset: Dataset) -> str:
-    return _files_key([dataset.root / frame.flow.path for frame in dataset.frames if frame.flow])
+    return _files_key(_whole(dataset, [frame.flow.path for frame in dataset.frames if frame.flow]))
 
 
 def image_digests(dataset: Dataset) -> list[str | None]:
@@ -41,12 +47,12 @@ def image_digests(dataset: Dataset) -> list[str | None]:
 
     None where the image is missing or unreadable.
     """
-    paths = [dataset.root / frame.path for frame in dataset.frames]
-    return _kept("pixels", paths, lambda: _each(_pixel_digest, paths))
+    paths = _whole(dataset, [frame.path for frame in dataset.frames])
+    return _kept("pixels", paths, lambda: _each(_pixel_digest, map(Path, paths)))
 
 
-def _files_key(paths: list[Path]) -> str:
-    return _kept("files", paths, lambda: key_of(_each(file_digest, [p for p in paths if p.is_file()])))
+def _files_key(paths: list[str]) -> str:
+    return _kept("files", paths, lambda: key_of(_each(file_digest, filter(Path.is_file, map(Path, paths)))))
 
 
 def _pixel_digest(path: Path) -> str | None:
@@ -59,12 +65,12 @@ def _pixel_digest(path: Path) -> str | None:
     return hashlib.sha256(repr(rgb.shape).encode() + rgb.tobytes()).hexdigest()[:16]
 
 
-def _each(digest: Callable[[Path], str | None], paths: list[Path]) -> list[str | None]:
+def _each(digest: Callable[[Path], str | None], paths: Iterable[Path]) -> list[str | None]:
     with ThreadPoolExecutor(8) as threads:
         return list(threads.map(digest, paths))
 
 
-def _kept(name: str, paths: list[Path], compute: Callable[[], Any]) -> Any:
+def _kept(name: str, paths: list[str], compute: Callable[[], Any]) -> Any:
     state = hashlib.sha256(json.dumps(stamps(paths)).encode()).hexdigest()[:16]
     memo = work_dir() / "cache" / f"{name}-{state}.json"
     if not memo.exists():

@@ -4,7 +4,7 @@ Reading a Python object changes its reference count, so the system copies its pa
 worker. Bytes and arrays have one count, however long they are.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -18,13 +18,9 @@ T = TypeVar("T")
 class Packed(Generic[T]):
     """Items of a msgspec type, in one array of bytes. Each read makes a new copy of the item."""
 
-    def __init__(self, items: Iterable[T], type_: Any) -> None:
-        self._decoder, encoder = msgspec.json.Decoder(type_), msgspec.json.Encoder()
-        self._bytes, ends = bytearray(), [0]
-        for item in items:
-            encoder.encode_into(item, self._bytes, -1)
-            ends.append(len(self._bytes))
-        self._ends = np.array(ends)
+    def __init__(self, items: Sequence[T], type_: Any) -> None:
+        self._decoder, self._bytes = msgspec.json.Decoder(type_), msgspec.json.Encoder().encode_lines(items)
+        self._ends = np.r_[0, 1 + np.flatnonzero(np.frombuffer(self._bytes, np.uint8) == ord("\n"))]
 
     def __len__(self) -> int:
         return len(self._ends) - 1

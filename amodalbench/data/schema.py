@@ -1,5 +1,6 @@
 """The one in-memory form of every dataset. An image is a one-frame video."""
 
+import unicodedata
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ Id = int | str
 
 def class_key(name: str) -> str:
     """Two class names mean the same class if their keys are equal."""
-    return name.strip().casefold()
+    return unicodedata.normalize("NFC", name.strip().casefold())  # macOS writes accents apart
 
 
 class FlowFile(Struct, frozen=True, gc=False):

@@ -37,11 +37,6 @@ def area(rle: Rle) -> int:
     return int(coco.area(cast(Any, rle)))
 
 
-def is_empty(rle: Rle) -> bool:
-    """Quicker than `area`, since the one run of an empty mask takes few characters."""
-    return len(rle["counts"]) < 16 and not area(rle)
-
-
 def box(rle: Rle) -> Box:
     """The tight box; all zeros for an empty mask."""
     x, y, width, height = map(int, coco.toBbox(cast(Any, rle)))

@@ -97,8 +97,8 @@ def test_movi_is_parsed_once_until_it_changes(split, monkeypatch, work):
 
 
 def test_a_command_compares_a_split_s_files_once(split, monkeypatch, cli, work):
-    asked, state = [], parsed._state
-    monkeypatch.setattr(parsed, "_state", lambda *file: asked.append(file) or state(*file))
+    asked, state = [], parsed._states
+    monkeypatch.setattr(parsed, "_states", lambda names, at: asked.extend(names) or state(names, at))
     assert cli("run", "vm", split)[0] == 0
     assert len(asked) == 2 * (4 * FRAMES + 2)
 

@@ -66,6 +66,9 @@ def paused_collector() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if gc.get_count()[0] > 10_000 and not gc.get_freeze_count():
+                gc.freeze()  # with the next line, this makes them old without the passes that would age them
+                gc.unfreeze()
             gc.enable()
 
 

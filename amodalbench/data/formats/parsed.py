@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from time import perf_counter
+from resource import RUSAGE_SELF, getrusage
 from typing import Any
 
 import msgspec
@@ -21,7 +21,6 @@ from amodalbench.files import file_digest, key_of, work_dir, write_atomic
 
 VERSION = 2  # raise it when a reader changes its result
 FILES_PER_PROCESS = 5000  # fewer don't pay for starting one
-_SLOW_DISK = 50e-6  # seconds to ask about one file; a local disk needs a few millionths
 
 
 @dataclass
@@ -100,11 +99,12 @@ def parsed(folder: Path, layout: Layout) -> Parsed:
 
 def _stamps(folder: Path, watched: list[Watched]) -> list[tuple[str, int]]:
     """On a network disk the time goes in waiting, which threads share. On a local one they only contend."""
-    start = perf_counter()
+    waits = getrusage(RUSAGE_SELF).ru_nvcsw
     stamps = [_stamp(each) for each in watched[:1]]
-    slow = perf_counter() - start > _SLOW_DISK * sum(count for _, count in stamps)
-    with ThreadPoolExecutor(16 if slow else 1) as threads:
-        stamps += _progress(threads.map(_stamp, watched[1:]), len(watched) - 1, f"checking {folder}")
+    slow = getrusage(RUSAGE_SELF).ru_nvcsw - waits > stamps[0][1] / 10
+    with ThreadPoolExecutor(16) as threads:
+        rest = (threads.map if slow else map)(_stamp, watched[1:])
+        stamps += _progress(rest, len(watched) - 1, f"checking {folder}")
     return stamps
 
 
@@ -116,21 +116,24 @@ def _stamp(watched: Watched) -> tuple[str, int]:
         return "", 1
     try:
         names = os.listdir(handle)  # noqa: PTH208
-        opened = sorted(name for name in names if name.startswith(watched.opened))
-        named = sorted(name for name in names if name.startswith(watched.named))
-        states = [_state(name, handle) for name in opened]
+        opened = sorted([name for name in names if name.startswith(watched.opened)])
+        named = sorted([name for name in names if name.startswith(watched.named)])
+        states = _states(opened, handle)
     finally:
         os.close(handle)
     digest = hashlib.sha256(os.fsencode("/".join(opened + named)) + msgspec.msgpack.encode(states))
     return digest.hexdigest(), 1 + len(opened)
 
 
-def _state(name: str, folder: int) -> tuple[int, ...]:
-    try:
-        status = os.stat(name, dir_fd=folder)
-    except OSError:  # a link to nothing
-        return ()
-    return status.st_size, status.st_mtime_ns
+def _states(names: list[str], folder: int) -> list[int]:
+    states: list[int] = []
+    for name in names:
+        try:
+            status = os.stat(name, dir_fd=folder)
+        except OSError:  # a link to nothing
+            continue
+        states += status.st_size, status.st_mtime_ns
+    return states
 
 
 def _progress(items: Iterable[Any], total: int, label: str) -> Iterator[Any]:

@@ -2,11 +2,11 @@
 
 from copy import copy
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 import torch
 
-from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.data.occluders import occluder_mask
 from amodalbench.data.packed import Packed, Ragged
 from amodalbench.data.schema import Instance
@@ -37,8 +37,7 @@ class TrainingClips:
         self.encodes = overrides(network, "encode_frame")
         self.flippable = promised(network, "flippable", "prepare", "training_pair") and not self.encodes
         self.frames = min(crop.frames, max(map(len, reader.tracks), default=1))
-        with paused_collector():
-            self._pack(reader)
+        self._pack(reader)
         if not len(self.tracks):
             lack = "an amodal label and a visible pixel" if self.supervised else "a visible pixel"
             raise BadInput(f"{reader.dataset.name}: nothing to train on, as no object has {lack}")
@@ -48,9 +47,10 @@ class TrainingClips:
     def _pack(self, reader: TrackReader) -> None:
         """Loader workers read only these arrays, and so share them. Objects are known by their position."""
         instances = reader.dataset.instances
-        position = {id(each): at for at, each in enumerate(instances)}
+        addresses = np.fromiter(map(id, instances), np.uint64)
+        order, tracked = np.argsort(addresses), np.fromiter(map(id, chain(*reader.tracks)), np.uint64)
         self.instances = Packed[Instance](instances, Instance)
-        self.objects = np.array([position[id(each)] for track in reader.tracks for each in track], np.int64)
+        self.objects = order[np.searchsorted(addresses[order], tracked)]
         self.teaches = np.array([not self.supervised or each.amodal is not None for each in instances], bool)
         lengths = np.array([len(track) for track in reader.tracks], np.int64)
         lengths = lengths if self.frames > 1 else np.ones_like(self.objects)

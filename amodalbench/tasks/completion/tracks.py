@@ -45,7 +45,7 @@ class TrackReader:
                     f"{dataset.name}: completion starts from visible masks, and "
                     f"{dataset.describe(instance)} has none ({visible_field(dataset.format)})"
                 )
-        seen = (list(filter(_is_seen, track)) for track in dataset.tracks)
+        seen = map(_seen, dataset.tracks)
         self.tracks: list[list[Instance]] = [track for track in seen if track]
 
     def scenes(self) -> list[list[list[Instance]]]:
@@ -108,13 +108,18 @@ class TrackReader:
         classed = "category" in self.inputs
         return [
             (self.visible(other), self._label(other) if classed else None)
-            for other in self.others(instance)
-            if _is_seen(other) and self.is_neighbour(other)
+            for other in _seen(self.others(instance))
+            if self.is_neighbour(other)
         ]
 
     def _others(self, instance: Instance) -> list[Instance]:
         return [other for other in self.dataset.by_frame[instance.frame] if other is not instance]
 
 
-def _is_seen(instance: Instance) -> bool:
-    return not instance.crowd and instance.visible is not None and not rle.is_empty(instance.visible)
+def _seen(instances: list[Instance]) -> list[Instance]:
+    # An empty mask is one run, which takes few characters, so most masks need not be measured.
+    return [
+        each
+        for each in instances
+        if not each.crowd and (mask := each.visible) and (len(mask["counts"]) > 16 or rle.area(mask))
+    ]
