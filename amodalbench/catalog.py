@@ -1,6 +1,6 @@
 """From what a user calls a dataset (a generated set, an official one, or a path) to its annotations."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
@@ -103,7 +103,13 @@ def nature(source: Source) -> Nature:
 
 def shortfall(source: Source) -> str:
     """How a split differs much from its card, such as "2 of its 1,223 images"; normally empty."""
-    return card_split(source.name, source.split).shortfall(load(source)) if source.kind == "official" else ""
+    return _shortfall(source, load(source)) if source.kind == "official" else ""
+
+
+def _shortfall(source: Source, dataset: Dataset) -> str:
+    if pasting := _pasting(source):
+        return named.shortfall(pasting)
+    return card_split(source.name, source.split).shortfall(dataset) if source.kind == "official" else ""
 
 
 def fingerprint(source: Source, images: bool | None = None, flow: bool = False) -> str:
@@ -177,9 +183,10 @@ def _read(source: Source, paths: tuple[Path, ...], stamp: object) -> Dataset:
         dataset = select(dataset, lambda name: fnmatchcase(name, only))
     if nature(source) not in ("generated", "pasted"):
         dataset.notes += require_sound(dataset, official=source.kind == "official")
-    if differs := split.shortfall(dataset):
+    if differs := _shortfall(source, dataset):
         dataset.notes.append(f"This is not {source} as published: it has {differs}.")
-    return replace(dataset, name=str(source))
+    dataset.name = str(source)
+    return dataset
 
 
 @lru_cache(maxsize=64)

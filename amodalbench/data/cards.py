@@ -55,6 +55,7 @@ class Download(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Pasting(Struct, frozen=True, forbid_unknown_fields=True):
     sources: dict[str, str]  # each modal annotation file, and its images' folder
+    photos: int  # how many they hold, less those `without`
     count: int
     size: int
     seed: int

@@ -23,7 +23,7 @@ def stamps(paths: Sequence[Path | str]) -> tuple[Stamp, ...]:
 def _stamp(path: str) -> Stamp:
     try:
         status = os.stat(path)  # noqa: PTH116 - a Path for each of many frames costs more than this call
-    except OSError:
+    except (OSError, ValueError):
         return None
     return path, status.st_mtime_ns, status.st_size
 

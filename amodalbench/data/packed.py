@@ -5,38 +5,128 @@ worker. Bytes and arrays have one count, however long they are.
 """
 
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from amodalbench.data.formats.coco import visible_field
+from amodalbench.data.formats.jsonfile import paused_collector
+from amodalbench.data.schema import Dataset, Instance
+from amodalbench.errors import BadInput
+from amodalbench.masks import rle
 from amodalbench.masks.runs import Ints
 
 T = TypeVar("T")
 
 
-class Packed(Generic[T]):
-    """Items of a msgspec type, in one array of bytes. Each read makes a new copy of the item."""
+class Ragged:
+    """Lists of numbers, in one array."""
 
-    def __init__(self, items: Sequence[T], type_: Any) -> None:
-        self._decoder, self._bytes = msgspec.json.Decoder(type_), msgspec.json.Encoder().encode_lines(items)
-        self._ends = np.r_[0, 1 + np.flatnonzero(np.frombuffer(self._bytes, np.uint8) == ord("\n"))]
+    def __init__(self, flat: NDArray[Any], lengths: Ints) -> None:
+        self.flat, self._ends = flat, np.r_[0, np.cumsum(lengths)]
 
     def __len__(self) -> int:
         return len(self._ends) - 1
+
+    def __getitem__(self, index: int) -> NDArray[Any]:
+        return self.flat[self._ends[index] : self._ends[index + 1]]
+
+
+class Packed(Generic[T]):
+    """Items of a msgspec type, as `lines` wrote them. Each read makes a new copy of the item."""
+
+    def __init__(self, text: NDArray[np.uint8], lengths: Ints, type_: Any) -> None:
+        self._decoder, self._lines = msgspec.json.Decoder(type_), Ragged(text, lengths)
+
+    def __len__(self) -> int:
+        return len(self._lines)
 
     def __getitem__(self, index: int) -> T:
-        return self._decoder.decode(self._bytes[self._ends[index] : self._ends[index + 1]])
+        return self._decoder.decode(self._lines[index].data)
 
 
-class Ragged:
-    """Lists of whole numbers, in one array."""
+def lines(items: Sequence[Any]) -> tuple[NDArray[np.uint8], Ints]:
+    """A line of JSON for each item, and each line's length."""
+    text = np.frombuffer(msgspec.json.Encoder().encode_lines(items), np.uint8)
+    return text, np.diff(np.flatnonzero(text == ord("\n")), prepend=-1)
 
-    def __init__(self, flat: Sequence[int] | Ints, lengths: Sequence[int] | Ints) -> None:
-        self.flat, self._ends = np.asarray(flat, np.int64), np.r_[0, np.cumsum(lengths, dtype=np.int64)]
 
-    def __len__(self) -> int:
-        return len(self._ends) - 1
+def seen(instances: list[Instance]) -> list[Instance]:
+    """The objects that have a visible pixel."""
+    # An empty mask is one run, which takes few characters, so most masks need not be measured.
+    return [
+        each
+        for each in instances
+        if not each.crowd and (mask := each.visible) and (len(mask["counts"]) > 16 or rle.area(mask))
+    ]
 
-    def __getitem__(self, index: int) -> Ints:
-        return self.flat[self._ends[index] : self._ends[index + 1]]
+
+def seen_tracks(dataset: Dataset) -> list[list[Instance]]:
+    """Each object's instances in which it shows."""
+    for instance in dataset.instances:
+        if instance.visible is None and not instance.crowd:
+            raise BadInput(
+                f"{dataset.name}: completion starts from visible masks, and "
+                f"{dataset.describe(instance)} has none ({visible_field(dataset.format)})"
+            )
+    return list(filter(None, map(seen, dataset.tracks)))
+
+
+class Labels(NamedTuple):
+    """A dataset's N instances as arrays."""
+
+    text: NDArray[np.uint8]  # their `lines`
+    lengths: Ints  # (N,)
+    frames: Ints  # (N,)
+    labelled: NDArray[np.bool_]  # (N,): whether it has an amodal mask
+    tracked: Ints  # `seen_tracks`, end to end, as positions in N
+    track_lengths: Ints
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Labels":
+        if isinstance(dataset, Stored) and dataset.packed:
+            return dataset.packed
+        with paused_collector():
+            instances, tracks = dataset.instances, seen_tracks(dataset)
+            position = {id(each): at for at, each in enumerate(instances)}
+            return cls(
+                *lines(instances),
+                np.array([each.frame for each in instances], np.int64),
+                np.array([each.amodal is not None for each in instances], np.bool_),
+                np.array([position[id(each)] for each in chain(*tracks)], np.int64),
+                np.array([len(track) for track in tracks], np.int64),
+            )
+
+    def save(self, folder: Path) -> None:
+        for name, array in self._asdict().items():
+            np.save(folder / f"{name}.npy", array)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Mapped, so that runs on one machine share them too."""
+        return cls(*(np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in cls._fields))
+
+
+class Stored(Dataset):
+    """A dataset whose instances become Python objects only if they are asked for. Training never asks."""
+
+    packed: Labels | None = None  # a copy made by `dataclasses.replace` has instances of its own instead
+
+    def hold(self, labels: Labels) -> None:
+        self.packed = labels
+        del self.instances
+
+    @cached_property
+    def instances(self) -> list[Instance]:  # type: ignore[override]
+        assert self.packed
+        with paused_collector():
+            return msgspec.json.Decoder(Instance).decode_lines(self.packed.text.data)
+
+    @property
+    def instance_count(self) -> int:
+        return len(self.packed.lengths if self.packed else self.instances)

@@ -104,10 +104,14 @@ class Dataset:
         return {id_: label for label, id_ in enumerate(self.category_ids)}
 
     @property
+    def instance_count(self) -> int:
+        return len(self.instances)
+
+    @property
     def counts(self) -> dict[str, int]:
         """What a card counts."""
         videos = {frame.video_id for frame in self.frames} - {None}
-        return {"videos": len(videos), "images": len(self.frames), "instances": len(self.instances)}
+        return {"videos": len(videos), "images": len(self.frames), "instances": self.instance_count}
 
     @cached_property
     def by_frame(self) -> list[list[Instance]]:

@@ -15,7 +15,7 @@ def require_sound(dataset: Dataset, official: bool) -> list[str]:
     notes = []
     if count := len(dataset.unusable):
         tolerated = 0.5 if official or dataset.format == "movi" else STRAY_SHARE
-        if count > tolerated * len(dataset.instances):
+        if count > tolerated * dataset.instance_count:
             lines = [f"{dataset.name}: {each}" for each in dataset.unusable[:EXAMPLES]]
             raise BadInput("\n".join(lines + [f"and {count - EXAMPLES:,} more"] * (count > EXAMPLES)))
         notes.append(f"{count:,} label(s) can't be used. The first: {dataset.unusable[0]}.")

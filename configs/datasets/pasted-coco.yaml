@@ -13,6 +13,7 @@ pasting:
   sources:
     coco128/instances_train2017.json: coco128/images
     coco-more/instances.json: coco-more/images
+  photos: 542
   count: 2000
   size: 256
   seed: 0

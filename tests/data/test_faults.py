@@ -62,11 +62,12 @@ def test_swapped_masks_are_refused(cli, tmp_path):
 
 def test_class_names_ignore_case_and_outer_spaces(tmp_path):
     def respell(content):
-        content["categories"].append({"id": 7, "name": " THING "})
+        content["categories"].append({"id": 7, "name": " CAFE\u0301 "})
+        content["categories"][0]["name"] = "café"
         content["annotations"][1] = {**content["annotations"][0], "id": 2, "category_id": 7}
 
     path = edited("brush-as-crowd.json", tmp_path, respell)
-    assert catalog.load(Source(str(path))).categories == {1: "thing"}
+    assert catalog.load(Source(str(path))).categories == {1: "café"}
     found = [{"image_id": 1, "category_id": id_, "score": 1, "segmentation": SQUARE} for id_ in (1, 7)]
     assert amodalbench.evaluate(path, found).metrics["AP"] == 100
 

@@ -152,6 +152,7 @@ def test_labelme_folders(tmp_path):
         ([shape("a_visible", SQUARE)], {}, "has no group"),
         ([shape("a", SQUARE, group=0), shape("a_amodal", SQUARE, group=0)], {}, "both 'a' and 'a_amodal'"),
         ([shape("a", [(0.1, 0.1), (0.9, 0.9)], "rectangle")], {}, r"shapes\[0\].*between 0 and 1"),
+        ([shape("cup_amodal", SQUARE, group=0), shape("cap_visible", SQUARE, group=0)], {}, "not a class"),
         ([shape("a", SQUARE[:2])], {}, "covers no pixel"),
         ([shape("a", SQUARE[:3], "circle")], {}, "a circle has 2"),
         ([shape("a", SQUARE, "star")], {}, "'star' is not"),

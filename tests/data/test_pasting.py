@@ -7,6 +7,7 @@ from PIL import Image
 
 from amodalbench import catalog
 from amodalbench.catalog import Source
+from amodalbench.data.cards import Card, Pasting, cards
 from amodalbench.data.folders import SPLITS
 from amodalbench.data.pasting import composites
 from amodalbench.data.pasting.cutouts import whole_mask
@@ -122,3 +123,17 @@ def test_coco_photos(real, tmp_path, cli):
     shown = np.array([rle.area(each.visible) / rle.area(each.amodal) for each in instances])
     assert 0.65 < shown.mean() < 0.75
     assert 0.2 < (shown == 1).mean() < 0.4
+
+
+def test_a_named_pasted_set_leaves_photos_out_and_knows_an_excerpt(tmp_path, monkeypatch, work):
+    monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path))
+    write_modal(tmp_path)
+    pasting = Pasting(
+        {"modal.json": "."}, photos=542, count=10, size=64, seed=0, without=("0.png", "0 copy.png")
+    )
+    monkeypatch.setitem(cards(), "pasted-coco", Card("", "", (), pasting=pasting))
+    assert catalog.shortfall(Source("pasted-coco", "train")) == "12 source photos in place of its 542"
+    (credits,) = work.glob("pasted/*/sources.json")
+    assert {name[0] for names in json.loads(credits.read_text())["photos"].values() for name in names} == set(
+        "123456"
+    )

@@ -10,6 +10,7 @@ from PIL import Image
 
 from amodalbench import catalog
 from amodalbench.catalog import Source
+from amodalbench.data.reading import read_dataset
 from amodalbench.engine.runner import loader
 from amodalbench.plugins import CompletionNetwork
 from amodalbench.settings import Crop
@@ -69,15 +70,14 @@ class Neighbourly(CompletionNetwork):
 
 def test_training_reads_no_python_object_of_the_labels(tmp_path):
     write_official("osd-amodal", tmp_path)
-    dataset = catalog.load(Source(str(tmp_path / "OSD-0.2-depth")))
+    dataset = read_dataset(tmp_path / "OSD-0.2-depth")
     clips = TrainingClips(TrackReader(dataset, {"neighbours"}, {}), Neighbourly(), Crop())
-    for each in dataset.instances:
-        each.amodal = each.visible = None
     clip, targets = clips.draw(4, np.random.default_rng(0))
     made = picture(1)
     assert np.array_equal(clip["neighbours"], made.visible[::2])
     assert np.array_equal(targets["amodal"], made.amodal[1])
     assert np.array_equal(targets["occluder"] & made.amodal[1], made.visible[0] & made.amodal[1])
+    assert "instances" not in vars(dataset) and dataset.counts["instances"] == 9
 
 
 def test_a_worker_s_collector_leaves_inherited_objects_alone():

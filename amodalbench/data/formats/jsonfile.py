@@ -28,6 +28,8 @@ def read_json(path: Path, shape: Any) -> Any:
         content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
+    if not content:
+        raise BadInput(f"{path}: the file is empty, or cut short")
     try:
         return _decode(content, shape)
     except msgspec.ValidationError as error:

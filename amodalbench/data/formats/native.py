@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from amodalbench.data.depth import derive_visible
-from amodalbench.data.formats.jsonfile import paused_collector, posix_path, read_json
+from amodalbench.data.formats.jsonfile import posix_path, read_json
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
@@ -35,11 +35,16 @@ class NativeFile(Header):
     instances: list[Instance]
 
 
+def encode(dataset: Dataset) -> bytes:
+    categories = [Category(id_, name) for id_, name in dataset.categories.items()]
+    return msgspec.json.encode(
+        NativeFile("amodalbench", VERSION, categories, dataset.frames, dataset.instances)
+    )
+
+
 def write_native(dataset: Dataset, path: Path) -> None:
     """The frames' paths are written as they are, so `dataset.root` should be the file's folder."""
-    categories = [Category(id_, name) for id_, name in dataset.categories.items()]
-    file = NativeFile("amodalbench", VERSION, categories, dataset.frames, dataset.instances)
-    write_atomic(path, msgspec.json.encode(file))
+    write_atomic(path, encode(dataset))
 
 
 def read_native(path: Path) -> Dataset:
@@ -53,12 +58,6 @@ def read_native(path: Path) -> Dataset:
     _check_instances(path, dataset)
     derive_visible(dataset)
     return dataset
-
-
-def read_trusted(path: Path) -> Dataset:
-    """For our own caches, which can be too large to check on every use."""
-    with paused_collector():
-        return _dataset(path, msgspec.json.decode(path.read_bytes(), type=NativeFile))
 
 
 def _dataset(path: Path, file: NativeFile) -> Dataset:

@@ -2,9 +2,10 @@
 
 import hashlib
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from resource import RUSAGE_SELF, getrusage
 from typing import Any
@@ -16,10 +17,11 @@ from msgspec import Struct
 from tqdm import tqdm
 
 from amodalbench.data.formats import native
+from amodalbench.data.packed import Labels, Stored
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
-from amodalbench.files import file_digest, key_of, work_dir, write_atomic
+from amodalbench.files import key_of, work_dir, write_atomic
 
-VERSION = 2  # raise it when a reader changes its result
+VERSION = 3  # raise it when a reader changes its result
 FILES_PER_PROCESS = 5000  # fewer don't pay for starting one
 
 
@@ -58,10 +60,12 @@ class Layout:
 
 
 class _Summary(Struct):
-    """Kept beside the parsed file, and written after it."""
+    """All of a parsed split but its instances."""
 
-    digest: str
+    digest: str  # of the split in our own format
     format: str
+    categories: list[tuple[Id, str]]
+    frames: list[Frame]
     unusable: list[str]
     left_out: dict[str, int]
 
@@ -69,32 +73,39 @@ class _Summary(Struct):
 @dataclass(frozen=True)
 class Parsed:
     folder: Path
-    cache: Path
     summary: _Summary
+    labels: Labels
 
     def read(self) -> Dataset:
-        dataset = replace(native.read_trusted(self.cache), name=str(self.folder), root=self.folder)
-        dataset.format, dataset.unusable = self.summary.format, list(self.summary.unusable)
-        dataset.left_out = dict(self.summary.left_out)
+        it = self.summary
+        dataset = Stored(str(self.folder), it.format, self.folder, dict(it.categories), it.frames, [])
+        dataset.unusable, dataset.left_out = list(it.unusable), dict(it.left_out)
+        dataset.hold(self.labels)
         return dataset
 
 
 def parsed(folder: Path, layout: Layout) -> Parsed:
-    """The split as one file of our own format, made again whenever a source file has changed."""
+    """From the cache, which is made again whenever a source file has changed."""
     stamps, counts = zip(*_stamps(folder, layout.watched), strict=True)
-    key = key_of(VERSION, native.VERSION, layout.format, layout.facts, stamps)
     home = work_dir() / "parsed" / key_of(str(folder.resolve()))
     home.mkdir(parents=True, exist_ok=True)
-    cache, beside = home / f"{key}.json", home / f"{key}.summary"
+    cache = home / key_of(VERSION, native.VERSION, layout.format, layout.facts, stamps)
     with FileLock(home / "lock"):  # runs that start together parse once
-        if not (cache.is_file() and beside.is_file()):
-            dataset = _parse(folder, layout, sum(counts))
-            native.write_native(dataset, cache)
-            summary = _Summary(file_digest(cache), layout.format, dataset.unusable, dataset.left_out)
-            write_atomic(beside, msgspec.json.encode(summary))
-            for stale in {*home.glob("*.json"), *home.glob("*.summary")} - {cache, beside}:
-                stale.unlink()
-        return Parsed(folder, cache, msgspec.json.decode(beside.read_bytes(), type=_Summary))
+        if not (cache / "summary.json").is_file():
+            _store(_parse(folder, layout, sum(counts)), cache)
+            for stale in set(home.iterdir()) - {cache, home / "lock"}:
+                shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+        summary = msgspec.json.decode((cache / "summary.json").read_bytes(), type=_Summary)
+        return Parsed(folder, summary, Labels.load(cache))
+
+
+def _store(dataset: Dataset, cache: Path) -> None:
+    """The summary comes last, and marks the cache as whole."""
+    cache.mkdir(exist_ok=True)
+    Labels.of(dataset).save(cache)
+    digest, classes = hashlib.sha256(native.encode(dataset)).hexdigest(), list(dataset.categories.items())
+    summary = _Summary(digest, dataset.format, classes, dataset.frames, dataset.unusable, dataset.left_out)
+    write_atomic(cache / "summary.json", msgspec.json.encode(summary))
 
 
 def _stamps(folder: Path, watched: list[Watched]) -> list[tuple[str, int]]:

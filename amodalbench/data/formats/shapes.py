@@ -119,6 +119,12 @@ def _objects(shapes: list[Shape]) -> list[list[Shape]]:
                 f"{parts[0].place}: its group has both {name!r} and {name + '_amodal'!r}; "
                 f"label the part that shows {name + '_visible'!r}"
             )
+    halves = [parts[0] for parts in objects.values() if len({it.role == "visible" for it in parts}) == 1]
+    wholes = {shape.group: shape for shape in halves if shape.role != "visible" and shape.group is not None}
+    for shape in halves:
+        if shape.role == "visible" and shape.group in wholes:
+            other = wholes[shape.group].label
+            raise BadInput(f"{shape.place}: {shape.label!r} and {other!r} share a group, but not a class")
     return list(objects.values())
 
 

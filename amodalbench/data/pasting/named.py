@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from amodalbench.data import digests
-from amodalbench.data.cards import Pasting
+from amodalbench.data.cards import TOLERANCE, Pasting
 from amodalbench.data.reading import join, read_dataset, select
 from amodalbench.data.schema import Dataset
 from amodalbench.files import data_dir, file_digest, key_of, work_dir
@@ -39,6 +39,12 @@ def folder(name: str, pasting: Pasting) -> Path:
             make_pasted(_photos(pasting), draft, pasting.count, pasting.size, pasting.seed)
             draft.rename(out)
     return out
+
+
+def shortfall(pasting: Pasting) -> str:
+    found = len(_photos(pasting).frames)
+    differs = abs(found - pasting.photos) > TOLERANCE * pasting.photos
+    return f"{found:,} source photos in place of its {pasting.photos:,}" if differs else ""
 
 
 def _photos(pasting: Pasting) -> Dataset:

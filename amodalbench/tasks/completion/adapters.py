@@ -9,7 +9,6 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
-from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.engine.fit import Samples
 from amodalbench.engine.infer import Items
@@ -125,8 +124,7 @@ class NetworkAdapter(CompletionAdapter):
         schedule, crop = self.settings.train, self.settings.crop
         if "amodal" not in model.method.targets:
             dataset = dataset.as_modal()
-        with paused_collector():
-            clips = TrainingClips(TrackReader(dataset, self.inputs, dataset.labels), model.method, crop)
+        clips = TrainingClips(TrackReader(dataset, self.inputs, dataset.labels), model.method, crop)
         if clips.encodes:
             model.training_features = FeatureCache(model.method, clips.reader.frames, Shelf.temporary())
         # On stills a video method gets more clips, so that a batch holds as many frames as on video.

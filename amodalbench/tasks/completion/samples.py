@@ -2,13 +2,12 @@
 
 from copy import copy
 from functools import lru_cache
-from itertools import chain
 
 import numpy as np
 import torch
 
 from amodalbench.data.occluders import occluder_mask
-from amodalbench.data.packed import Packed, Ragged
+from amodalbench.data.packed import Labels, Packed, Ragged
 from amodalbench.data.schema import Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks.patch import Patch
@@ -36,31 +35,25 @@ class TrainingClips:
         self.supervised = "amodal" in network.targets
         self.encodes = overrides(network, "encode_frame")
         self.flippable = promised(network, "flippable", "prepare", "training_pair") and not self.encodes
-        self.frames = min(crop.frames, max(map(len, reader.tracks), default=1))
-        self._pack(reader)
+        labels = Labels.of(reader.dataset)
+        self.frames = min(crop.frames, int(labels.track_lengths.max(initial=1)))
+        self._index(labels)
         if not len(self.tracks):
             lack = "an amodal label and a visible pixel" if self.supervised else "a visible pixel"
             raise BadInput(f"{reader.dataset.name}: nothing to train on, as no object has {lack}")
         reader.frames.expect_training()
         self._occluder = lru_cache(OCCLUDERS_HELD)(self._make_occluder)
 
-    def _pack(self, reader: TrackReader) -> None:
+    def _index(self, labels: Labels) -> None:
         """Loader workers read only these arrays, and so share them. Objects are known by their position."""
-        instances = reader.dataset.instances
-        addresses = np.fromiter(map(id, instances), np.uint64)
-        order, tracked = np.argsort(addresses), np.fromiter(map(id, chain(*reader.tracks)), np.uint64)
-        self.instances = Packed[Instance](instances, Instance)
-        self.objects = order[np.searchsorted(addresses[order], tracked)]
-        self.teaches = np.array([not self.supervised or each.amodal is not None for each in instances], bool)
-        lengths = np.array([len(track) for track in reader.tracks], np.int64)
-        lengths = lengths if self.frames > 1 else np.ones_like(self.objects)
+        self.instances = Packed[Instance](labels.text, labels.lengths, Instance)
+        self.objects, self.teaches = labels.tracked, labels.labelled | (not self.supervised)
+        lengths = labels.track_lengths if self.frames > 1 else np.ones_like(self.objects)
         track_of = np.repeat(np.arange(len(lengths)), lengths)
         kept = np.bincount(track_of, self.teaches[self.objects], len(lengths)) > 0
         self.tracks = Ragged(self.objects[kept[track_of]], lengths[kept])
-        frames = np.array([each.frame for each in instances], np.int64)
-        counts = np.bincount(frames, minlength=len(reader.dataset.frames))
-        self.by_frame = Ragged(np.argsort(frames, kind="stable"), counts)
-        self.reader = copy(reader)
+        self.by_frame = Ragged(np.argsort(labels.frames, kind="stable"), np.bincount(labels.frames))
+        self.reader = copy(self.reader)
         self.reader.others = self._others
 
     def __len__(self) -> int:

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from amodalbench.data import pixels
-from amodalbench.data.formats.coco import visible_field
+from amodalbench.data.packed import seen, seen_tracks
 from amodalbench.data.schema import Dataset, Id, Instance
-from amodalbench.errors import BadInput
-from amodalbench.masks import rle
 from amodalbench.masks.patch import Patch
 from amodalbench.plugins.sequences import Frames, Lazy, Masks
 from amodalbench.plugins.track import Neighbours, Scene, Track
@@ -39,14 +37,10 @@ class TrackReader:
         self.dataset, self.inputs, self.labels, self.is_neighbour = dataset, inputs, labels, is_neighbour
         self.frames = FrameReader(dataset)
         self.others: Callable[[Instance], list[Instance]] = self._others  # of its frame
-        for instance in dataset.instances:
-            if instance.visible is None and not instance.crowd:
-                raise BadInput(
-                    f"{dataset.name}: completion starts from visible masks, and "
-                    f"{dataset.describe(instance)} has none ({visible_field(dataset.format)})"
-                )
-        seen = map(_seen, dataset.tracks)
-        self.tracks: list[list[Instance]] = [track for track in seen if track]
+
+    @cached_property
+    def tracks(self) -> list[list[Instance]]:
+        return seen_tracks(self.dataset)
 
     def scenes(self) -> list[list[list[Instance]]]:
         """`tracks`, by their still or video."""
@@ -108,18 +102,9 @@ class TrackReader:
         classed = "category" in self.inputs
         return [
             (self.visible(other), self._label(other) if classed else None)
-            for other in _seen(self.others(instance))
+            for other in seen(self.others(instance))
             if self.is_neighbour(other)
         ]
 
     def _others(self, instance: Instance) -> list[Instance]:
         return [other for other in self.dataset.by_frame[instance.frame] if other is not instance]
-
-
-def _seen(instances: list[Instance]) -> list[Instance]:
-    # An empty mask is one run, which takes few characters, so most masks need not be measured.
-    return [
-        each
-        for each in instances
-        if not each.crowd and (mask := each.visible) and (len(mask["counts"]) > 16 or rle.area(mask))
-    ]

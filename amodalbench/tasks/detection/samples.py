@@ -14,7 +14,7 @@ from PIL import Image
 from torch import Tensor
 
 from amodalbench.data.occluders import occluder_masks
-from amodalbench.data.packed import Packed
+from amodalbench.data.packed import Packed, lines
 from amodalbench.data.pixels import read_rgb
 from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.errors import BadInput
@@ -71,7 +71,7 @@ class TrainingImages:
                 f"{dataset.name}: nothing to train a detector on; "
                 f"no frame has objects that all have {detector.labels} masks"
             )
-        self.frames = Packed[tuple[int, list[Instance]]](frames, tuple[int, list[Instance]])
+        self.frames = Packed[tuple[int, list[Instance]]](*lines(frames), tuple[int, list[Instance]])
 
     def __len__(self) -> int:
         return len(self.frames)
