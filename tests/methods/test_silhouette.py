@@ -16,7 +16,7 @@ from amodalbench.runs.resolve import resolve
 from amodalbench.runs.weights import load_model
 from amodalbench.scenes.drawn import draw_shapes
 from amodalbench_methods.silhouette import Silhouette, cues, remake
-from amodalbench_methods.silhouette.network import WEIGHTS
+from amodalbench_methods.silhouette.network import MOST_FRAMES, WEIGHTS
 from amodalbench_methods.silhouette.unet import UNet
 
 SIDE = 400
@@ -65,6 +65,7 @@ WHOLE = {
     "block": block(120, 150, 280, 250),
     "triangle": polygon((120, 270), (290, 250), (180, 120)),
     "star": polygon(*(200 + np.c_[np.sin(TURNS), -np.cos(TURNS)] * np.tile([90, 45], 5)[:, None])),
+    "hammer": block(130, 120, 270, 165) | block(185, 120, 215, 290),
     "snowman": disc(200, 235, 55) | disc(200, 155, 35),
     "cut by the frame": disc(20, 380, 90),
 }
@@ -75,6 +76,13 @@ def test_it_finds_what_a_neighbour_hides_and_leaves_the_one_in_front_alone():
     visible = behind & ~front
     assert iou(complete(visible, front) & ~visible, behind & front) > 0.85
     assert iou(complete(front, visible), front) > 0.98
+
+
+@pytest.mark.parametrize("others", [(), (disc(370, 30, 20),)], ids=["none listed", "another listed"])
+def test_it_bridges_an_occluder_that_is_not_listed(others):
+    whole, pole = block(100, 150, 300, 250), block(190, 0, 210, SIDE)
+    visible = whole & ~pole
+    assert iou(complete(visible, *others) & ~visible, whole & pole) > 0.6
 
 
 @pytest.mark.parametrize("name", WHOLE)
@@ -92,6 +100,20 @@ def test_every_visible_pixel_is_kept_however_fine():
     for mask, other in ((lace, speck), (speck, lace)):
         assert complete(mask, other, threshold=1, open_threshold=1).tobytes() == mask.tobytes()
         assert complete(mask, other)[mask].all()
+
+
+def test_a_stray_pixel_is_kept_and_changes_nothing_else():
+    front, stray = disc(250, 240, 60), block(390, 390, 391, 391)
+    visible = block(100, 120, 260, 250) & ~front
+    assert (complete(visible | stray, front) == complete(visible, front) | stray).all()
+
+
+def test_a_track_longer_than_one_pass_gets_each_frames_own_completion():
+    masks = [disc(30 + 5 * time, 200, 20) for time in range(MOST_FRAMES + 3)]
+    frames = [Frame(at, f"{at}.png", SIDE, SIDE, video_id=0, index=at) for at in range(len(masks))]
+    instances = [Instance(at, 0, None, rle.encode(mask), id=at, track_id=0) for at, mask in enumerate(masks)]
+    found = predictions(Dataset("video", "amodalbench", Path(), {0: "thing"}, frames, instances))
+    assert min(iou(*pair) for pair in zip(found, masks, strict=True)) > 0.99
 
 
 @pytest.mark.parametrize("gap", [1, 3, 6, -3])
@@ -182,3 +204,31 @@ def test_it_trains_nothing_unless_asked_and_tuning_starts_from_the_shipped_weigh
         load_file(tuned)["method.unet.out.weight"], load_file(WEIGHTS)["unet.out.weight"].float()
     )
     assert shipped["mIoU_occ"] > run(cli, *smoke, weights="scratch", widths=[4, 8])["mIoU_occ"] + 20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("masks", [False, True])
+def test_it_learns_from_pixels_and_other_frames(cli, work, masks):
+    words = ["orbit-simple:train", "--train", "orbit-simple", "--tier", "smoke"]
+    words += ["--set", "crop.frames=4", "--set", "crop.size=32", "--set", "train.lr=0.01"]
+    options = {**FROM_PIXELS, "masks": masks, "widths": [8, 16, 16]}
+    before, after = (run(cli, *words, "--set", f"train.steps={steps}", **options) for steps in (1, 200))
+    assert after["mIoU_occ"] > before["mIoU_occ"] + 15
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "least", "visible_full"),
+    [
+        ("osd-amodal/OSD_load_all.json", (93, 66), 80.235),
+        ("lm-o-sample/annotations.json", (94.5, 42), 91.513),
+        ("cocoa/COCO_amodal_val2014.excerpt.json", (85.758, 38.9), 85.758),
+    ],
+)
+def test_on_real_masks_it_gains_with_neighbours_and_does_no_harm_without(
+    cli, real, file, least, visible_full
+):
+    scores = run(cli, real / file)
+    assert scores["mIoU_full"] >= least[0]
+    assert scores["mIoU_occ"] >= least[1]
+    assert run(cli, real / file, neighbours=False)["mIoU_full"] >= visible_full - 1
