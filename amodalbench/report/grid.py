@@ -110,13 +110,7 @@ def seeds_of(lines: Sequence[Line]) -> str:
     seeds = max(
         (len(line.records) for line in lines if line.records and line.records[0].keys.train), default=0
     )
-    return (
-        f"mean ± standard deviation over {seeds} seeds"
-        if seeds > 1
-        else "one seed"
-        if seeds
-        else "nothing was trained for it"
-    )
+    return f"mean ± standard deviation over {seeds} seeds" if seeds > 1 else "one seed" if seeds else ""
 
 
 def bold_rule(groups: Sequence[Group], within: str = "") -> list[Entry]:

@@ -79,8 +79,8 @@ def _caption(table: Table, block: Block) -> list[Entry]:
     state = "Not run" if not shipped else "Shipped results" if all(shipped) else "Measured"
     text = f"{state} on {first.measured_on} ({grid.DATA[first.data]})"
     text += f", tier {table.tier}, protocol {table.protocol}"
-    if shipped:
-        text += f", {grid.seeds_of(block.lines)}"
+    if seeds := grid.seeds_of(block.lines):
+        text += f", {seeds}"
     if len(shipped) > 1:
         text = text.replace(f"{state} on", "Shipped results where marked, and the rest measured here, on", 1)
     quoted = [

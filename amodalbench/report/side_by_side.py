@@ -182,10 +182,9 @@ def _caption(table: Table, shown: Sequence[_Shown], columns: dict[str, list[Entr
         state = "Results"
     blocks = [block for block in table.blocks if any(line.records for line in block.lines)]
     data = _per_dataset({block.first.dataset: grid.DATA[block.first.data] for block in blocks})
-    seeds = _per_dataset({block.first.dataset: grid.seeds_of(block.lines) for block in blocks})
-    sentences.append(
-        Entry(f"{state} with amodalbench on {data}, under its {table.protocol} protocol; {seeds}")
-    )
+    trainings = {block.first.dataset: words for block in blocks if (words := grid.seeds_of(block.lines))}
+    seeds = f"; {_per_dataset(trainings)}" if trainings else ""
+    sentences.append(Entry(f"{state} with amodalbench on {data}, under its {table.protocol} protocol{seeds}"))
     if table.tier == "smoke":
         sentences.append(Entry("The smoke tier only proves the wiring. These numbers are not results"))
     sentences += [Entry("The networks are the small ones of its mini tier")] * grid.all_small(lines)
