@@ -8,14 +8,16 @@ from itertools import cycle
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
+from amodalbench.engine.curve import Curve, Series
 from amodalbench.records.record import Record
-from amodalbench.report.entrants import Entrant
 from amodalbench.report.gallery import Panel
+from amodalbench.tables.table import Line
 
 FORMATS = ("pdf", "png", "svg")
 STYLE: dict[Any, Any] = {
@@ -30,34 +32,39 @@ STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "grid.color": "#e8e8e8",
     "axes.axisbelow": True,
+    "axes.titlesize": 9,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
 }
 # Okabe and Ito's colours, which colour-blind readers can tell apart. With the markers, 56 distinct pairs.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#333333")
 MARKERS = "osD^vPX*"
+GREY = "#555555"
+_OTHER_LINES = [(colour, dashes) for dashes in ("--", ":") for colour in reversed(COLOURS)]
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def charts(entrants: Sequence[Entrant], title: str, format_: str) -> bytes:
+def charts(lines: Sequence[Line], title: str, format_: str) -> bytes:
     """Score against occlusion level, and against two costs, from the records alone."""
-    metrics = [cell.metric for cell in entrants[0].cells]
+    metrics = [cell.metric for cell in lines[0].cells]
     at = metrics.index("mIoU_occ") if "mIoU_occ" in metrics else 0
     styles: list[dict[str, Any]] = [
         {"color": colour, "marker": marker, "markersize": 5}
-        for _, colour, marker in zip(entrants, cycle(COLOURS), cycle(MARKERS))
+        for _, colour, marker in zip(lines, cycle(COLOURS), cycle(MARKERS))
     ]
-    columns = min(len(entrants), 5)
+    columns = min(len(lines), 5)
     with matplotlib.rc_context(STYLE):
-        figure = Figure((10, 3.1 + 0.2 * -(-len(entrants) // columns)), layout="constrained")
+        figure = Figure((10, 3.1 + 0.2 * -(-len(lines) // columns)), layout="constrained")
         left, middle, right = figure.subplots(1, 3, width_ratios=[1.5, 1, 1])
-        _by_occlusion(left, entrants, styles)
-        _by_cost(middle, entrants, styles, at, lambda record: record.parameters)
+        _by_occlusion(left, lines, styles)
+        _by_cost(middle, lines, styles, at, lambda record: record.parameters)
         middle.set_xlabel("Parameters")
         middle.xaxis.set_major_formatter(EngFormatter(sep=""))
-        _by_cost(right, entrants, styles, at, lambda record: record.predict_seconds)
+        _by_cost(right, lines, styles, at, lambda record: record.predict_seconds)
         right.set_xlabel("Seconds to predict the test set")
-        figure.suptitle(". ".join([title, *_warnings(entrants)]), fontsize=9, color="#555555")
+        figure.suptitle(". ".join([title, *_warnings(lines)]), fontsize=9, color="#555555")
         # Labels are given apart from the lines, or one with a leading underscore would be dropped.
-        handles, labels = [Line2D([], [], **style) for style in styles], [each.label for each in entrants]
+        handles, labels = [Line2D([], [], **style) for style in styles], [each.first.label for each in lines]
         legend = figure.legend(
             handles, [""] * len(labels), loc="outside lower center", ncols=columns, frameon=False
         )
@@ -66,21 +73,21 @@ def charts(entrants: Sequence[Entrant], title: str, format_: str) -> bytes:
         return _saved(figure, format_)
 
 
-def _warnings(entrants: Sequence[Entrant]) -> Iterator[str]:
+def _warnings(lines: Sequence[Line]) -> Iterator[str]:
     """They go in the picture, which may travel without its page."""
-    records = [record for each in entrants for record in each.records]
+    records = [record for each in lines for record in each.records]
     if any(record.route == "modal-detector" for record in records):
         yield "Completion methods' costs leave out their detector"
     if len({record.hardware for record in records}) > 1:
         yield "Times are from different hardware"
 
 
-def _by_occlusion(axes: Axes, entrants: Sequence[Entrant], styles: Sequence[dict[str, Any]]) -> None:
-    scores = entrants[0].records[0].scores
+def _by_occlusion(axes: Axes, lines: Sequence[Line], styles: Sequence[dict[str, Any]]) -> None:
+    scores = lines[0].records[0].scores
     metric = "AP" if scores.task == "detection" else "mIoU_full"
     levels = scores.breakdown.get("occlusion", [])
-    for entrant, style in zip(entrants, styles, strict=True):
-        by_seed = [record.scores.breakdown.get("occlusion", []) for record in entrant.records]
+    for line, style in zip(lines, styles, strict=True):
+        by_seed = [record.scores.breakdown.get("occlusion", []) for record in line.records]
         values = [_mean([group.metrics[metric] for group in level]) for level in zip(*by_seed, strict=True)]
         axes.plot(values, **style, linewidth=1.3)
     axes.set_xticks(range(len(levels)), [f"{level.name}\n({level.count:,})" for level in levels], fontsize=8)
@@ -89,24 +96,65 @@ def _by_occlusion(axes: Axes, entrants: Sequence[Entrant], styles: Sequence[dict
 
 def _by_cost(
     axes: Axes,
-    entrants: Sequence[Entrant],
+    lines: Sequence[Line],
     styles: Sequence[dict[str, Any]],
     at: int,
     cost: Callable[[Record], float | None],
 ) -> None:
-    for entrant, style in zip(entrants, styles, strict=True):
-        cell, spent = entrant.cells[at], _mean([cost(record) for record in entrant.records])
+    for line, style in zip(lines, styles, strict=True):
+        cell, spent = line.cells[at], _mean([cost(record) for record in line.records])
         if cell.measured is not None:
             axes.plot(spent, cell.measured, **style, clip_on=False)
             if cell.interval:
                 axes.plot([spent, spent], cell.interval, color=style["color"], linewidth=1)
-    axes.set_ylabel(entrants[0].cells[at].metric)
+    axes.set_ylabel(lines[0].cells[at].metric)
     axes.locator_params(axis="x", nbins=5)
 
 
 def _mean(values: Sequence[float | None]) -> float:
     """NaN, which is not drawn, unless every seed has a value."""
     return statistics.fmean(float("nan") if value is None else value for value in values)
+
+
+def curves(curve: Curve, method: str, format_: str) -> bytes:
+    """One training's losses, rate, speed and validation scores, by step."""
+    colour = COLOURS[0]
+    parts = curve.losses if len(curve.losses) > 1 else {}  # a single one is the total
+    panels: dict[str, dict[str, Series]] = {
+        "Loss": {"total" if parts else next(iter(curve.losses), "total"): curve.loss, **parts},
+        "Learning rate": {"": curve.rate},
+        "Seconds a step": {"in all": curve.step_seconds, "waiting for data": curve.data_seconds},
+        "Validation, percent": curve.validation,
+    }
+    with matplotlib.rc_context(STYLE):
+        figure = Figure((10, 2.5 + 0.17 * max(map(len, panels.values())) / 2), layout="constrained")
+        row = figure.subplots(1, 4, sharex=True, width_ratios=[1.6, 1, 1, 1])
+        for axes, (title, named) in zip(row, panels.items(), strict=True):
+            drawn = []
+            for series, (shade, dashes) in zip(named.values(), cycle([(colour, "-"), *_OTHER_LINES])):
+                marker = "o" if named is curve.validation or len(series) == 1 else ""
+                points = np.reshape(series, (-1, 2)).T
+                drawn += axes.plot(*points, color=shade, linestyle=dashes, marker=marker, ms=3, lw=1.2)
+            axes.set(title=title, xlabel="Step")
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+            axes.locator_params(nbins=4)
+            if any(named):
+                below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.27), "columnspacing": 1}
+                legend = axes.legend(drawn, [""] * len(drawn), ncols=1 + (len(drawn) > 2), **below)
+                # Named afterwards, or a name with a leading underscore would be dropped.
+                for text, name in zip(legend.get_texts(), named, strict=True):
+                    text.set_text(name)
+        if min((value for series in panels["Loss"].values() for _, value in series), default=0) > 0:
+            row[0].set_yscale("log")
+            row[0].yaxis.set_major_formatter("{x:g}")  # the default is written in math text
+            row[0].yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            row[0].yaxis.set_minor_locator(NullLocator())
+        row[0].set_xlim(left=0)
+        row[2].set_ylim(bottom=0)
+        if not curve.validation:
+            row[3].set_yticks([])
+            row[3].text(0.5, 0.5, "None logged", ha="center", color=GREY, transform=row[3].transAxes)
+        return _saved(figure, format_)
 
 
 def comparison(panel: Panel, title: str, format_: str) -> bytes:

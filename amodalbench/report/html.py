@@ -17,22 +17,32 @@ if TYPE_CHECKING:
     from amodalbench.report.gallery import Panel
 
 
-class Exhibits(NamedTuple):
-    """What follows one dataset's table."""
+class Figures(NamedTuple):
+    """Of one table on one dataset."""
 
     charts: bytes | None = None  # SVG
-    hardware: Sequence[str] = ()  # that the charts' times were measured on
     panels: Sequence["Panel"] = ()
     absent: str = ""  # why some or all methods are not in the gallery
     command: str = ""  # that would bring them in
 
 
+class Section(NamedTuple):
+    table: Table
+    figures: Sequence[Figures] = ()  # by dataset, or none
+
+
+class CurveFigure(NamedTuple):
+    group: str
+    title: str
+    svg: bytes = b""
+    problem: str = ""  # why there is no picture
+
+
 def table_page(table: Table) -> str:
-    return report_page([(table, [])], f"{table.spec.name}: {table.spec.title}")
+    return report_page([Section(table)], f"{table.spec.name}: {table.spec.title}")
 
 
-def report_page(tables: Sequence[tuple[Table, Sequence[Exhibits]]], title: str) -> str:
-    """Each table comes with exhibits for each of its blocks, or with none."""
+def report_page(tables: Sequence[Section], title: str, curves: Sequence[CurveFigure] = ()) -> str:
     templates = Environment(
         loader=PackageLoader("amodalbench"),
         autoescape=True,
@@ -41,16 +51,16 @@ def report_page(tables: Sequence[tuple[Table, Sequence[Exhibits]]], title: str) 
         lstrip_blocks=True,
     )
     templates.filters.update(jpeg=_jpeg, svg=lambda content: _address("image/svg+xml", content))
-    sections = [_section(table, exhibits) for table, exhibits in tables]
+    sections = [_section(table, figures) for table, figures in tables]
     page = templates.get_template("page.html.jinja")
-    return page.render(title=title, sections=sections) + "\n"
+    return page.render(title=title, sections=sections, curves=curves) + "\n"
 
 
-def _section(table: Table, exhibits: Sequence[Exhibits]) -> dict[str, Any]:
+def _section(table: Table, figures: Sequence[Figures]) -> dict[str, Any]:
     layout = lay_out(table)
     names = [""] if table.published_only else [block.first.measured_on for block in table.blocks]
-    parts = zip(names, layout.grids, exhibits or [Exhibits()] * len(names), strict=True)
-    blocks = [{"dataset": name, "grid": grid, "exhibits": shown} for name, grid, shown in parts]
+    parts = zip(names, layout.grids, figures or [Figures()] * len(names), strict=True)
+    blocks = [{"dataset": name, "grid": grid, "figures": shown} for name, grid, shown in parts]
     return {"table": table.spec, "layout": layout, "blocks": blocks, "sources": sources(table)}
 
 
