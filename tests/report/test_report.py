@@ -12,9 +12,11 @@ import pytest
 from amodalbench.data.awkward import write_awkward
 from amodalbench.data.reading import read_dataset
 from amodalbench.masks import rle
+from amodalbench.records.record import Store
 from amodalbench.report.gallery import HIDDEN_COLOUR, Gallery
 from amodalbench.report.html import table_page
-from amodalbench.tables.table import Cell, Table
+from amodalbench.tables.cells import fill
+from amodalbench.tables.spec import load_table
 
 RULES = ["demo", "--tier", "smoke", "--row", "vm", "--row", "convex"]
 
@@ -120,37 +122,11 @@ def test_the_gallery_ignores_detections_of_another_class_or_a_low_score(tmp_path
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_a_browser_sorts_by_number_and_keeps_missing_values_last(tmp_path):
-    shared = {
-        "table": "t",
-        "dataset": "d",
-        "metric": "AP",
-        "tier": "mini",
-        "measured_on": "d",
-        "protocol": "standard",
-    }
-    cells = [
-        Cell(
-            **shared, row=name, label=name, published=None, measured=value, status="not run", interval=bounds
-        )
-        for name, value, bounds in [
-            ("b", 9.5, (9, 10)),
-            ("c", None, None),
-            ("a", 10.0, None),
-            ("d", 100.0, None),
-        ]
-    ]
-    table = Table(
-        name="t",
-        title="T",
-        tier="mini",
-        protocol="standard",
-        metrics=["AP"],
-        cells=cells,
-        notes=[],
-        ranked=False,
-    )
-    clicks = """<script>document.title = [2, 2, 0].map(column => {
+def test_a_browser_sorts_by_number_and_keeps_missing_values_last(work, tmp_path):
+    table = fill(load_table("demo"), "smoke", Store(shipped=False))
+    for line, label, value in zip(table.lines, "bcad", [9.5, None, 10.0, 100.0], strict=True):
+        line.first.label, line.first.measured, line.first.status = label, value, "retrained"
+    clicks = """<script>document.title = [3, 3, 0].map(column => {
         document.querySelectorAll("th button")[column].click();
         return [...document.querySelector("tbody").rows].map(row => row.cells[0].textContent).join("");
     }).join(" ")</script>"""
