@@ -1,4 +1,4 @@
-"""ASBU: PCNet that sees only the occlusion boundary, and says how unsure it is of each pixel."""
+"""ASBU: PCNet that says how unsure it is of each pixel, and can be shown only the occlusion boundary."""
 
 from pathlib import Path
 from typing import Annotated
@@ -37,7 +37,7 @@ class ASBU(PCNet):
         order_threshold: Threshold = 0.4,
         amodal_threshold: Threshold = 0.3,
         confine: Annotated[bool, Shapes.PREDICTION] = False,
-        boundary: bool = True,
+        boundary: bool = False,
         boundary_kernel: int = 5,
         num_classes: int = 1,
     ) -> None:

@@ -1,5 +1,5 @@
 smoke:
-  model: {widths: [4, 8, 8], confine: true, boundary_kernel: 3}
+  model: {widths: [4, 8, 8], confine: true, boundary: true, boundary_kernel: 3} # so that the gate covers it
   completion:
     crop: {size: 16, mask_size: 16, frames: 1, augment: true}
 mini:
