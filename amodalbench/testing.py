@@ -222,7 +222,7 @@ def undeclared_inputs(trial: _Trial) -> None:
 def _same_alone(prediction: Prediction) -> bool:
     """Whether each object gets the same masks, but for rounding, in a scene that holds no other."""
     adapter, dataset = prediction.adapter, prediction.data.load()
-    model, labels = load_model(adapter, prediction.weights and prediction.weights.path, dataset)
+    model, labels = load_model(adapter, prediction.weights.path if prediction.weights else None, dataset)
 
     def masks(part: Dataset) -> dict[str, Mask]:
         items = adapter.test(model.eval(), part, labels)[1]

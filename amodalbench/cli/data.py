@@ -143,7 +143,7 @@ def _check_split(source: Source) -> bool:
 
 def _title(source: Source) -> str:
     card = cards().get(source.name)
-    remarks = [card and card.sample_of and f"a sample of {card.sample_of}", catalog.shortfall(source)]
+    remarks = [f"a sample of {card.sample_of}" if card and card.sample_of else "", catalog.shortfall(source)]
     return f"{source} ({'; '.join(filter(None, remarks))})" if any(remarks) else str(source)
 
 

@@ -23,7 +23,7 @@ def nested(key: str, value: Any) -> dict[str, Any]:
 
 def flat(settings: Mapping[str, Any]) -> dict[str, Any]:
     """With each section's fields under dotted keys of their own. An option's value stays whole."""
-    flattened = {}
+    flattened: dict[str, Any] = {}
     for key, value in settings.items():
         is_section = isinstance(value, Mapping) and "." not in key.removeprefix("base.")
         flattened |= flat({f"{key}.{name}": it for name, it in value.items()}) if is_section else {key: value}

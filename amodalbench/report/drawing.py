@@ -90,7 +90,7 @@ def _write(canvas: Rgb, text: str, centre: tuple[int, int], size: int) -> None:
     y = max(0, min(centre[1] - height // 2, canvas.shape[0] - height))
     image = Image.fromarray(area := canvas[y : y + height, x : x + width])
     ImageDraw.Draw(image).text((1, 0), text, "white", font, stroke_width=1, stroke_fill="black")
-    area[:] = image
+    area[:] = np.asarray(image)
 
 
 def sheet(tiles: Sequence[Rgb], captions: Sequence[str], columns: int) -> Rgb:

@@ -138,7 +138,11 @@ class Predictor:
             known = ", ".join(self.classes.values())
             raise BadInput(f"{self.adapter.name} needs the objects' category, one of: {known}") from error
         # Negative numbers are neighbours, which nobody asked to have completed.
-        return [each for each in records if each.get("track_id", each.get("region", 0)) >= 0]
+        return [each for each in records if _number(each) >= 0]
+
+
+def _number(address: Mapping[str, Any]) -> int:
+    return int(address.get("track_id", address.get("region", 0)))
 
 
 def by_frame(dataset: Dataset, records: Records, min_score: float = 0) -> list[list[Predicted]]:
@@ -148,7 +152,7 @@ def by_frame(dataset: Dataset, records: Records, min_score: float = 0) -> list[l
         addresses = [dataset.address(each) for each in dataset.instances]
         amodal = {tuple(each[key] for key in addresses[0]): each["segmentation"] for each in records}
         for instance, address in zip(dataset.instances, addresses, strict=True):
-            if (number := address.get("track_id", address.get("region"))) >= 0:
+            if (number := _number(address)) >= 0:
                 frames[instance.frame].append(Predicted(number, amodal[*address.values()], instance.visible))
         return frames
     found = {frame.id: objects for frame, objects in zip(dataset.frames, frames, strict=True)}

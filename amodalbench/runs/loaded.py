@@ -87,7 +87,7 @@ class Model:
         `points` (x, y), or else everywhere. A prompt that finds nothing gives empty masks.
         """
         rgb, predictor, prompts = _as_rgb(image), self._predictor, Prompts(_rows(boxes), _rows(points))
-        dataset = self._dataset([rgb], 1, *rgb.shape[:2], video=False)
+        dataset = self._dataset([rgb], 1, rgb.shape[0], rgb.shape[1], video=False)
         if self.task == "completion":
             prompts.check(dataset)
             category_id = predictor.category_id(category)
@@ -95,7 +95,9 @@ class Model:
         elif prompts or category:
             raise BadInput(f"this {self.name} is a detector, and takes no boxes, points or category")
         found = {
-            it.number: Detection(rle.decode(it.amodal), it.visible and rle.decode(it.visible), *it[3:])  # type: ignore[arg-type]
+            it.number: Detection(
+                rle.decode(it.amodal), rle.decode(it.visible) if it.visible else None, *it[3:]
+            )
             for it in by_frame(dataset, predictor.predict(dataset), min_score)[0]
         }
         nothing = Detection(*np.zeros((2, *rgb.shape[:2]), np.bool_), None, None)  # type: ignore[call-arg]

@@ -39,9 +39,9 @@ def resolve(
         raise BadInput(f"{method.info.name}'s config has the sections {sorted(unknown)}; use all or a tier")
     # A tier's file speaks to every kind of method, and each takes the sections that it has.
     shared = merge(*_layers(tier_config(tier), kind, dataset))
-    layers = [{key: value for key, value in shared.items() if key in kind.Settings.__struct_fields__}]
-    layers += [layer for name in ("all", tier) for layer in _layers(config.get(name) or {}, kind, dataset)]
-    return _convert(kind, method, layers, overrides)
+    taken = {key: value for key, value in shared.items() if key in kind.Settings.__struct_fields__}
+    own = (layer for name in ("all", tier) for layer in _layers(config.get(name) or {}, kind, dataset))
+    return _convert(kind, method, [taken, *own], overrides)
 
 
 def resolve_stored(

@@ -73,7 +73,7 @@ def _is_backdrop(mask: Mask) -> bool:
 
 def _coincide(first: Mask, second: Mask) -> bool:
     smaller = min(np.count_nonzero(first), np.count_nonzero(second))
-    return np.count_nonzero(first & second) > MAX_SHARED * smaller
+    return bool(np.count_nonzero(first & second) > MAX_SHARED * smaller)
 
 
 def separate(objects: Sequence[Logits], others: Sequence[Logits], height: int, width: int) -> list[Rle]:

@@ -168,7 +168,7 @@ class PCNet(CompletionNetwork):
         if not chosen:
             return masks
         erasers = [_union(occluders[i], objects[i].window) for i in chosen]
-        crops = np.stack([crop_mask(each, (0, 0, *each.shape), self.size) for each in erasers])  # all square
+        crops = np.stack([crop_mask(each, (0, 0, *each.shape), self.size) for each in erasers])  # type: ignore[arg-type]
         for i, map_ in zip(chosen, self._probabilities([objects[i] for i in chosen], crops), strict=True):
             visible, height, width = masks[i], masks[i].height, masks[i].width
             masks[i] = amodal = Patch.pasted(map_, objects[i].window, height, width, self.amodal_threshold)

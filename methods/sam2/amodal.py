@@ -29,7 +29,8 @@ from amodalbench.plugins import (
     Tensors,
     Track,
 )
-from amodalbench_methods.sam2.base import LEVELS, RELEASED, SamMethod
+
+from .base import LEVELS, RELEASED, SamMethod
 
 PROMPT_LOGIT = 10  # SAM takes a mask as logits, and its own code turns 0 and 1 into ∓10
 

@@ -19,6 +19,8 @@ LEVELS = {"fine": 4, "middle": 8, "coarse": 16}  # the encoder's feature maps, a
 
 
 class SamMethod(Method):
+    sam: Any  # transformers' Sam2Model, which is imported only when a model is built
+
     def __init__(self, side: int, tiny: bool) -> None:
         """`side` is that of the square which the decoder's prompts and masks refer to."""
         super().__init__()

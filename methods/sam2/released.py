@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from amodalbench.plugins import MethodInfo, Patch, Rule, Scene
-from amodalbench_methods.sam2.base import RELEASED, SamMethod
+
+from .base import RELEASED, SamMethod
 
 BOXES_AT_ONCE = 8  # the decoder copies the frame's features for each
 

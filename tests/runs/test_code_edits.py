@@ -17,7 +17,8 @@ from amodalbench.plugins import CompletionNetwork, MethodInfo
 from .parts.layers import layer
 
 class Net(CompletionNetwork):
-    info = MethodInfo(name="edited", title="Mine", version=1, citation="", inputs={"visible_mask", "visible_box"})
+    info = MethodInfo(name="edited", title="Mine", version=1, citation="",
+                      inputs={"visible_mask", "visible_box"})
 
     def __init__(self):
         super().__init__()
@@ -32,7 +33,8 @@ class Net(CompletionNetwork):
         return {"amodal": (self.gain * masks + OFFSET + learnt)[:, :, 0]}
 """,
     "edited/parts/__init__.py": "",
-    "edited/parts/layers.py": "from torch import nn\nimport math\n\ndef layer():\n    return nn.Conv2d(1, 1, 1)\n",
+    "edited/parts/layers.py": "from torch import nn\nimport math\n\n"
+    "def layer():\n    return nn.Conv2d(1, 1, 1)\n",
     "edited/gain.txt": "20",
     "edited/unused.py": "x = 1",
     "beside.py": "OFFSET = -10",

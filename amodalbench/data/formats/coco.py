@@ -243,7 +243,7 @@ class _Reader:
     def _find_unusable(self, sources: list[tuple[Annotation, str]]) -> None:
         """Such an object would drop out of the score, or pass for fully hidden."""
         for kind in ("amodal", "visible"):
-            masks = [getattr(each, kind) or each.amodal for each in self.dataset.instances]
+            masks: list[Any] = [getattr(each, kind) or each.amodal for each in self.dataset.instances]
             for at in np.flatnonzero(areas(masks) <= 1):
                 (record, place), instance = sources[at], self.dataset.instances[at]
                 field = self.dialect.amodal if kind == "amodal" else self._visible_field(record)

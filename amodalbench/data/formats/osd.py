@@ -51,13 +51,13 @@ def _by_object(folder: Path) -> dict[str, dict[int, Path]]:
 
 def _read(path: Path, photo: str, amodal: dict[int, Path], hidden: dict[int, Path] | None) -> Part:
     """`hidden` is None if the set has no such pictures."""
-    (drawn,), size = read_masks([path]), list(image_size(path))
-    part = Part([Frame(path.stem, photo, *size)])
+    (drawn,), (height, width) = read_masks([path]), image_size(path)
+    part = Part([Frame(path.stem, photo, height, width)])
     for id_ in sorted({*drawn, *amodal, *(hidden or ())}):
         try:
             if id_ not in amodal:
                 raise BadInput(f"{path}: object {id_} has no amodal_annotation/{path.stem}_{id_}.png")
-            if not rle.area(whole := one_mask(amodal[id_], size)):
+            if not rle.area(whole := one_mask(amodal[id_], [height, width])):
                 raise BadInput(f"{amodal[id_]} is empty")
             visible = _visible(whole, drawn.get(id_), hidden, id_)
             part.instances.append(Instance(0, 1, whole, visible, region=id_))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -114,8 +114,8 @@ class RuleAdapter(CompletionAdapter):
 
 
 class NetworkAdapter(CompletionAdapter):
-    kind: Any = CompletionNetwork
-    targets: Any = ("amodal", "visible", "occluder")
+    kind: ClassVar[Any] = CompletionNetwork
+    targets: ClassVar[Any] = ("amodal", "visible", "occluder")
 
     def unread(self) -> set[str]:
         return super().unread() | (set() if takes_batches(self.method) else {"test.batch_size"})

@@ -111,7 +111,7 @@ class TestScenes:
             Clip(
                 boxes,
                 self.method.prepare(track, boxes, self.crop),
-                self.features and Lazy(self.features, [each.frame for each in own]),
+                Lazy(self.features, [each.frame for each in own]) if self.features else None,
             )
             for track, boxes, own in zip(scene.tracks, windows, instances, strict=True)
         ]
