@@ -1,16 +1,30 @@
 # What the papers conclude from their tables. Each says that its first row scores higher than its second.
 # `mini_variant` names how the rows differ from the authors' below the `paper` tier.
 claims:
+  - text: EoRaS beats BiLSTM (the authors' geometry)
+    table: eoras-geometry
+    rows: [As released, BiLSTM]
+    metric: mIoU_occ
   - text: EoRaS beats BiLSTM
-    mini_variant: &ours with our crop geometry, not the authors'
+    mini_variant: &ours our geometry
     table: eoras-1
     rows: [EoRaS, BiLSTM]
     metric: mIoU_occ
+  - text: EoRaS beats AISFormer (the authors' geometry)
+    table: eoras-geometry
+    rows: [As released, AISFormer]
+    metric: mIoU_occ
   - text: EoRaS beats AISFormer
+    mini_variant: *ours
     table: eoras-1
     rows: [EoRaS, AISFormer]
     metric: mIoU_occ
+  - text: EoRaS beats supervised SaVos (the authors' geometry)
+    table: eoras-geometry
+    rows: [As released, SaVos-sup.]
+    metric: mIoU_occ
   - text: EoRaS beats supervised SaVos
+    mini_variant: *ours
     table: eoras-1
     rows: [EoRaS, SaVos-sup.]
     metric: mIoU_occ
@@ -18,41 +32,53 @@ claims:
     table: eoras-2
     rows: [temporal+bidirectional, none]
     metric: mIoU_occ
+  - text: BEV helps (the authors' geometry)
+    table: eoras-geometry
+    rows: [As released, No BEV]
+    metric: mIoU_occ
   - text: BEV helps
     mini_variant: *ours
     table: eoras-2
     rows: [temporal+bidirectional+BEV, temporal+bidirectional]
     metric: mIoU_occ
   - text: The second direction helps
+    mini_variant: *ours
     table: eoras-2
     rows: [temporal+bidirectional+BEV, temporal+BEV]
     metric: mIoU_occ
   - text: The number of slots does not matter (within 1 point)
+    mini_variant: *ours
     table: eoras-3
     rows: [slots=256, slots=8]
     metric: mIoU_occ
     equal_within: 1.0
   - text: Supervising the visible mask helps
+    mini_variant: *ours
     table: eoras-4
     rows: [lambda=1, lambda=0]
     metric: mIoU_occ
   - text: EoRaS transfers better than AISFormer
+    mini_variant: *ours
     table: eoras-5
     rows: [EoRaS trained on MOVi-B, AISFormer trained on MOVi-B]
     metric: mIoU_occ
   - text: Shape guidance helps
+    mini_variant: *ours
     table: eoras-6
     rows: ["+SG", EoRaS]
     metric: mIoU_occ
   - text: AISFormer beats Mask R-CNN
+    mini_variant: its head undersized
     table: aisformer-2
     rows: [AISFormer, Mask R-CNN]
     metric: AP
   - text: AISFormer beats BCNet
+    mini_variant: both heads undersized
     table: aisformer-2
     rows: [AISFormer, BCNet]
     metric: AP
   - text: AISFormer beats VRSP-Net in street scenes
+    mini_variant: both heads undersized
     table: aisformer-1
     rows: [AISFormer R50, VRSP-Net R50]
     metric: AP

@@ -27,7 +27,7 @@ from .bev import BevTranslator
 from .checkpoint import from_released
 from .geometry import Camera, cell_centres, project, released_intrinsics
 
-Geometry = Literal["crop", "released"]
+Geometry = Literal["crop", "released", "size"]
 
 
 def sine_positions(tokens: Tensor) -> Tensor:
@@ -91,7 +91,7 @@ class EoRaS(TrackNetwork):
         decoder_width: int | None = None,
     ) -> None:
         if geometry not in get_args(Geometry) or released_camera not in get_args(Camera):
-            raise ValueError("geometry must be crop or released, and released_camera kubric or kitti")
+            raise ValueError("geometry must be crop, released or size, and released_camera kubric or kitti")
         if min(slots, heads, layers, hidden, bev_cells, bev_heights, bev_width) < 1:
             raise ValueError("slots, heads, layers, hidden and the bev_ sizes must be at least 1")
         self.directions = 2 if temporal and bidirectional else 1
@@ -108,6 +108,7 @@ class EoRaS(TrackNetwork):
         )
         self.temporal, self.shape_guidance = temporal, shape_guidance
         self.released_geometry, self.released_camera = geometry == "released", released_camera
+        self.centred = geometry == "size"
 
         def stack() -> Stack:
             return Stack(DecoderLayer(dim, heads, hidden, dropout, fused_attention) for _ in range(layers))
@@ -149,6 +150,8 @@ class EoRaS(TrackNetwork):
         else:
             height, width = clip["rgb"].shape[-2:]
             intrinsics = clip["intrinsics"] / clip["intrinsics"].new_tensor([[width], [height], [1]])
+            if self.centred:  # a control: the focal length still tells the crop's size, but nothing its place
+                intrinsics[..., :2, 2] = 0.5
         intrinsics = intrinsics.transpose(0, 1).flatten(0, 1)
         return project(cell_centres(*self.grid).to(intrinsics.device), intrinsics)
 

@@ -28,6 +28,14 @@ def test_only_the_released_geometry_ignores_the_crop(geometry, same):
     assert torch.equal(*(network.sampling_grid(make_clip(network, track)) for track in tracks)) == same
 
 
+def test_the_size_geometry_knows_the_crops_size_and_not_its_place():
+    network = eoras(geometry="size")
+    boxes = (10, 10, 18, 18), (40, 30, 48, 38), (20, 20, 36, 36)
+    first, moved, larger = (network.sampling_grid(make_clip(network, make_track(box=box))) for box in boxes)
+    assert torch.equal(first, moved)
+    assert not torch.equal(first, larger)
+
+
 def test_kubrics_matrix_is_rebuilt_from_pixels():
     expected = [[1.09375, 0, -0.5], [0, -1.09375, -0.5], [0, 0, -1]]
     assert released_intrinsics(CAMERA[None], "kubric", 64, 64).tolist() == [expected]
