@@ -4,7 +4,6 @@ B is clips, T frames and S the side of a crop.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -75,7 +74,6 @@ class Silhouette(CompletionNetwork):
         span: Annotated[int, Meta(ge=0)] = 0,
         widths: Annotated[tuple[Count, ...], Meta(min_length=1)] = WIDTHS,
         window: Annotated[float, Meta(ge=1, le=8)] = WINDOW,
-        bfloat16: bool = False,
         threshold: Threshold,
         open_threshold: Threshold,
         mirror: Annotated[bool, Shapes.PREDICTION] = True,
@@ -88,7 +86,7 @@ class Silhouette(CompletionNetwork):
         if crop.size % 2 ** len(widths) or crop.aspect != 1:
             raise ValueError(f"crops must be square, and crop.size a multiple of {2 ** len(widths)}")
         self.masks, self.neighbours, self.rgb = masks, masks and neighbours, rgb
-        self.shipped, self.span, self.window, self.autocast = weights != "scratch", span, window, bfloat16
+        self.shipped, self.span, self.window = weights != "scratch", span, window
         self.threshold, self.open_threshold, self.mirror = threshold, open_threshold, mirror
         self.outputs = ("amodal",) if masks else ("amodal", "visible")
         self.unet = UNet((6 if masks else 2) + 3 * rgb, len(self.outputs), widths, span)
@@ -154,9 +152,7 @@ class Silhouette(CompletionNetwork):
     def forward(self, clip: Tensors) -> Tensors:
         """Logits (B, T, S, S). `amodal` is the share of a cell's `free` part that belongs to the object."""
         planes = torch.cat([clip["planes"], clip["rgb"]], 2) if self.rgb else clip["planes"]
-        reduced = self.autocast and self.training
-        with torch.autocast(planes.device.type, torch.bfloat16) if reduced else nullcontext():
-            logits = self.unet(planes).float()
+        logits = self.unet(planes).float()
         return dict(zip(self.outputs, logits.unbind(2), strict=True))
 
     def loss(self, clip: Tensors, targets: Tensors) -> Tensors:

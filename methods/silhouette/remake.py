@@ -16,7 +16,7 @@ from amodalbench.scenes.drawn import draw_shapes
 
 from .network import Silhouette
 
-SEED, SCENES, STEPS = 0, 32_000, 14_000
+SEED, SCENES, STEPS = 0, 16_000, 7_000
 SETTINGS = {
     "model.weights": "scratch",
     "train": {
@@ -29,9 +29,9 @@ SETTINGS = {
 }
 
 
-def remake(out: Path, scenes: int = SCENES, steps: int = STEPS, bfloat16: bool = False) -> None:
+def remake(out: Path, scenes: int = SCENES, steps: int = STEPS) -> None:
     """Train from nothing on drawn shapes. Called again after an interruption, it resumes."""
-    settings = {**SETTINGS, "train.steps": steps, "model.bfloat16": bfloat16}
+    settings = {**SETTINGS, "train.steps": steps}
     adapter = resolve(Silhouette, "completion", "mini", "", settings)
     dataset = draw_shapes("train", scenes)
     torch.manual_seed(SEED)
@@ -52,5 +52,4 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path, help="the .safetensors file to write")
     parser.add_argument("--scenes", type=int, default=SCENES)
     parser.add_argument("--steps", type=int, default=STEPS)
-    parser.add_argument("--bfloat16", action="store_true", help="faster only on processors that have it")
     remake(**vars(parser.parse_args()))
