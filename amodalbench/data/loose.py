@@ -4,11 +4,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from amodalbench.data.mask_images import read_masks
+from amodalbench.data.mask_images import read_masks, refuse_inverted
 from amodalbench.data.pixels import checked_size, image_size, open_image
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
-from amodalbench.masks import rle
 from amodalbench.masks.rle import Rle
 
 SUFFIXES = (
@@ -64,7 +63,7 @@ def add_masks(dataset: Dataset, path: Path, category_id: Id) -> list[Frame]:
     else:
         read = read_masks(list(masked.values()))
     for (position, file), objects in zip(masked.items(), read, strict=True):
-        _refuse_inverted(file, objects)
+        refuse_inverted(file, objects)
         add_objects(dataset, position, objects, category_id)
     if not dataset.instances:
         raise BadInput(f"{path}: every mask is empty, so there is nothing to complete")
@@ -108,11 +107,3 @@ def _require_fit(path: Path, frame: Frame) -> None:
             f"{path} is {size[1]}x{size[0]}, but {frame.path} is {frame.width}x{frame.height}"
             + ("; was the mask drawn without the photo's EXIF rotation?" if turned else "")
         )
-
-
-def _refuse_inverted(path: Path, objects: Mapping[int, Rle]) -> None:
-    """A paint program's canvas starts white, and would be taken for the one object."""
-    if list(objects) == [1] and rle.box(objects[1]) == (0, 0, *objects[1]["size"][::-1]):
-        mask = rle.decode(objects[1])
-        if mask[[0, -1]].all() and mask[:, [0, -1]].all() and not mask.all():
-            raise BadInput(f"{path} is black on white, and black is the background; invert it")

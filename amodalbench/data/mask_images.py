@@ -1,6 +1,6 @@
 """Masks saved as pictures, in the many ways that tools save them. docs/predict.md lists the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from amodalbench.data.pixels import checked_size, deep_samples, open_image
+from amodalbench.data.pixels import checked_size, deep_samples, image_size, open_image
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
+from amodalbench.masks.encodings import empty
 from amodalbench.masks.rle import Rle
 from amodalbench.masks.runs import Ints, from_lengths
 
@@ -29,7 +30,7 @@ class _Region(NamedTuple):
 
     mask: Rle
     colour: int  # 0xRRGGBB; unused in a 16-bit file
-    id: int | None = None  # a 16-bit value
+    id: int | None = None  # a grey level or a 16-bit value
     slot: int | None = None  # in a palette that may be one of ids
 
 
@@ -61,7 +62,32 @@ def read_masks(paths: Sequence[Path], max_objects: int = MAX_OBJECTS) -> list[di
     return found
 
 
-def _regions(path: Path, max_objects: int) -> list[_Region]:
+def read_mask(path: Path) -> Rle:
+    """A picture of one object, or of none. There, 255 in a palette is the object unless it has another."""
+    regions = _regions(path, MAX_OBJECTS) or _regions(path, MAX_OBJECTS, void=0)
+    if len(regions) > 1:
+        raise BadInput(f"{path} has {len(regions)} values besides the background; save it as 0 and 255")
+    return regions[0].mask if regions else empty(*image_size(path))
+
+
+def looks_inverted(mask: Rle) -> bool:
+    """A paint program's canvas starts white, and would be taken for an object that has all the border."""
+    if rle.box(mask) != (0, 0, *mask["size"][::-1]):
+        return False
+    pixels = rle.decode(mask)
+    return bool(pixels[[0, -1]].all() and pixels[:, [0, -1]].all() and not pixels.all())
+
+
+def inverted(path: Path) -> BadInput:
+    return BadInput(f"{path} is black on white, and black is the background; invert it")
+
+
+def refuse_inverted(path: Path, objects: Mapping[int, Rle]) -> None:
+    if list(objects) == [1] and looks_inverted(objects[1]):
+        raise inverted(path)
+
+
+def _regions(path: Path, max_objects: int, void: int = _VOID) -> list[_Region]:
     with open_image(path) as image:
         checked_size(path, image.height, image.width)
         if image.format in ("JPEG", "MPO"):
@@ -77,11 +103,12 @@ def _regions(path: Path, max_objects: int) -> list[_Region]:
         else:
             runs = _Runs(np.asarray(image.convert("RGBA")).view("<u4")[..., 0])
             rgba = runs.values[:, None].view(np.uint8)
-        paletted = image.mode == "P"
-        first_is_blank = paletted and not _colours(_palette(image)[:1]).any()
-    colours = _colours(rgba)
-    if (rgba[:, 3] < 128).any() and not colours.any():  # painted in black on a clear layer
-        colours = np.where(rgba[:, 3] < 128, _BLACK, _WHITE)
+        paletted, levels = image.mode == "P", image.mode == "L"
+        opaque = int(rgba[:, 3].max())  # a brush may be translucent throughout
+        first_is_blank = paletted and not _colours(_palette(image)[:1], opaque).any()
+    colours, clear = _colours(rgba, opaque), rgba[:, 3] <= opaque // 2
+    if clear.any() and not colours.any():  # painted in black on a clear layer
+        colours = np.where(clear, _BLACK, _WHITE)
     used = set(np.unique(colours).tolist())
     background = next((each for each in (_BLACK, _VIRIDIS_ZERO) if each in used), _BLACK)
     if background not in used and _WHITE in used and not all(map(_is_grey, used)):  # colours on paper
@@ -89,7 +116,7 @@ def _regions(path: Path, max_objects: int) -> list[_Region]:
 
     of_ids = first_is_blank or background not in colours[runs.values != _VOID]
     if paletted and of_ids and not used <= {_BLACK, _WHITE}:
-        masks = runs.masks(path, np.where(runs.values == _VOID, 0, runs.values), 0, max_objects)
+        masks = runs.masks(path, np.where(runs.values == void, 0, runs.values), 0, max_objects)
         colour_of = dict(zip(runs.values.tolist(), colours.tolist(), strict=True))
         regions = [_Region(mask, colour_of[slot], slot=slot) for slot, mask in masks.items()]
     else:
@@ -101,6 +128,8 @@ def _regions(path: Path, max_objects: int) -> list[_Region]:
             f"{path} has soft edges: some of its {len(regions)} colours are blends of the others, and each "
             "would become an object. Paint with a hard brush, or turn anti-aliasing off."
         )
+    if levels and _WHITE not in used:  # they are ids, also if the video's other frames have a palette
+        return [each._replace(id=each.colour // _GREY_STEP) for each in regions]
     return regions
 
 
@@ -168,9 +197,9 @@ def _palette(image: Image.Image) -> NDArray[np.uint8]:
     return np.asarray(swatch.convert("RGBA"))[0]
 
 
-def _colours(rgba: NDArray[np.uint8]) -> Ints:
-    """0xRRGGBB, and black where it is more clear than opaque."""
-    return (rgba[:, :3] @ np.array([1 << 16, 1 << 8, 1])) * (rgba[:, 3] >= 128)
+def _colours(rgba: NDArray[np.uint8], opaque: int) -> Ints:
+    """0xRRGGBB, and black where alpha is at most half of `opaque`."""
+    return (rgba[:, :3] @ np.array([1 << 16, 1 << 8, 1])) * (rgba[:, 3] > opaque // 2)
 
 
 def _is_grey(colour: int) -> bool:

@@ -6,10 +6,9 @@ from typing import Any
 
 from amodalbench.data.formats.jsonfile import positions, read_json
 from amodalbench.data.loose import is_image
-from amodalbench.data.mask_images import read_masks
+from amodalbench.data.mask_images import inverted, looks_inverted, read_mask
 from amodalbench.data.schema import Dataset, Id, Instance, class_key
 from amodalbench.errors import BadInput
-from amodalbench.masks.encodings import empty
 
 Records = list[dict[str, Any]]
 
@@ -31,12 +30,15 @@ def read_folder(folder: Path, truth: Dataset) -> tuple[Records, list[str]]:
         instance, frame = _object(path, name, truth, at), truth.frames[at]
         if taken.setdefault(id(instance), path) != path:
             raise BadInput(f"{path} and {taken[id(instance)]} complete the same object; keep one")
-        masks = list(read_masks([path])[0].values()) or [empty(frame.height, frame.width)]
-        if len(masks) > 1:
-            raise BadInput(f"{path} has {len(masks)} values besides the background; save it as 0 and 255")
-        if (size := masks[0]["size"]) != [frame.height, frame.width]:
+        mask = read_mask(path)
+        if (size := mask["size"]) != [frame.height, frame.width]:
             raise BadInput(f"{path} is {size[1]}x{size[0]}, but {frame.path} is {frame.width}x{frame.height}")
-        records.append({**truth.address(instance), "segmentation": masks[0]})
+        records.append({**truth.address(instance), "segmentation": mask})
+    # One such file may be right: a wall's mask has all the border, and holes for the things before it.
+    pairs = zip(taken.values(), records, strict=True)
+    negatives = [path for path, record in pairs if looks_inverted(record["segmentation"])]
+    if 2 * len(negatives) > len(records):
+        raise inverted(negatives[0])
     return records, []
 
 

@@ -86,6 +86,7 @@ def edit(path, old, new):
     [
         (lambda at: (at / "mask/000017_000001.png").unlink(), "mask/000017_000001.png: no such"),
         (lambda at: save_binary(np.zeros((64, 64)), at / "mask/000017_000001.png"), "is empty"),
+        (lambda at: save_binary(~picture(17).amodal[1], at / "mask/000017_000001.png"), "black on white"),
         (lambda at: save_binary(np.ones((8, 9)), at / "mask_visib/000017_000001.png"), "9x8.*64x64"),
         (lambda at: save_binary(np.ones((64, 64)), at / "mask/000017_000003.png"), "no entry in scene_gt"),
         (lambda at: shutil.rmtree(at / "mask"), "no folder `mask`"),
@@ -140,6 +141,16 @@ def test_id_masks(tmp_path, cli):
     for kind in ("Annotations", "JPEGImages"):
         shutil.copytree(tmp_path / kind / "480p/a", tmp_path / "flat" / kind)
     assert load(tmp_path / "flat").counts == {"videos": 0, "images": 2, "instances": 6}
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"), [(~picture(0).visible[0], "black on white"), (np.eye(32), "32x32, but.*64x64")]
+)
+def test_bad_id_masks(tmp_path, mask, message):
+    write_davis(tmp_path, {"a": [picture(0, t) for t in range(2)]})
+    save_binary(mask, tmp_path / "Annotations/480p/a/00001.png")
+    with pytest.raises(BadInput, match=message):
+        load(tmp_path)
 
 
 @pytest.mark.parametrize(

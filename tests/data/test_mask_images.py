@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from amodalbench.data.mask_images import read_masks
+from amodalbench.data.mask_images import read_mask, read_masks
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 
@@ -51,6 +51,7 @@ def test_files_that_were_once_misread():
         ("on-paper.gif", paletted(2 - IDS, GREEN, RED, WHITE), (0xFF0000, 0x00FF00)),
         ("imsave.png", coloured((68, 1, 84), (32, 144, 140), (253, 231, 36)), (0x20908C, 0xFDE724)),
         ("on-clear.png", coloured((*WHITE, 0), (*RED, 200), (*GREEN, 255)), (0xFF0000, 0x00FF00)),
+        ("faint.png", coloured((*WHITE, 0), (*RED, 100), (*GREEN, 100)), (0xFF0000, 0x00FF00)),
     ],
 )
 def test_two_objects_however_they_were_saved(name, image, numbers, tmp_path):
@@ -94,3 +95,15 @@ def test_layers_and_probabilities_are_refused(tmp_path):
     Image.fromarray(IDS / np.float32(3)).save(tmp_path / "a.tif")
     with pytest.raises(BadInput, match="whole numbers"):
         areas(tmp_path / "a.tif")
+
+
+def test_an_object_keeps_its_number_when_one_frame_has_lost_its_palette(tmp_path):
+    paletted(IDS, BLACK, (128, 0, 0), (0, 128, 0)).save(tmp_path / "0.png")
+    Image.fromarray(IDS).save(tmp_path / "1.png")
+    assert areas(tmp_path / "0.png", tmp_path / "1.png") == [{1: 60, 2: 40}] * 2
+
+
+@pytest.mark.parametrize(("ids", "area"), [((0, 255, 0), 60), ((0, 255, 1), 40), ((0, 0, 0), 0)])
+def test_in_a_file_of_one_object_255_is_void_only_beside_another_index(ids, area, tmp_path):
+    paletted(np.array(ids)[IDS], BLACK, *[RED] * 254, (224, 224, 192)).save(tmp_path / "one.png")
+    assert rle.area(read_mask(tmp_path / "one.png")) == area

@@ -107,6 +107,16 @@ def test_a_mask_that_fits_nothing_is_named(name, mask, message, cli, truth, fold
     assert status == 2 and name in err and message in err
 
 
+def test_black_on_white_is_refused_if_most_files_are(cli, truth, folder):
+    wall = np.full(GUESSES[11].shape, 255, np.uint8)
+    wall[5:9, 5:9] = 0
+    save(folder / "masks/11/1.png", wall)
+    assert cli("evaluate", truth, folder)[0] == 0
+    save(folder / "masks/12/2.png", wall)
+    status, _, err = cli("evaluate", truth, folder)
+    assert status == 2 and "masks/11/1.png is black on white" in err
+
+
 def test_a_folder_of_id_maps_is_told_the_layout(cli, truth, folder):
     assert "masks/OBJECT/STEM.png" in cli("evaluate", truth, folder / "masks/11")[2]
 

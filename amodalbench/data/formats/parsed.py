@@ -21,7 +21,7 @@ from amodalbench.data.packed import Labels, Stored
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.files import key_of, work_dir, write_atomic
 
-VERSION = 3  # raise it when a reader changes its result
+VERSION = 4  # raise it when a reader changes its result
 FILES_PER_PROCESS = 5000  # fewer don't pay for starting one
 
 
