@@ -12,13 +12,16 @@ from amodalbench.errors import BadInput
 from amodalbench.files import work_dir, write_atomic
 from amodalbench.records.overrides import flat
 from amodalbench.records.record import file_name
-from amodalbench.report import figures
+from amodalbench.report import figures, leaders
+from amodalbench.report.charts import charts
 from amodalbench.report.gallery import Gallery, Panel
 from amodalbench.report.html import CurveFigure, Figures, Section, report_page
 from amodalbench.report.outputs import Outputs, Weights, find_outputs, latest_weights
+from amodalbench.report.styles import Styles
 from amodalbench.tables.cells import score_files_and_fill
 from amodalbench.tables.selection import Selection, select
 from amodalbench.tables.spec import table_names
+from amodalbench.tables.table import Table
 
 FIGURE_OBJECTS = 3
 OTHER_CURVES = 12  # of trainings that no table of the report names
@@ -27,7 +30,7 @@ OTHER_CURVES = 12  # of trainings that no table of the report names
 class Report:
     def __init__(self, names: Sequence[str], chosen: Selection) -> None:
         """With no `names`: every table that has a record or a curve, and the latest other trainings."""
-        self.chosen, self.everything = chosen, not names
+        self.chosen, self.everything, self.styles = chosen, not names, Styles()
         specs, store = select(names or table_names(), chosen), chosen.store()
         self.tables = {name: score_files_and_fill(spec, chosen.tier, store) for name, spec in specs.items()}
         # By table and dataset, the rows that have something to show.
@@ -39,18 +42,23 @@ class Report:
             for name, table in self.tables.items()
         }
         if self.everything:
-            ranked_first = sorted(self.tables.items(), key=lambda item: not item[1].spec.ranked)
-            self.tables = {name: table for name, table in ranked_first if any(self.outputs[name])}
+            ordered = sorted(self.tables.items(), key=lambda item: _prominence(item[1]))
+            self.tables = {name: table for name, table in ordered if any(self.outputs[name])}
             if not self.tables and not any(latest_weights()):
                 command = f"amodalbench reproduce demo --tier {chosen.tier}"
                 raise BadInput(f"no table has a record at this tier; try `{command}`")
 
     def page(self) -> str:
-        sections = [
-            Section(table, [self._figures(name, _measured(rows)) for rows in self.outputs[name]])
-            for name, table in self.tables.items()
-        ]
-        return report_page(sections, f"amodalbench report, tier {self.chosen.tier}", list(self._curves()))
+        store, sections = self.chosen.store(), []
+        for name, table in self.tables.items():
+            shown = [
+                self._figures(name, _measured(rows))._replace(standing=leaders.standing(table, block, store))
+                for block, rows in zip(table.blocks, self.outputs[name], strict=True)
+            ]
+            sections.append(Section(table, shown))
+        opening = leaders.opening(it.standing for each in sections for it in each.figures if it.standing)
+        title = f"amodalbench report, tier {self.chosen.tier}"
+        return report_page(sections, title, opening, list(self._curves()))
 
     def save_comparison(self, path: Path) -> None:
         name, rows = self._only_block()
@@ -60,8 +68,12 @@ class Report:
         write_atomic(path, figures.comparison(panel, _title(rows), path.suffix[1:].lower()))
 
     def save_charts(self, path: Path) -> None:
-        _, rows = self._only_block()
-        write_atomic(path, figures.charts([it.line for it in rows], _title(rows), path.suffix[1:].lower()))
+        name, rows = self._only_block()
+        write_atomic(path, self._charts(name, rows, path.suffix[1:].lower()))
+
+    def _charts(self, name: str, rows: Sequence[Outputs], format_: str) -> bytes:
+        lines, styles = [each.line for each in rows], self.styles.of_rows(self.tables[name])
+        return charts(lines, [styles[line.row.name] for line in lines], _title(rows), format_)
 
     def _only_block(self) -> tuple[str, list[Outputs]]:
         blocks = [(name, _measured(rows)) for name in self.tables for rows in self.outputs[name]]
@@ -83,8 +95,7 @@ class Report:
                 panels = _gallery(rows).panels()
             except BadInput as error:  # such as annotations without their images; the scores still stand
                 absent, command = f"No gallery: {error}", ""
-        lines = [each.line for each in rows]
-        return Figures(figures.charts(lines, _title(rows), "svg"), panels, absent, command)
+        return Figures(self._charts(name, rows, "svg"), panels, absent, command)
 
     def _curves(self) -> Iterator[CurveFigure]:
         """A training that several rows share is drawn once."""
@@ -94,7 +105,7 @@ class Report:
             for weights in trainings:
                 if weights.path not in drawn:
                     drawn.add(weights.path)
-                    yield _curve(group, weights)
+                    yield _curve(group, weights, self.styles.of(weights.method)["color"])
 
         for name, table in self.tables.items():
             trainings = (each for rows in self.outputs[name] for row in rows for each in row.weights)
@@ -116,6 +127,11 @@ class Report:
         return shlex.join(words) + (f"  # after deleting {', '.join(names)}" if names else "")
 
 
+def _prominence(table: Table) -> tuple[bool, bool]:
+    """Tables with results on real scenes come first, and then those of every method."""
+    return all(line.first.generated for line in table.lines if line.records), not table.spec.every_method
+
+
 def _options(option: str, settings: Iterable[tuple[str, object]]) -> list[str]:
     return [word for key, value in settings for word in (option, f"{key}={json.dumps(value, default=str)}")]
 
@@ -130,7 +146,7 @@ def _gallery(rows: Sequence[Outputs]) -> Gallery:
     return Gallery(catalog.load(truth), rows[0].line.records[0].scores.task, files)
 
 
-def _curve(group: str, weights: Weights) -> CurveFigure:
+def _curve(group: str, weights: Weights, colour: str) -> CurveFigure:
     title = weights.title + " (unfinished)" * (not weights.path.exists())
     try:
         curve = read_curve(weights.path)
@@ -138,7 +154,7 @@ def _curve(group: str, weights: Weights) -> CurveFigure:
         return CurveFigure(group, title, problem=str(error))
     if not curve or not curve.rate:
         return CurveFigure(group, title, problem="It has logged no step yet.")
-    return CurveFigure(group, title, figures.curves(curve, weights.method, "svg"))
+    return CurveFigure(group, title, figures.curves(curve, colour, "svg"))
 
 
 def _title(rows: Sequence[Outputs]) -> str:

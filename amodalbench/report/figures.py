@@ -1,23 +1,18 @@
-"""Charts, and the comparison figure. They use no pyplot, so they need no display and keep no state."""
+"""Training curves, and the comparison figure. Without pyplot they need no display and keep no state."""
 
 import io
-import statistics
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from typing import Any
 
 import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
 from amodalbench.engine.curve import Curve, Series
-from amodalbench.records.record import Record
 from amodalbench.report.gallery import Panel
-from amodalbench.tables.table import Line
+from amodalbench.report.styles import COLOURS
 
 FORMATS = ("pdf", "png", "svg")
 STYLE: dict[Any, Any] = {
@@ -36,89 +31,13 @@ STYLE: dict[Any, Any] = {
     "legend.fontsize": 8,
     "legend.frameon": False,
 }
-# Okabe and Ito's colours, which colour-blind readers can tell apart. With the markers, 56 distinct pairs.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#333333")
-MARKERS = "osD^vPX*"
 GREY = "#555555"
 _OTHER_LINES = [(colour, dashes) for dashes in ("--", ":") for colour in reversed(COLOURS)]
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def charts(lines: Sequence[Line], title: str, format_: str) -> bytes:
-    """Score against occlusion level, and against two costs, from the records alone."""
-    metrics = [cell.metric for cell in lines[0].cells]
-    at = metrics.index("mIoU_occ") if "mIoU_occ" in metrics else 0
-    styles: list[dict[str, Any]] = [
-        {"color": colour, "marker": marker, "markersize": 5}
-        for _, colour, marker in zip(lines, cycle(COLOURS), cycle(MARKERS))
-    ]
-    columns = min(len(lines), 5)
-    with matplotlib.rc_context(STYLE):
-        figure = Figure((10, 3.1 + 0.2 * -(-len(lines) // columns)), layout="constrained")
-        left, middle, right = figure.subplots(1, 3, width_ratios=[1.5, 1, 1])
-        _by_occlusion(left, lines, styles)
-        _by_cost(middle, lines, styles, at, lambda record: record.parameters)
-        middle.set_xlabel("Parameters")
-        middle.xaxis.set_major_formatter(EngFormatter(sep=""))
-        _by_cost(right, lines, styles, at, lambda record: record.predict_seconds)
-        right.set_xlabel("Seconds to predict the test set")
-        figure.suptitle(". ".join([title, *_warnings(lines)]), fontsize=9, color="#555555")
-        # Labels are given apart from the lines, or one with a leading underscore would be dropped.
-        handles, labels = [Line2D([], [], **style) for style in styles], [each.first.label for each in lines]
-        legend = figure.legend(
-            handles, [""] * len(labels), loc="outside lower center", ncols=columns, frameon=False
-        )
-        for text, label in zip(legend.get_texts(), labels, strict=True):
-            text.set_text(label)
-        return _saved(figure, format_)
-
-
-def _warnings(lines: Sequence[Line]) -> Iterator[str]:
-    """They go in the picture, which may travel without its page."""
-    records = [record for each in lines for record in each.records]
-    if any(record.route == "modal-detector" for record in records):
-        yield "Completion methods' costs leave out their detector"
-    if len({record.hardware for record in records}) > 1:
-        yield "Times are from different hardware"
-
-
-def _by_occlusion(axes: Axes, lines: Sequence[Line], styles: Sequence[dict[str, Any]]) -> None:
-    scores = lines[0].records[0].scores
-    metric = "AP" if scores.task == "detection" else "mIoU_full"
-    levels = scores.breakdown.get("occlusion", [])
-    for line, style in zip(lines, styles, strict=True):
-        by_seed = [record.scores.breakdown.get("occlusion", []) for record in line.records]
-        values = [_mean([group.metrics[metric] for group in level]) for level in zip(*by_seed, strict=True)]
-        axes.plot(values, **style, linewidth=1.3)
-    axes.set_xticks(range(len(levels)), [f"{level.name}\n({level.count:,})" for level in levels], fontsize=8)
-    axes.set(xlabel="Share hidden (objects)" if levels else "No visible masks, so no levels", ylabel=metric)
-
-
-def _by_cost(
-    axes: Axes,
-    lines: Sequence[Line],
-    styles: Sequence[dict[str, Any]],
-    at: int,
-    cost: Callable[[Record], float | None],
-) -> None:
-    for line, style in zip(lines, styles, strict=True):
-        cell, spent = line.cells[at], _mean([cost(record) for record in line.records])
-        if cell.measured is not None:
-            axes.plot(spent, cell.measured, **style, clip_on=False)
-            if cell.interval:
-                axes.plot([spent, spent], cell.interval, color=style["color"], linewidth=1)
-    axes.set_ylabel(lines[0].cells[at].metric)
-    axes.locator_params(axis="x", nbins=5)
-
-
-def _mean(values: Sequence[float | None]) -> float:
-    """NaN, which is not drawn, unless every seed has a value."""
-    return statistics.fmean(float("nan") if value is None else value for value in values)
-
-
-def curves(curve: Curve, method: str, format_: str) -> bytes:
+def curves(curve: Curve, colour: str, format_: str) -> bytes:
     """One training's losses, rate, speed and validation scores, by step."""
-    colour = COLOURS[0]
     parts = curve.losses if len(curve.losses) > 1 else {}  # a single one is the total
     panels: dict[str, dict[str, Series]] = {
         "Loss": {"total" if parts else next(iter(curve.losses), "total"): curve.loss, **parts},
@@ -154,7 +73,7 @@ def curves(curve: Curve, method: str, format_: str) -> bytes:
         if not curve.validation:
             row[3].set_yticks([])
             row[3].text(0.5, 0.5, "None logged", ha="center", color=GREY, transform=row[3].transAxes)
-        return _saved(figure, format_)
+        return saved(figure, format_)
 
 
 def comparison(panel: Panel, title: str, format_: str) -> bytes:
@@ -181,11 +100,11 @@ def comparison(panel: Panel, title: str, format_: str) -> bytes:
                 where = {"transform": axes.transAxes, "va": "bottom", "clip_on": True}
                 axes.text(0.04, 0.04, tile.caption, color="white", fontsize=7, bbox=plate, **where)
         footer = f"{title}. Striped: beyond the visible mask."
-        figure.text(0.5, 0.07 / height, footer, ha="center", fontsize=7, color="#555555", wrap=True)
-        return _saved(figure, format_)
+        figure.text(0.5, 0.07 / height, footer, ha="center", fontsize=7, color=GREY, wrap=True)
+        return saved(figure, format_)
 
 
-def _saved(figure: Figure, format_: str) -> bytes:
+def saved(figure: Figure, format_: str) -> bytes:
     content = io.BytesIO()
     figure.savefig(content, format=format_, dpi=140, metadata=_UNDATED.get(format_))
     return content.getvalue()

@@ -28,6 +28,7 @@ VISIBLE_COLOUR, HIDDEN_COLOUR = (255, 255, 255), (255, 200, 0)
 class Tile(NamedTuple):
     pixels: Rgb
     caption: str = ""
+    failure: bool = False  # whether its object was chosen for this method's low score
 
 
 class Panel(NamedTuple):
@@ -35,6 +36,7 @@ class Panel(NamedTuple):
     rule: str  # how its objects were chosen
     objects: list[str]  # each as its dataset names it
     rows: list[tuple[str, list[Tile]]]  # the image, the truth, then each method; a tile per object
+    headings: Sequence[str] = ()  # of the objects
 
 
 class Gallery:
@@ -81,7 +83,15 @@ class Gallery:
         by_rank = pool[np.argsort(self.iou[:, pool], axis=1, kind="stable")[:, :count]].T  # rank × method
         chosen = list(dict.fromkeys(by_rank.ravel().tolist()))[: max(count, len(self.labels))]
         rule = "Each method's lowest IoUs, leaving out the smallest quarter and objects over 80% hidden."
-        return self._panel("Worst failures", rule, chosen)
+        panel, headings = self._panel("Worst failures", f"{rule} A red frame marks whose it is.", chosen), []
+        for column, at in enumerate(chosen):
+            ranks, methods = np.nonzero(by_rank == at)
+            whose = [panel.rows[2 + method] for method in methods[ranks == ranks[0]]]
+            for _, tiles in whose:
+                tiles[column] = tiles[column]._replace(failure=True)
+            place = {0: "Worst", 1: "2nd worst", 2: "3rd worst"}.get(ranks[0], f"{ranks[0] + 1}th worst")
+            headings.append(f"{place} for {'; '.join(label for label, _ in whose)}")
+        return panel._replace(headings=headings)
 
     def videos(self, count: int, frames: int) -> list[Panel]:
         moving = [track for track in self.tracks if len(track) > 1]

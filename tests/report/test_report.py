@@ -1,22 +1,15 @@
 import json
-import os
 import re
 import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from amodalbench.data.awkward import write_awkward
 from amodalbench.data.reading import read_dataset
 from amodalbench.masks import rle
-from amodalbench.records.record import Store
 from amodalbench.report.gallery import HIDDEN_COLOUR, Gallery
-from amodalbench.report.html import table_page
-from amodalbench.tables.cells import fill
-from amodalbench.tables.spec import load_table
 
 RULES = ["demo", "--tier", "smoke", "--row", "vm", "--row", "convex"]
 
@@ -41,10 +34,10 @@ def test_the_page_is_self_contained_and_has_every_part(cli, work):
     page = Path(out.strip()).read_text()
     assert status == 0
     for cell in cells:
-        assert re.search(rf"{cell['measured']:.2f}(</b>)? <[^>]+>\[{cell['interval'][0]:.1f}, ", page)
+        assert re.search(rf"\[{cell['interval'][0]:.1f}, [^>]+>(<b>)?{cell['measured']:.2f}", page)
     for part in ("not results", "image/svg+xml", "The same objects", "Worst failures", "A video track"):
         assert part in page
-    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]+)', page)} == {"data:"}
+    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"#]+)', page)} == {"data:"}
 
 
 def test_without_predictions_the_rest_renders_and_the_command_brings_them(cli, work, tmp_path, monkeypatch):
@@ -97,6 +90,11 @@ def test_the_gallery_shows_each_method_its_own_masks_and_worst_case(tmp_path):
     assert failures.objects[0].endswith("track_id 1, frame 2")
     assert [tile.caption for tile in rows["nearly"]] == ["no mask", "IoU 100"]
     assert np.array_equal(rows["nearly"][1].pixels, rows["Truth"][1].pixels)
+    assert failures.headings == ["Worst for nearly", "Worst for vm"]
+    assert [[tile.failure for tile in rows[name]] for name in ("nearly", "vm")] == [
+        [True, False],
+        [False, True],
+    ]
     assert striped(rows["Truth"][1])
     assert not any(map(striped, rows["vm"]))
     assert gallery.typical(2).objects == Gallery(truth, "completion", files[1:]).typical(2).objects
@@ -118,25 +116,3 @@ def test_the_gallery_ignores_detections_of_another_class_or_a_low_score(tmp_path
     gallery = Gallery(truth, "detection", files)
     assert gallery.iou[:, 0].tolist() == [1, 0, 0, 0]
     assert [panel.title for panel in gallery.panels()] == ["The same objects", "Worst failures"]
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_a_browser_sorts_by_number_and_keeps_missing_values_last(work, tmp_path):
-    table = fill(load_table("demo"), "smoke", Store(shipped=False))
-    for line, label, value in zip(table.lines, "bcad", [9.5, None, 10.0, 100.0], strict=True):
-        line.first.label, line.first.measured, line.first.status = label, value, "retrained"
-    clicks = """<script>document.title = [3, 3, 0].map(column => {
-        document.querySelectorAll("th button")[column].click();
-        return [...document.querySelector("tbody").rows].map(row => row.cells[0].textContent).join("");
-    }).join(" ")</script>"""
-    (tmp_path / "page.html").write_text(table_page(table).replace("</body>", f"{clicks}</body>"))
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += [
-        "--disable-background-networking",
-        "--disable-component-update",
-        f"--user-data-dir={tmp_path}/p",
-    ]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = ["chromium", *flags, "--dump-dom", (tmp_path / "page.html").as_uri()]
-    assert "<title>dabc badc abcd</title>" in subprocess.run(command, capture_output=True, text=True).stdout

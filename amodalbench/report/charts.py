@@ -1,0 +1,115 @@
+"""A table's scores against occlusion level and against two costs, from the records alone."""
+
+import statistics
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from amodalbench.records.record import Record
+from amodalbench.report.figures import GREY, STYLE, saved
+from amodalbench.report.leaders import main_metric
+from amodalbench.report.styles import Style
+from amodalbench.tables.table import Line
+
+MOST_OVERLAID = 7  # more lines than these hide each other, whatever their styles
+COSTS: dict[str, Callable[[Record], float | None]] = {
+    "Parameters": lambda record: record.parameters,
+    "Seconds to predict": lambda record: record.predict_seconds,
+}
+Styled = Sequence[tuple[Line, Style]]
+
+
+def charts(lines: Sequence[Line], styles: Sequence[Style], title: str, format_: str) -> bytes:
+    rows = sorted(zip(lines, styles, strict=True), key=lambda row: -(main_metric(row[0]).measured or 0))
+    with matplotlib.rc_context({**STYLE, "lines.markersize": 6, "savefig.bbox": "tight"}):
+        figure = _overlaid(rows) if len(rows) <= MOST_OVERLAID else _a_row_each(rows)
+        figure.suptitle(". ".join([title, *_warnings(lines)]), fontsize=9, color=GREY)
+        return saved(figure, format_)
+
+
+def _overlaid(rows: Styled) -> Figure:
+    labels, first = [textwrap.fill(line.first.label, 34) for line, _ in rows], rows[0][0]
+    height = max(3.1, 0.6 + 0.18 * sum(label.count("\n") + 1.4 for label in labels))
+    figure = Figure((11, height), layout="constrained")
+    left, *by_cost = figure.subplots(1, 3, width_ratios=[1.7, 1, 1])
+    handles = []
+    for line, style in rows:
+        # Hollow, so that a marker shows through those above it.
+        hollow, cell = {**style, "markerfacecolor": "none", "markeredgewidth": 1.2}, main_metric(line)
+        handles += left.plot(_by_level(line), **hollow, linewidth=1.3)
+        for axes, cost in zip(by_cost, COSTS.values(), strict=True):
+            spent = _mean(list(map(cost, line.records)))
+            axes.plot(spent, _mean([cell.measured]), **hollow, clip_on=False)
+            if cell.interval:
+                axes.plot([spent, spent], cell.interval, color=style["color"], linewidth=1)
+    metric, levels = _levels(first)
+    left.set_xticks(range(len(levels)), levels, fontsize=8)
+    left.set(xlabel="Share hidden (objects)" if levels else "No visible masks, so no levels", ylabel=metric)
+    for axes, name in zip(by_cost, COSTS, strict=True):
+        axes.set(xlabel=name, ylabel=main_metric(first).metric)
+        axes.locator_params(axis="x", nbins=3)
+    _count_parameters(by_cost[0])
+    legend = figure.legend(handles, [""] * len(labels), loc="outside left center", handlelength=3)
+    # Named afterwards, or a name with a leading underscore would be dropped.
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
+    return figure
+
+
+def _a_row_each(rows: Styled) -> Figure:
+    labels, first = [textwrap.fill(line.first.label, 44) for line, _ in rows], rows[0][0]
+    pitch = 0.06 + 0.14 * max(label.count("\n") + 1 for label in labels)  # inches
+    metric, levels = _levels(first)
+    titles = [main_metric(first).metric, *(f"{metric}, hidden\n{it.replace(chr(10), ' ')}" for it in levels)]
+    titles += [name.replace(" ", "\n", 1) for name in COSTS]
+    figure = Figure((11, 1.1 + pitch * len(rows)), layout="constrained")
+    panels = figure.subplots(1, len(titles), width_ratios=[1.5] + [1] * (len(titles) - 1))
+    for at, (line, style) in enumerate(rows):
+        cell, costs = main_metric(line), [_mean(list(map(cost, line.records))) for cost in COSTS.values()]
+        for axes, value in zip(panels, [_mean([cell.measured]), *_by_level(line), *costs], strict=True):
+            axes.plot(value, at, **style, clip_on=False)
+        if cell.interval:
+            panels[0].plot(cell.interval, [at, at], color=style["color"], linewidth=1)
+    for axes, title in zip(panels, titles, strict=True):
+        axes.set_title(title, fontsize=8)
+        axes.set(ylim=(len(rows) - 0.5, -0.5), yticks=[])
+        axes.hlines(range(len(rows)), 0, 1, "#e0e0e0", transform=axes.get_yaxis_transform(), lw=0.8, zorder=0)
+        axes.locator_params(axis="x", nbins=3)
+        axes.tick_params(labelsize=8)
+    panels[0].set_yticks(range(len(rows)), labels)
+    _count_parameters(panels[-2])
+    return figure
+
+
+def _count_parameters(axes: Axes) -> None:
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _levels(line: Line) -> tuple[str, list[str]]:
+    """The metric that is broken down, and each level's name with its number of objects."""
+    scores = line.records[0].scores
+    names = [f"{level.name}\n({level.count:,})" for level in scores.breakdown.get("occlusion", [])]
+    return "AP" if scores.task == "detection" else "mIoU_full", names
+
+
+def _by_level(line: Line) -> list[float]:
+    metric, by_seed = _levels(line)[0], [it.scores.breakdown.get("occlusion", []) for it in line.records]
+    return [_mean([group.metrics[metric] for group in level]) for level in zip(*by_seed, strict=True)]
+
+
+def _mean(values: Sequence[float | None]) -> float:
+    """NaN, which is not drawn, unless every seed has a value."""
+    return statistics.fmean(float("nan") if value is None else value for value in values)
+
+
+def _warnings(lines: Sequence[Line]) -> Iterator[str]:
+    """They go in the picture, which may travel without its page."""
+    records = [record for each in lines for record in each.records]
+    if any(record.route == "modal-detector" for record in records):
+        yield "Completion methods' costs leave out their detector"
+    if len({record.hardware for record in records}) > 1:
+        yield "Times are from different hardware"

@@ -1,0 +1,38 @@
+import io
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from PIL import Image
+
+from amodalbench.records.record import Store
+from amodalbench.report.charts import charts
+from amodalbench.report.styles import Styles
+from amodalbench.tables.cells import fill
+from amodalbench.tables.spec import load_table
+
+
+def shipped(name):
+    return fill(load_table(name), "mini", Store())
+
+
+def test_a_method_keeps_its_style_and_no_two_rows_share_one(work):
+    styles = Styles()
+    ablation, demo, every = (
+        styles.of_rows(shipped(name)) for name in ("eoras-2", "demo", "unified-completion")
+    )
+    assert demo["EoRaS"] == every["eoras"] == Styles().of("eoras")
+    assert demo["Convex"] == every["convex"] != every["Confined convex"]
+    assert len(every) >= 18
+    for rows in (ablation, every):
+        assert len({(style["color"], style["marker"]) for style in rows.values()}) == len(rows)
+
+
+@pytest.mark.parametrize("rows", [7, 22])
+def test_long_names_are_not_cut_off(work, rows):
+    line, styles = shipped("demo").lines[-1], Styles()
+    names = [f"{at} " + "temporal+bidirectional+BEV, " * 3 for at in range(rows)]
+    lines = [line._replace(cells=[replace(cell, label=name) for cell in line.cells]) for name in names]
+    picture = charts(lines, list(map(styles.of, names)), "A long path/" * 20, "png")
+    pixels = np.array(Image.open(io.BytesIO(picture)).convert("L"))
+    assert pixels[[0, -1]].min() == pixels[:, [0, -1]].min() == 255
