@@ -41,6 +41,8 @@ def _overlaps(rows: list[Rle], columns: list[Rle]) -> Any:
 
 def derive_visible(dataset: Dataset) -> bool:
     """Give visible masks to a set that has none, if every object has a whole shape and a depth."""
+    if dataset.modal:
+        return False
     objects = [each for each in dataset.instances if not each.crowd]
     if not objects or any(each.visible or not each.amodal or each.depth_order is None for each in objects):
         return False

@@ -21,6 +21,8 @@ from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.runs import Ints
 
+PASTE_ADVICE = "`amodalbench data paste` makes an amodal set of them"
+
 T = TypeVar("T")
 
 
@@ -73,6 +75,8 @@ def seen_tracks(dataset: Dataset) -> list[list[Instance]]:
             raise BadInput(
                 f"{dataset.name}: completion starts from visible masks, and "
                 f"{dataset.describe(instance)} has none ({visible_field(dataset.format)})"
+                + f". If its masks are the visible parts, {PASTE_ADVICE}"
+                * dataset.modal
             )
     return list(filter(None, map(seen, dataset.tracks)))
 

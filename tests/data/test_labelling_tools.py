@@ -194,6 +194,17 @@ def test_cvat_depth(tmp_path):
         amodalbench.evaluate(dataset, [], task="completion")
 
 
+@pytest.mark.parametrize("form", ["xml", "coco"])
+def test_shapes_at_one_depth_never_pass_for_unoccluded_objects(form, tmp_path, cli):
+    path = write_cvat(tmp_path / "a", image(box((0, 0, 10, 10), z_order=0) + box((20, 0, 30, 10), z_order=0)))
+    if form == "coco":
+        shapes = [{"image_id": 0, "segmentation": [[x, 0, x + 9, 0, x, 9]], "z_order": 0} for x in (0, 20)]
+        path.write_text(json.dumps({"images": [{"id": 0, "height": 64, "width": 80}], "annotations": shapes}))
+    status, _, err = cli("run", "vm", path)
+    assert status == 2 and "data paste" in err
+    assert [each.amodal for each in load(path).as_modal().instances] == [None, None]
+
+
 VIDEO = """<meta><task><name>yard</name><start_frame>10</start_frame><stop_frame>19</stop_frame>
 <frame_filter>step=3</frame_filter><original_size><width>80</width><height>64</height></original_size></task></meta>"""
 
@@ -271,6 +282,6 @@ def test_real_exports(real):
     assert sum(photo.left_out.values()) == 1
     stills = load(folder / "cvat_images_fixture.xml")
     assert (len(stills.frames), len(stills.instances), sum(stills.left_out.values())) == (6, 6, 6)
-    assert areas(stills)[0] == (8, 8) and "Test, Train, Validation" in stills.notes[0]
+    assert areas(stills)[0] == (8, None) and "Test, Train, Validation" in stills.notes[0]
     video = load(folder / "cvat_video_fixture.xml")
-    assert (len(video.frames), areas(video), sum(video.left_out.values())) == (4, [(7, 7)], 2)
+    assert (len(video.frames), areas(video), sum(video.left_out.values())) == (4, [(7, None)], 2)

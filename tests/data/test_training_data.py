@@ -45,7 +45,7 @@ def test_pcnet_and_asbu_train_on_modal_data(form, tmp_path, cli):
         scores = json.loads(out).get("scores", json.loads(out))
         assert scores["counts"]["objects"] == 9 and scores["metrics"]["mIoU_full"] > 50
     status, _, err = cli("run", "eoras", *words)
-    assert status == 2 and ("amodal label" in err or "visible masks" in err)
+    assert status == 2 and "data paste" in err
 
 
 def test_kitti_s_stored_box_is_the_visible_box(tmp_path):

@@ -205,9 +205,9 @@ class _Reader:
                 self._add(*sources[-1], frame, None)
         self._check_masks()
         self._find_unusable(sources)
-        derived = not any(_has(r, "invisible_mask") for r, _ in sources) and derive_visible(self.dataset)
         stated = any(r.invisible_mask or r.occlude_rate is not None for r in records)
         self.dataset.modal = self.dialect is _COCO and not stated and len({r.depth for r in records}) == 1
+        derived = not any(_has(r, "invisible_mask") for r, _ in sources) and derive_visible(self.dataset)
         if not derived and (self.dialect is not _COCO or stated):
             self._infer_visible(sources)
         if brushes := sum(record.is_brush for record in records):

@@ -93,13 +93,14 @@ def add_objects(dataset: Dataset, shapes: list[Shape], labels: Iterable[str] = (
         if shape.track is not None and shape.group is not None:  # grouped tracks are one, with the first's id
             shape.track = tracks.setdefault((class_key(shape.name), shape.group), shape.track)
         frames.setdefault(shape.frame, []).append(shape)
-    by_depth = all(shape.depth is not None and shape.role != "visible" for shape in shapes)
+    # CVAT writes a z_order of 0 for everyone who never touched it, so one depth is no order.
+    dataset.modal = len({shape.depth for shape in shapes}) == 1 and not any(shape.role for shape in shapes)
+    by_depth = not dataset.modal and all(it.depth is not None and it.role != "visible" for it in shapes)
     for _, members in sorted(frames.items()):
         objects = _objects(members)
         shown = _shown_by_depth(objects) if by_depth else [_united(each, "visible") for each in objects]
         for region, (parts, visible) in enumerate(zip(objects, shown, strict=True), 1):
             _add(dataset, parts, ids[class_key(parts[0].name)], visible, region)
-    dataset.modal = len({shape.depth for shape in shapes}) == 1 and not any(shape.role for shape in shapes)
     if by_depth and shapes:
         dataset.notes += depth_notes(dataset)
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from amodalbench.data.occluders import occluder_mask
-from amodalbench.data.packed import Labels, Packed, Ragged
+from amodalbench.data.packed import PASTE_ADVICE, Labels, Packed, Ragged
 from amodalbench.data.schema import Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks.patch import Patch
@@ -40,7 +40,8 @@ class TrainingClips:
         self._index(labels)
         if not len(self.tracks):
             lack = "an amodal label and a visible pixel" if self.supervised else "a visible pixel"
-            raise BadInput(f"{reader.dataset.name}: nothing to train on, as no object has {lack}")
+            advice = f". If it has visible masks only, {PASTE_ADVICE}" * self.supervised
+            raise BadInput(f"{reader.dataset.name}: nothing to train on, as no object has {lack}{advice}")
         reader.frames.expect_training()
         self._occluder = lru_cache(OCCLUDERS_HELD)(self._make_occluder)
 
