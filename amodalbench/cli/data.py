@@ -151,6 +151,8 @@ def _show(args: Namespace) -> int:
     if args.out.suffix.lower() != ".png":
         raise BadInput(f"--out {args.out}: the name should end in .png")
     dataset = catalog.load(Source.parse(args.dataset, tier=args.tier, images=args.images))
+    if args.out.exists() and inspection.is_input(dataset, args.out):
+        raise BadInput(f"--out {args.out} is one of the pictures of {dataset.name}; choose another name")
     write_atomic(args.out, png(draw_samples(dataset, args.count, args.seed, args.id)))
     print(args.out)
     return 0

@@ -2,12 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from amodalbench.data.pixels import read_flow, read_rgb
 from amodalbench.data.schema import Dataset, Frame
+from amodalbench.data.soundness import PICTURED
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.runs import Ints, venn
@@ -102,3 +104,12 @@ def occlusion(areas: Ints) -> list[tuple[str, str]]:
         ("mean share hidden", f"{hidden.mean():.1%}"),
         *((name, f"{chosen.sum():,} ({chosen.mean():.1%})") for name, chosen in levels.items()),
     ]
+
+
+def is_input(dataset: Dataset, picture: Path) -> bool:
+    """Whether it is one of the set's photos, or lies where the set keeps its masks."""
+    picture, root = picture.resolve(), dataset.root.resolve()
+    if dataset.format in (*PICTURED, "davis") and root in picture.parent.parents:
+        return True
+    named = (root / frame.path for frame in dataset.frames if frame.path.endswith(picture.name))
+    return any(each.resolve() == picture for each in named)

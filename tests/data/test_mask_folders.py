@@ -106,6 +106,14 @@ def test_damaged_bop(scene, damage, message):
 SWAP = (("mask", "other"), ("mask_visib", "mask"), ("other", "mask_visib"))
 
 
+@pytest.mark.parametrize("name", ["rgb/000003.png", "mask/000003_000000.png"])
+def test_show_never_draws_over_the_set_s_own_pictures(scene, cli, name):
+    before = (scene / name).read_bytes()
+    assert cli("data", "show", scene, "--out", scene / name)[0] == 2
+    assert (scene / name).read_bytes() == before
+    assert [cli("data", "show", scene, "--out", scene / "drawn.png")[0] for _ in range(2)] == [0, 0]
+
+
 def test_osd(osd):
     dataset = load(osd)
     assert [frame.id for frame in dataset.frames] == ["learn2", "learn10", "test0"]
