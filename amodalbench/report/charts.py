@@ -25,8 +25,10 @@ Styled = Sequence[tuple[Line, Style]]
 
 def charts(lines: Sequence[Line], styles: Sequence[Style], title: str, format_: str) -> bytes:
     rows = sorted(zip(lines, styles, strict=True), key=lambda row: -(main_metric(row[0]).measured or 0))
+    # One method's variants score so alike that their lines would be one.
+    ablation = len(lines) > 2 and len({line.row.method or line.row.name for line in lines}) == 1
     with matplotlib.rc_context({**STYLE, "lines.markersize": 6, "savefig.bbox": "tight"}):
-        figure = _overlaid(rows) if len(rows) <= MOST_OVERLAID else _a_row_each(rows)
+        figure = _a_row_each(rows) if ablation or len(rows) > MOST_OVERLAID else _overlaid(rows)
         figure.suptitle(". ".join([title, *_warnings(lines)]), fontsize=9, color=GREY)
         return saved(figure, format_)
 
@@ -64,9 +66,8 @@ def _a_row_each(rows: Styled) -> Figure:
     labels, first = [textwrap.fill(line.first.label, 44) for line, _ in rows], rows[0][0]
     pitch = 0.06 + 0.14 * max(label.count("\n") + 1 for label in labels)  # inches
     metric, levels = _levels(first)
-    titles = [main_metric(first).metric, *(f"{metric}, hidden\n{it.replace(chr(10), ' ')}" for it in levels)]
-    titles += [name.replace(" ", "\n", 1) for name in COSTS]
-    figure = Figure((11, 1.1 + pitch * len(rows)), layout="constrained")
+    titles = [main_metric(first).metric, *levels, *COSTS]
+    figure = Figure((11, 1.2 + pitch * len(rows)), layout="constrained")
     panels = figure.subplots(1, len(titles), width_ratios=[1.5] + [1] * (len(titles) - 1))
     for at, (line, style) in enumerate(rows):
         cell, costs = main_metric(line), [_mean(list(map(cost, line.records))) for cost in COSTS.values()]
@@ -78,10 +79,13 @@ def _a_row_each(rows: Styled) -> Figure:
         axes.set_title(title, fontsize=8)
         axes.set(ylim=(len(rows) - 0.5, -0.5), yticks=[])
         axes.hlines(range(len(rows)), 0, 1, "#e0e0e0", transform=axes.get_yaxis_transform(), lw=0.8, zorder=0)
+        axes.margins(x=0.15)
         axes.locator_params(axis="x", nbins=3)
         axes.tick_params(labelsize=8)
     panels[0].set_yticks(range(len(rows)), labels)
     _count_parameters(panels[-2])
+    middle = f"In the middle: {metric} by share hidden (objects). " * bool(levels)
+    figure.supxlabel(f"{middle}Each panel has its own scale.", fontsize=8, color=GREY)
     return figure
 
 
@@ -92,13 +96,16 @@ def _count_parameters(axes: Axes) -> None:
 def _levels(line: Line) -> tuple[str, list[str]]:
     """The metric that is broken down, and each level's name with its number of objects."""
     scores = line.records[0].scores
-    names = [f"{level.name}\n({level.count:,})" for level in scores.breakdown.get("occlusion", [])]
+    names = [
+        f"{level.name}\n({level.count:,})" for level in scores.breakdown.get("occlusion", []) if level.count
+    ]
     return "AP" if scores.task == "detection" else "mIoU_full", names
 
 
 def _by_level(line: Line) -> list[float]:
     metric, by_seed = _levels(line)[0], [it.scores.breakdown.get("occlusion", []) for it in line.records]
-    return [_mean([group.metrics[metric] for group in level]) for level in zip(*by_seed, strict=True)]
+    levels = (level for level in zip(*by_seed, strict=True) if level[0].count)
+    return [_mean([group.metrics[metric] for group in level]) for level in levels]
 
 
 def _mean(values: Sequence[float | None]) -> float:

@@ -9,7 +9,7 @@ from amodalbench.records.record import Store
 from amodalbench.report.charts import charts
 from amodalbench.report.styles import Styles
 from amodalbench.tables.cells import fill
-from amodalbench.tables.spec import load_table
+from amodalbench.tables.spec import Row, load_table
 
 
 def shipped(name):
@@ -32,7 +32,10 @@ def test_a_method_keeps_its_style_and_no_two_rows_share_one(work):
 def test_long_names_are_not_cut_off(work, rows):
     line, styles = shipped("demo").lines[-1], Styles()
     names = [f"{at} " + "temporal+bidirectional+BEV, " * 3 for at in range(rows)]
-    lines = [line._replace(cells=[replace(cell, label=name) for cell in line.cells]) for name in names]
+    lines = [
+        line._replace(row=Row(name=name), cells=[replace(cell, label=name) for cell in line.cells])
+        for name in names
+    ]
     picture = charts(lines, list(map(styles.of, names)), "A long path/" * 20, "png")
     pixels = np.array(Image.open(io.BytesIO(picture)).convert("L"))
     assert pixels[[0, -1]].min() == pixels[:, [0, -1]].min() == 255
