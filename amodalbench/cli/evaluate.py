@@ -14,7 +14,7 @@ from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.scoring.evaluator import read_for, score
 from amodalbench.scoring.predictions import read_predictions
 from amodalbench.scoring.protocols import PROTOCOLS
-from amodalbench.scoring.scores import Scores
+from amodalbench.scoring.scores import Scores, by_reason
 
 
 def add_truth(parser: argparse.ArgumentParser) -> None:
@@ -114,7 +114,7 @@ def _print_all(results: list[Scores], as_json: bool) -> None:
 
 
 def _unscored(counts: dict[str, int]) -> list[str]:
-    return [f"not scored: {', '.join(f'{why} {count:,}' for why, count in counts.items())}"] if counts else []
+    return [f"not scored: {by_reason(counts)}"] if counts else []
 
 
 def print_unscored(counts: dict[str, int]) -> None:

@@ -13,7 +13,7 @@ DATA = {
     "sample": "real scenes, not an official release",
     "official": "official data",
     "own": "own data",
-    "altered": "not the official set",
+    "altered": "data that differs from the official set",
 }
 
 
@@ -131,7 +131,6 @@ def measured_notes(line: Line, others: Sequence[Line]) -> list[str]:
     )
     notes += ["Rescored: given weights or predictions, not trained here."] * (cell.status == "rescored")
     notes += ["Trained on images that it is tested on."] * cell.trained_on_test
-    notes += [f"{cell.missing} object(s) have no completion and are scored as empty."] * bool(cell.missing)
     notes += ["Mask R-CNN trained on this method's completions."] * (cell.route == "pseudo-labels")
     return notes + [f"Run with {cell.changes}."] * bool(cell.changes and line.records)
 

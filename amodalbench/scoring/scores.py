@@ -65,6 +65,10 @@ class Measured(Struct):
     unscored: Mapping[str, Any]  # a count, perhaps zero, for each reason
 
 
+def by_reason(unscored: Mapping[str, int]) -> str:
+    return ", ".join(f"{why} {count:,}" for why, count in unscored.items())
+
+
 def percent(share: Any) -> float | None:
     return None if np.isnan(share) else 100 * float(share)
 

@@ -12,6 +12,7 @@ from amodalbench.errors import BadInput
 from amodalbench.records.record import Record, Store
 from amodalbench.records.request import Tier
 from amodalbench.scoring.intervals import interval
+from amodalbench.scoring.scores import by_reason
 from amodalbench.tables.index import RunFacts
 from amodalbench.tables.lookup import Lookup, find_records, look_up
 from amodalbench.tables.published import published
@@ -146,7 +147,9 @@ def _line(
     label = row.variant(tier).name or row.name
     if row.method and about.title and label.partition(" (")[0] == row.method:
         label = about.title + label.removeprefix(row.method)
-    skipped = row.skip.get(column.dataset(tier))
+    skipped = row.skip.get(dataset := column.dataset(tier))
+    if row.predictions and dataset not in row.predictions:
+        skipped = skipped or "No predictions file was given for this set."
     common = replace(
         blank,
         label=label,
@@ -163,6 +166,9 @@ def _line(
     )
     if records:
         common = replace(common, shipped=not found.own, **_recorded(records, spec))
+        # In generated scenes these are the fully hidden objects, which every protocol describes.
+        if (unscored := records[0].scores.unscored) and not blank.generated:
+            common.notes.append(f"Annotations not scored: {by_reason(unscored)}.")
     cells = []
     for metric in spec.metrics:
         values, usual = _values(records, metric), _values(standard.records, metric)

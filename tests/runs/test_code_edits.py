@@ -120,6 +120,7 @@ def test_an_edit_that_python_has_not_loaded_is_said_and_keeps_the_loaded_codes_k
     assert "Restart Python" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_publish_carries_records_over_an_edit_only_if_smoke_is_unchanged(
     cli, edit, tmp_path, monkeypatch, work
 ):

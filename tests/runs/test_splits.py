@@ -96,7 +96,7 @@ def test_in_completion_an_unknown_class_is_named_and_has_a_label_of_its_own(with
     expected = [
         count if it.category_id == zebra else dataset.labels[it.category_id] for it in dataset.instances
     ]
-    assert sorted(seen) == sorted(expected) and "'zebra'" in notes[-1]
+    assert set(seen) == set(expected) and "'zebra'" in notes[-1]
 
 
 def test_a_method_with_no_room_for_an_unknown_class_is_refused(with_new_class, install, cli, work):

@@ -35,7 +35,6 @@ def renamed(record, old, new):
 @pytest.mark.parametrize(
     "truth",
     [
-        {section: items * 2 for section, items in make.truth().items()},
         changed(lambda each: each | {"iscrowd": 0.0}),
         changed(lambda each: each | dict.fromkeys(["a_segm", "amodal_segm", "inmodal_seg", "regions"])),
         changed(lambda each: each | {"file_name": each["id"]}, "images"),
@@ -50,6 +49,14 @@ def renamed(record, old, new):
 )
 def test_a_converted_truth_scores_as_the_clean_one(score, records, truth):
     assert score(records(), truth) == score(records())
+
+
+@BOTH
+def test_a_truth_that_was_merged_with_itself_scores_as_the_clean_one_and_says_so(score, records):
+    doubled = score(records(), {section: items * 2 for section, items in make.truth().items()})
+    clean = score(records())
+    assert (doubled.metrics, doubled.counts) == (clean.metrics, clean.counts)
+    assert len(doubled.notes) == len(clean.notes) + 1
 
 
 @pytest.mark.parametrize("crowd", [1, 1.0, True, "1"])

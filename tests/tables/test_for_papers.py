@@ -140,3 +140,31 @@ def test_the_evaluators_notes_reach_every_format(cli, tmp_path, form):
         "table", "demo", "--tier", "smoke", "--add-file", "Half", "orbit-simple", half, "--format", form
     )[1]
     assert scores["notes"] and all(note[:30] in out for note in scores["notes"])
+
+
+def test_a_table_on_ones_own_file_counts_the_annotations_that_it_leaves_out(cli, work, tmp_path):
+    square = [[0, 0, 8, 0, 8, 8, 0, 8]]
+    objects = [
+        {
+            "id": at,
+            "image_id": 1,
+            "category_id": 1,
+            "segmentation": square,
+            "visible_mask": square,
+            "iscrowd": at,
+        }
+        for at in (0, 1)
+    ]
+    images = [{"id": 1, "file_name": "1.png", "height": 16, "width": 16}]
+    truth = {"images": images, "categories": [{"id": 1, "name": "tile"}], "annotations": objects}
+    (path := tmp_path / "truth.json").write_text(json.dumps(truth))
+    spec = {
+        "title": "Mine",
+        "task": "completion",
+        "metrics": ["mIoU_full"],
+        "columns": [{"official": str(path)}],
+    }
+    (table := tmp_path / "mine.yaml").write_text(
+        json.dumps(spec | {"rows": [{"name": "VM", "method": "vm"}]})
+    )
+    assert "Annotations not scored: crowd 1." in cli("reproduce", table)[1]
