@@ -15,6 +15,7 @@ from amodalbench.errors import BadInput
 from amodalbench.records.request import Request
 from amodalbench.runs.dry_run import dry_run
 from amodalbench.runs.measure import run as run_request
+from amodalbench.runs.measure import with_still_weights
 from amodalbench.runs.plan import make_plan
 from amodalbench.runs.summary import summary
 
@@ -72,9 +73,9 @@ def run(args: argparse.Namespace) -> int:
         return _dry_run(request, args)
     # Whatever a plugin prints must not land in the JSON.
     with redirect_stdout(sys.stderr), devices.using(args.device):
+        request = with_still_weights(request)
         record = run_request(request, afresh=args.fresh, keep_weights=args.keep_weights)
-        # A checkpoint is scored through a copy, which the record names.
-        plan = make_plan(record.request if request.weights else request)
+        plan = make_plan(request)
     for line in summary(record, plan):
         processes.say(line)
     if dist.is_main_process():

@@ -42,6 +42,7 @@ class Summary(msgspec.Struct, omit_defaults=True):
     metrics: dict[str, float | None]
     outputs: dict[str, list[float]] = {}  # see `probe`
     first_key: str | None = None  # what `key` was in format 1; never stored
+    network: bool = False  # trained or pretrained, so another CPU may move its scores; never stored
 
     def is_for(self, now: "Summary") -> bool:
         return self.key in (now.key, now.first_key)
@@ -52,7 +53,7 @@ class Summary(msgspec.Struct, omit_defaults=True):
         ):
             yield f"the losses went from {self.losses} to {now.losses}"
         for name, value in self.metrics.items():
-            if not close(value, now.metrics.get(name), POINTS if self.losses else EXACT):
+            if not close(value, now.metrics.get(name), POINTS if now.network else EXACT):
                 yield f"{name} went from {value} to {now.metrics.get(name)}"
         for name, values in self.outputs.items():
             found = now.outputs.get(name)
@@ -80,7 +81,8 @@ def summarise(method: str, task: Task | None = None) -> Summary:
         plan = make_plan(Request(method=method, test=SETS[task], task=task, tier="smoke"))
         record = measure(plan, Store(shipped=False))
         losses = [stage.loss for stage in record.stages]
-        return Summary(plan.lineage, losses, record.scores.metrics, probe(plan), first_key(plan))
+        network = bool(record.trained_on)
+        return Summary(plan.lineage, losses, record.scores.metrics, probe(plan), first_key(plan), network)
 
 
 def _summarise_protocol(protocol: Protocol, task: Task) -> Summary:
@@ -148,7 +150,7 @@ def store_summaries(methods: list[str]) -> None:
             if before and before.is_for(now):
                 before.key, before.outputs = now.key, now.outputs | before.outputs
             else:
-                stored[name] = msgspec.structs.replace(now, first_key=None)
+                stored[name] = msgspec.structs.replace(now, first_key=None, network=False)
     summaries.format_version = Summaries().format_version
     write_atomic(
         results_dir() / "smoke.json", msgspec.json.format(msgspec.json.encode(summaries), indent=1) + b"\n"

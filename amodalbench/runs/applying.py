@@ -18,8 +18,9 @@ from amodalbench.masks.rle import Rle
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.records.request import Request, Tier
+from amodalbench.runs import migration
 from amodalbench.runs.plan import plan_model
-from amodalbench.runs.steps import Training
+from amodalbench.runs.steps import Prediction, Training
 from amodalbench.runs.training import unfinished
 from amodalbench.runs.weights import load_model, read_header
 from amodalbench.tasks.adapter import Adapter
@@ -86,6 +87,8 @@ def find_model(
     adapter, origin = plan_model(request, task)
     if isinstance(origin, Training) and not train:
         raise BadInput(f"{name} needs weights; add --train DATASET, naming what `run` trained it on")
+    if isinstance(origin, Training) and not origin.path.exists():
+        migration.adopt(Prediction(adapter, {}, origin.data, origin), request)
     if isinstance(origin, Training) and not origin.path.exists():
         if (checkpoint := unfinished(origin.path) / FILE_NAME).exists():
             raise BadInput(f"that training is unfinished. To use it as it stands, give {checkpoint} as MODEL")

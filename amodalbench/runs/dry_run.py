@@ -8,9 +8,11 @@ import msgspec
 
 from amodalbench.engine import devices, processes
 from amodalbench.records.overrides import flat
+from amodalbench.records.record import Store
 from amodalbench.records.request import Request
 from amodalbench.runs import machine, trial
 from amodalbench.runs.fields import within
+from amodalbench.runs.lookup import current_record
 from amodalbench.runs.plan import make_plan
 from amodalbench.runs.steps import Prediction, Step, Training
 from amodalbench.runs.training import split_of
@@ -49,7 +51,8 @@ def dry_run(request: Request, time_steps: int | None = None) -> DryRun:
     """With `time_steps`, each missing training is timed over that many. Only that needs the data."""
     processes.start()
     plan = make_plan(request, None if time_steps else {})
-    missing = {step.key for step in plan.steps(unless_done=True)}
+    spared = processes.on_first_rank(lambda: current_record(plan, Store(shipped=False)))
+    missing = set() if spared else {step.key for step in plan.steps(unless_done=True)}
     shown: dict[tuple[str, str], dict[str, Any]] = {}
     steps = []
     for step in {step.key: step for step in plan.steps()}.values():

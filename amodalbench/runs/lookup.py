@@ -13,7 +13,7 @@ from amodalbench.runs.plan import Plan
 def current_record(plan: Plan, store: Store) -> Record | None:
     """A record of format 1 counts too, by the key that it had then."""
     if work_dir() / "records" in store.folders:
-        migration.adopt(plan)
+        migration.adopt(plan, plan.request)
     for folder in store.folders:
         if record := store.find_in(folder, plan.request, plan.key):
             return record

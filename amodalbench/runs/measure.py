@@ -26,19 +26,25 @@ from amodalbench.runs.weights import held_still, read_header
 
 def run(request: Request, *, afresh: bool = False, keep_weights: bool = False) -> Record:
     """Shipped records don't count: they have no weights or predictions, and this is how users get those."""
-    processes.start()
-    if given := request.weights:
-        still = processes.on_first_rank(lambda: held_still(Path(given)))
-        request = request if still == Path(given) else msgspec.structs.replace(request, weights=str(still))
+    request = with_still_weights(request)
     plan = make_plan(request)
     if not afresh:
         return measure(plan, Store(shipped=False), keep_weights)
-    processes.on_first_rank(lambda: migration.adopt(plan))  # or older results could return afterwards
+    processes.on_first_rank(lambda: migration.adopt(plan, request))  # or older results could return later
     staged = make_plan(request, root=fresh.folder(plan))
     _carry_out(staged)
     record = processes.on_first_rank(lambda: _score(staged))
     processes.on_first_rank(lambda: fresh.replace(staged, plan))
     return _keep(record)
+
+
+def with_still_weights(request: Request) -> Request:
+    """The request, with a copy in place of weights that a running training could replace."""
+    processes.start()
+    if not (given := request.weights):
+        return request
+    still = processes.on_first_rank(lambda: held_still(Path(given)))
+    return request if still == Path(given) else msgspec.structs.replace(request, weights=str(still))
 
 
 def measure(plan: Plan, store: Store, keep_weights: bool = False) -> Record:
@@ -73,7 +79,7 @@ def _check(plan: Plan, todo: list[Step]) -> None:
     if all(instance.amodal is None for instance in truth.instances):
         raise BadInput(f"{truth.name} has no amodal masks to score against")
     for step in todo:
-        if isinstance(step, Training) or getattr(step, "weights", None):
+        if isinstance(step, Training) or getattr(step, "weights", None) or step.adapter.pretrained:
             devices.refuse_unasked_cpu(plan.request.tier)
         if isinstance(split := getattr(step.data, "images", step.data), Split) and split.pixels:
             pixels.require_images(split.load())

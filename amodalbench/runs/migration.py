@@ -11,46 +11,50 @@ from amodalbench import catalog, scoring
 from amodalbench.errors import BadInput
 from amodalbench.files import atomic, work_dir
 from amodalbench.records.record import Record, Store, file_name, read_record, write_record
+from amodalbench.records.request import Request
 from amodalbench.runs.describing import described
 from amodalbench.runs.first_keys import first_key, first_training_key
 from amodalbench.runs.origin import Origin, copy_training, write_origin
 from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.runs.prediction import read_facts, write_facts
-from amodalbench.runs.steps import Prediction, Training
+from amodalbench.runs.steps import Keyed, Prediction, Training
 from amodalbench.runs.weights import read_header
 
 
-def adopt(plan: Plan) -> None:
-    """Take over what format 1 left in the work folder for the plan's method.
+def adopt(product: Plan | Prediction, request: Request) -> None:
+    """Take over what format 1 left in the work folder for the request's method.
 
     That format knows nothing of code, so each file is taken once, for the code as it is now: a later edit
     must not find it again. Weights and predictions stay where users' scripts expect them.
     """
-    names = {step.adapter.name for step in plan.steps()}
+    names = {step.adapter.name for step in product.steps()}
     folders = (folder for name in names for folder in work_dir().glob(f"training/{name}-{'?' * 16}"))
     unmarked = any(not (folder / "origin.json").exists() for folder in folders)
-    if not (unmarked or Store.has_first_format(work_dir() / "records", plan.request)):
+    if not (unmarked or Store.has_first_format(work_dir() / "records", request)):
         return
     with FileLock(work_dir() / ".migration.lock"):
-        plans = [plan]
-        for record in Store(shipped=False).of_method(
-            "file" if plan.request.predictions else plan.request.method
-        ):
+        products = [product]
+        for record in Store(shipped=False).of_method("file" if request.predictions else request.method):
             with suppress(BadInput, OSError):  # its files may be gone
-                plans += [] if record.steps else [make_plan(record.request)]
-        for each in plans:
+                products += [] if record.steps else [make_plan(record.request)]
+        for each in products:
             with suppress(BadInput):
-                _adopt(each)
+                _adopt_trainings(each)
+                if isinstance(each, Plan):
+                    _adopt_record(each)
 
 
-def _adopt(plan: Plan) -> None:
-    for step in plan.steps():
+def _adopt_trainings(product: Keyed) -> None:
+    for step in product.steps():
         if isinstance(step, Prediction) and isinstance(training := step.weights, Training):
             old = work_dir() / "training" / f"{step.adapter.name}-{first_training_key(step)}"
             if old.is_dir() and not (old / "origin.json").exists() and not training.path.exists():
                 write_origin(training)
                 copy_training(old, training.path)
                 (old / "origin.json").write_bytes(msgspec.json.encode(Origin()))
+
+
+def _adopt_record(plan: Plan) -> None:
     path = work_dir() / "records" / file_name(plan.request, first_key(plan) or "")
     if not path.exists():
         return

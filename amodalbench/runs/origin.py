@@ -45,8 +45,11 @@ def settle_edit(step: Training, request: Request, keep_weights: bool) -> None:
         earlier, key=lambda it: ((it / step.path.name).exists(), bool(seconds[it]), it.stat().st_mtime)
     )
     if keep_weights:
-        write_origin(step, kept=True)
-        copy_training(best, step.path)
+        # An interrupted training that was kept goes on here, and a second copy would set it back.
+        went_on = read_origin(step.path.parent).kept and _seconds(step.path.parent) >= seconds[best]
+        if (best / step.path.name).exists() or not went_on:
+            write_origin(step, kept=True)
+            copy_training(best, step.path)
     elif (longest := max(seconds.values())) > LONG_SECONDS and not _seconds(step.path.parent):
         raise BadInput(
             f"code was edited since the step `{step}`, which took {longest / 3600:.1f} hours. Choose one:\n"

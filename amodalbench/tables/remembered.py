@@ -82,14 +82,12 @@ def method_files(plan: "Plan") -> Stamps | None:
     if plan.request.weights or not plan.method or not all(it.startswith(names) for it in plan.fingerprints):
         return None
     stamps: Stamps = {}
-    for method in {step.adapter.method for step in plan.steps()}:
-        info = method.info
+    for adapter in (step.adapter for step in plan.steps()):
+        method, info, pretrained = adapter.method, adapter.method.info, adapter.pretrained
         points = entry_points(group="amodalbench.methods", name=info.name)
         if len(names) < len(splits) or [point.load() for point in points] != [method]:
             return None
-        declared = [
-            it for it in (info.config, info.pretrained and info.pretrained.source) if isinstance(it, Path)
-        ]
+        declared = [it for it in (info.config, pretrained and pretrained.source) if isinstance(it, Path)]
         stamps |= _stamps(declared) | {str(path): stamp for path, stamp in code_stamps(method).items()}
     return stamps
 

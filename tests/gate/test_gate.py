@@ -302,3 +302,12 @@ def test_claims_are_judged_on_paired_differences(first, second, within, outcome)
 
 def test_every_claim_names_rows_of_its_table():
     assert all(set(claim.rows) <= {row.name for row in load_table(claim.table).rows} for claim in claims())
+
+
+@pytest.mark.parametrize(
+    ("method", "moved", "fails"), [("silhouette", 0.1, False), ("silhouette", 0.6, True), ("vm", 0.1, True)]
+)
+def test_a_pretrained_network_may_round_otherwise_and_a_rule_may_not(method, moved, fails):
+    now = smoke.summarise(method)
+    stored = smoke.Summary(now.key, [], {name: value + moved for name, value in now.metrics.items()})
+    assert bool(list(stored.changes(now))) == fails

@@ -115,6 +115,25 @@ def test_a_long_training_stops_and_offers_both_ways(cli, edit, monkeypatch):
     assert json.loads(cli(*RUN, "--fresh")[1])["notes"] == first["notes"]
 
 
+def test_a_kept_training_that_is_interrupted_again_loses_no_steps(cli, edit, monkeypatch):
+    monkeypatch.setattr("amodalbench.engine.fit.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("amodalbench.engine.fit.CHECKPOINT_SHARE", 1e9)
+    taken, stops = [], [2, 4]
+
+    def rate(schedule, step, samples):
+        if stops and step == stops[0]:
+            raise KeyboardInterrupt(stops.pop(0))
+        taken.append(step)
+        return schedule.lr
+
+    monkeypatch.setattr("amodalbench.engine.loop.learning_rate", rate)
+    words = (*RUN, "--set", "train.steps=5")
+    assert cli(*words)[0] == 130
+    edit("beside.py", "-10", "10")
+    assert [cli(*words, "--keep-weights")[0] for _ in range(2)] == [130, 0]
+    assert taken == [0, 1, 2, 3, 4]
+
+
 def test_an_edit_that_python_has_not_loaded_is_said_and_keeps_the_loaded_codes_key(edit, capsys):
     assert edit() == edit("edited/__init__.py", "+ OFFSET", "- OFFSET", load=False)
     assert "Restart Python" in capsys.readouterr().err

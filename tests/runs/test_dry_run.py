@@ -1,6 +1,7 @@
 """`run --dry-run`, and the devices that a run will take."""
 
 import json
+import shutil
 
 import pytest
 import torch
@@ -52,3 +53,19 @@ def test_the_gate_stays_on_the_cpu_of_a_machine_with_a_gpu(monkeypatch):
     monkeypatch.setenv(devices.VARIABLE, "cuda:99")  # any use of it fails
     assert smoke.summarise("pcnet").losses
     assert "thread(s)" in reruns._rerun(Request(method="vm", test="tabletop", tier="smoke")).hardware
+
+
+def test_a_run_that_its_record_spares_has_nothing_to_do(cli, work):
+    cli(*SMOKE)
+    for folder in ("training", "predictions"):
+        shutil.rmtree(work / folder)
+    assert [it["to_do"] for it in json.loads(cli(*SMOKE, "--dry-run", "--json")[1])["steps"]] == [False] * 2
+
+
+def test_a_pretrained_network_at_paper_is_refused_on_a_cpu_and_a_rule_is_not(cli, work, monkeypatch):
+    monkeypatch.delenv(devices.VARIABLE)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    own = scenes.generate("tabletop", "smoke", "test")
+    status, _, err = cli("run", "silhouette", own, "--tier", "paper")
+    assert status == 2 and "--device cpu" in err
+    assert cli("run", "vm", own, "--tier", "paper")[0] == 0

@@ -8,6 +8,7 @@ import pytest
 from amodalbench import scenes
 from amodalbench.records.record import Store, read_record
 from amodalbench.runs import steps
+from amodalbench.runs.applying import find_model
 from amodalbench.runs.migration import rekey
 
 pytestmark = pytest.mark.slow
@@ -85,3 +86,9 @@ def test_a_results_folder_is_given_new_keys_and_keeps_its_scores(stored, tmp_pat
     after = list(map(read_record, folder.iterdir()))
     assert {str(each.request): each.scores for each in after} == before
     assert all(each.steps and Store(own=False).find(each.request, each.keys.score) for each in after)
+
+
+def test_load_finds_stored_weights_by_their_training_set(runs, stored, work):
+    path = find_model("eoras", train="orbit-simple", tier="smoke")[1]
+    old = (stored[0] / "training").glob("eoras-*/weights.safetensors")
+    assert path.is_relative_to(work) and path.read_bytes() in [each.read_bytes() for each in old]

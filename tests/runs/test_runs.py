@@ -179,3 +179,12 @@ def test_a_training_file_keeps_its_own_images_and_else_shares_the_test_sets(tmp_
     assert (
         plan(test=str(test), images=str(train.parent), train=bare).trainings[0].key == alone.trainings[0].key
     )
+
+
+def test_weights_that_were_moved_find_their_cached_result(cli, work, tmp_path):
+    words = ("run", "bilstm", "orbit-simple", "--tier", "smoke", "--json")
+    cli(*words)
+    (trained,) = work.glob("training/*/weights.safetensors")
+    first = cli(*words, "--weights", trained)[1]
+    status, out, err = cli(*words, "--weights", trained.rename(tmp_path / "moved.safetensors"))
+    assert (status, out) == (0, first) and "cached" in err and "deleted" not in err

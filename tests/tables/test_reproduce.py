@@ -7,7 +7,11 @@ import sys
 
 import pytest
 
+from amodalbench.plugins import Pretrained
 from amodalbench.plugins.registry import get_method
+from amodalbench.records.request import Request
+from amodalbench.runs.plan import make_plan
+from amodalbench.tables.remembered import method_files
 
 RULES = ("demo", "--tier", "smoke", "--row", "vm", "--row", "convex")
 PLUGIN = """
@@ -130,3 +134,11 @@ def test_an_own_record_prints_without_torch_until_its_code_is_edited(work, tmp_p
         shown, imported, err = in_new_process(*words)
         assert (shown[0]["measured"], shown[0]["stale"], imported) == (None, True, planned)
         assert "is stale: the code changed" in err
+
+
+def test_a_table_watches_the_pretrained_weights_that_an_option_chooses(tmp_path, monkeypatch):
+    (weights := tmp_path / "chosen.safetensors").write_bytes(b"weights")
+    chosen = Pretrained(source=weights, trained_on="shapes")
+    monkeypatch.setattr(get_method("vm"), "pretrained_for", lambda options: chosen)
+    stamps = method_files(make_plan(Request(method="vm", test="tabletop", tier="smoke")))
+    assert stamps[str(weights)] == weights.stat().st_mtime_ns
