@@ -1,6 +1,7 @@
 """A digest of a method's code that follows what it does, and not its comments or formatting."""
 
 import ast
+import dis
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from amodalbench.engine.processes import say
@@ -52,7 +53,7 @@ def _digest(method: type[Method]) -> tuple[str, dict[Path, int | None]]:
         if Path(file).is_file() and file.endswith(".py"):
             queue.append((Path(file), getattr(module, "__package__", None) or ""))
         else:  # such as a notebook's cell
-            parts += map(_bytecode, functions)
+            parts.append(_unfiled(base, base.__module__, set()))
     homes = {package.partition(".")[0] for _, package in queue} - {"amodalbench"}
     info = method.info  # keys cover these two in their own ways
     declared = [info.config, info.pretrained and info.pretrained.source]
@@ -117,12 +118,16 @@ def _find(name: str) -> ModuleSpec | None:
 
 
 def _named_beside(tree: ast.AST, file: Path) -> Iterator[Path]:
-    """Data files that the code names, such as a table of priors."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str) and Path(node.value).suffix:
+    """Data files that the code names, such as a table of priors, also in subfolders that it names."""
+    texts = {it.value for it in ast.walk(tree) if isinstance(it, ast.Constant) and isinstance(it.value, str)}
+    folders = [file.parent]
+    for folder in folders:  # it grows
+        for text in texts:
             with suppress(OSError, ValueError):  # most text is no file name
-                if (data := file.parent / node.value).is_file() and data.suffix != ".py":
-                    yield data
+                if (path := folder / text).is_file() and path.suffix not in ("", ".py"):
+                    yield path
+                elif path.is_dir() and folder.resolve() in path.resolve().parents:
+                    folders.append(path)
 
 
 def _meaning(node: Any) -> Any:
@@ -153,3 +158,27 @@ def _names(node: ast.Import | ast.ImportFrom) -> list[str]:
 def _bytecode(code: CodeType) -> list[Any]:
     constants = [_bytecode(each) if isinstance(each, CodeType) else repr(each) for each in code.co_consts]
     return [code.co_code.hex(), code.co_names, constants]
+
+
+def _unfiled(value: Any, module: str, seen: set[int]) -> Any:
+    """A class that has no source, with the constants, functions and classes of its module that it names."""
+    if isinstance(value, bool | int | float | str | bytes):
+        return repr(value)
+    if isinstance(value, tuple | list):
+        return [_unfiled(each, module, seen) for each in value]
+    value = getattr(value, "__func__", value)
+    if not isinstance(value, type | FunctionType) or value.__module__ != module or id(value) in seen:
+        return None
+    seen.add(id(value))
+    if isinstance(value, type):
+        own = {name: it for name, it in vars(value).items() if name not in ("__doc__", "__firstlineno__")}
+        return {name: _unfiled(it, module, seen) for name, it in own.items()}
+    named = [value.__globals__.get(name) for name in _global_names(value.__code__)]
+    return [_bytecode(value.__code__), _unfiled([value.__defaults__, named], module, seen)]
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _global_names(inner)

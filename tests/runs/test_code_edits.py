@@ -24,6 +24,7 @@ class Net(CompletionNetwork):
         super().__init__()
         self.layer = layer()
         self.gain = float(Path(__file__).with_name("gain.txt").read_text())
+        self.notes = Path(__file__).parent / "parts" / "notes" / "more.txt"
 
     def forward(self, clip):
         from beside import OFFSET
@@ -36,6 +37,7 @@ class Net(CompletionNetwork):
     "edited/parts/layers.py": "from torch import nn\nimport math\n\n"
     "def layer():\n    return nn.Conv2d(1, 1, 1)\n",
     "edited/gain.txt": "20",
+    "edited/parts/notes/more.txt": "1",
     "edited/unused.py": "x = 1",
     "beside.py": "OFFSET = -10",
 }
@@ -76,6 +78,7 @@ def edit(tmp_path, monkeypatch, work):
         ("edited/parts/layers.py", "1, 1, 1", "1, 1, 1, bias=False", True),
         ("beside.py", "-10", "10", True),
         ("edited/gain.txt", "20", "2", True),
+        ("edited/parts/notes/more.txt", "1", "2", True),
         ("edited/unused.py", "1", "2", False),
         ("edited/__init__.py", '"Mine"', '"Mine (ours)"', False),
         ("edited/parts/layers.py", "nn.Conv2d(1, 1, 1)", "(nn.Conv2d(  # why\n1, 1,\n 1,))", False),
@@ -90,6 +93,31 @@ def edit(tmp_path, monkeypatch, work):
 )
 def test_what_counts_as_an_edit(edit, file, old, new, counts):
     assert (edit() != edit(file, old, new)) == counts
+
+
+CELL = """
+from amodalbench.plugins import MethodInfo, Rule
+LIMIT, UNUSED = 11, 12
+
+def grown(mask, by=13):
+    return [each for each in mask if each < LIMIT + by]
+
+class Cell(Rule):
+    info = MethodInfo(name="cell", title="Cell", version=1, citation="", inputs={"visible_mask"})
+    gain = 14
+
+    def complete(self, track):
+        return grown(track.visible_mask)[: self.gain]
+"""
+
+
+@pytest.mark.parametrize(("number", "counts"), [(11, True), (12, False), (13, True), (14, True)])
+def test_what_counts_as_an_edit_in_a_notebook(number, counts):
+    digests = []
+    for text in (CELL, CELL.replace(str(number), "99")):
+        exec(text, names := {"__name__": "notebook"})
+        digests.append(code_digest(names["Cell"]))
+    assert (digests[0] != digests[1]) == counts
 
 
 def test_a_short_training_runs_again_and_undoing_the_edit_finds_the_first(cli, edit):
