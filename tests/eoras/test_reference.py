@@ -67,7 +67,7 @@ def test_one_command_scores_a_released_checkpoint(checkpoint, tmp_path, monkeypa
     for track in TrackReader(truth := catalog.load(catalog.Source("kitti", tier="paper")), (), {}).tracks:
         for instance in (each for each in track if each.amodal is not None):
             frame, amodal = truth.frames[instance.frame], rle.decode(instance.amodal)
-            x0, y0, x1, y1 = doubled(rle.box(instance.visible), frame.height, frame.width)
+            x0, y0, x1, y1 = doubled(instance.stated_box, frame.height, frame.width)
             window = np.zeros_like(amodal)
             window[y0:y1, x0:x1] = True
             shares.append(100 * (amodal & window).sum() / (amodal | window).sum())

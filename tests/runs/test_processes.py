@@ -115,7 +115,10 @@ def test_other_processes_give_the_same_cells(cli, work, sweep, spread, tmp_path,
     status, elsewhere, err = cli(*sweep, *rows, *spread)
     assert status == 0, err
     monkeypatch.setenv("AMODALBENCH_WORK", str(tmp_path / "here"))
-    assert cli(*sweep, *rows)[1] == elsewhere
+    here, there = (
+        [it | {"created": ""} for it in json.loads(out)] for out in (cli(*sweep, *rows)[1], elsewhere)
+    )
+    assert here == there
 
 
 def torchrun(*words):

@@ -3,6 +3,7 @@
 G is the objects of an image. The *input frame* is the image after resizing and flipping.
 """
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -129,7 +130,7 @@ class TestImages:
     """Every frame, without its labels."""
 
     def __init__(self, dataset: Dataset, detector: Detector) -> None:
-        self.dataset = Dataset(dataset.name, dataset.format, dataset.root, {}, dataset.frames, [])
+        self.dataset = dataclasses.replace(dataset, categories={}, instances=[])
         self.detector = detector
 
     def __len__(self) -> int:
