@@ -1,5 +1,5 @@
 all:
-  model: {threshold: 0.6, open_threshold: 0.8} # chosen with the shipped weights, on validation data
+  model: {threshold: 0.4, open_threshold: 0.95} # chosen with the shipped weights, on validation data
   completion:
     crop: {size: 64, mask_size: 64, frames: 1, augment: true}
 # The schedules are read only with `model.weights=tuned` or `scratch`.
