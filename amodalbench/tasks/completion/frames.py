@@ -107,10 +107,16 @@ class FrameReader:
         if frame.flow:
             return _read_only(pixels.read_flow(self.dataset, frame))
         if (following := self._following(position)) is None:
-            return _read_only(np.zeros((frame.height, frame.width, 2), np.float32))
+            return _no_flow(frame.height, frame.width)
         first, second = (cv2.cvtColor(self.rgb(at), cv2.COLOR_RGB2GRAY) for at in (position, following))
         estimator: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
         return _read_only(estimator.calc(first, second, None))
+
+
+@lru_cache(8)
+def _no_flow(height: int, width: int) -> NDArray[np.float32]:
+    """Shared, since clearing a large frame for each still takes longer than cropping it."""
+    return _read_only(np.zeros((height, width, 2), np.float32))
 
 
 def _stamp(path: Path) -> str:
