@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageOps
 
 from amodalbench.data.loose import add_objects
@@ -57,9 +57,12 @@ class Model:
         given = _as_masks(visible)
         if not given.size:
             return given.copy()
+        _check_layout(given)
         masks, video = given.reshape((1,) * (4 - given.ndim) + given.shape), given.ndim == 4
         length, count, height, width = masks.shape
-        names = [category] * count if category is None or isinstance(category, str) else category
+        names: Any = category if np.ndim(np.array(category, object)) else [category] * count
+        if not all(name is None or isinstance(name, str) for name in names):
+            raise BadInput(f"a category is given by its name, not as {category!r}")
         if len(names) != count:
             raise BadInput(f"there are {count} objects, and {len(names)} categories")
         ids = [self._predictor.category_id(name) for name in names]
@@ -77,8 +80,8 @@ class Model:
         image: Picture,
         *,
         min_score: float = 0.5,
-        boxes: ArrayLike = (),
-        points: ArrayLike = (),
+        boxes: ArrayLike | None = None,
+        points: ArrayLike | None = None,
         category: str | None = None,
     ) -> list[Detection]:
         """A picture's objects. A detector's come best first, down to `min_score`.
@@ -86,7 +89,8 @@ class Model:
         A completion method completes what SAM 2.1 sees in each of `boxes` (x0, y0, x1, y1) and at each of
         `points` (x, y), or else everywhere. A prompt that finds nothing gives empty masks.
         """
-        rgb, predictor, prompts = _as_rgb(image), self._predictor, Prompts(_rows(boxes), _rows(points))
+        rgb, predictor = _as_rgb(image), self._predictor
+        prompts = Prompts(_rows(boxes, "boxes"), _rows(points, "points"))
         dataset = self._dataset([rgb], 1, rgb.shape[0], rgb.shape[1], video=False)
         if self.task == "completion":
             prompts.check(dataset)
@@ -128,11 +132,28 @@ class Model:
         )
 
 
-def _as_masks(visible: ArrayLike) -> Mask:
+def _as_array(given: ArrayLike, what: str, dtype: type | None = None) -> NDArray[Any]:
     try:
-        masks = np.asarray(visible)
-    except (ValueError, TypeError) as error:
-        raise BadInput(f"the visible masks don't make one array ({error})") from None
+        return np.asarray(given, dtype)
+    except (ValueError, TypeError, RuntimeError) as error:  # the last from a tensor that needs `detach`
+        raise BadInput(f"the {what} don't make one array ({error})") from None
+
+
+def _check_layout(masks: Mask) -> None:
+    """Other tools' layouts have as many dimensions as ours, and would be completed wrongly in silence."""
+    if masks.ndim == 3 and 2 * masks.shape[2] < min(masks.shape[:2]):
+        raise BadInput(f"the masks {masks.shape} seem to be (H, W, N); pass `masks.transpose(2, 0, 1)`")
+    if masks.ndim == 4 and masks.shape[1] == 1:
+        seen = masks[masks.any((1, 2, 3))]
+        if np.count_nonzero(seen[1:] & seen[:-1]) < 0.1 * min(seen[1:].sum(), seen[:-1].sum()):
+            raise BadInput(
+                f"the masks {masks.shape} hardly overlap, so they seem to be one photo's (N, 1, H, W); pass "
+                "`masks[:, 0]`. If they are a video of one fast object, add a second, empty object."
+            )
+
+
+def _as_masks(visible: ArrayLike) -> Mask:
+    masks = _as_array(visible, "visible masks")
     if masks.size and (not 2 <= masks.ndim <= 4 or masks.dtype.kind not in "biuf"):
         raise BadInput(
             f"visible masks are booleans (N, H, W) or (T, N, H, W), not {masks.dtype} {masks.shape}"
@@ -160,6 +181,8 @@ def _as_rgb(image: Picture) -> Rgb:
     return np.array(pixels[..., :3], order="C") if pixels.ndim == 3 else np.dstack([pixels] * 3)
 
 
-def _rows(prompts: ArrayLike) -> list[list[float]]:
-    rows = np.asarray(prompts, float)
+def _rows(prompts: ArrayLike | None, what: str) -> list[list[float]]:
+    rows = _as_array(() if prompts is None else prompts, what, float)
+    if rows.ndim > 2:
+        raise BadInput(f"the {what} have the shape {rows.shape}; give one row for each object")
     return np.atleast_2d(rows).tolist() if rows.size else []

@@ -21,6 +21,7 @@ MIN_AREA = 1 / 500  # of the picture
 BACKDROP_BORDER = 0.2  # a segment that holds this share of the picture's border is sky, wall or ground
 BACKDROP_SPAN = 0.9  # and so is one that spans this much of both its sides
 MAX_SHARED = 0.25  # of the smaller of two segments; beyond it, one is a part of the other
+SAME_IOU = 0.7  # beyond it, two prompts have found one object
 SPECK = 0.01  # of an object
 
 
@@ -76,9 +77,19 @@ def _coincide(first: Mask, second: Mask) -> bool:
     return bool(np.count_nonzero(first & second) > MAX_SHARED * smaller)
 
 
+def _same(first: Mask, second: Mask) -> bool:
+    return bool(np.count_nonzero(first & second) > SAME_IOU * np.count_nonzero(first | second))
+
+
 def separate(objects: Sequence[Logits], others: Sequence[Logits], height: int, width: int) -> list[Rle]:
-    """Masks of both, at the picture's size. A contested pixel goes to an object, and then to the smaller."""
+    """Masks of both, at the picture's size. A contested pixel goes to an object, and then to the smaller.
+
+    An object that repeats an earlier one is empty, or the slivers between the two would be completed.
+    """
     every = [*objects, *others]
+    for at, logits in enumerate(objects):
+        if any(_same(logits > 0, earlier > 0) for earlier in every[:at]):
+            every[at] = np.full_like(logits, -1)
     order = sorted(range(len(every)), key=lambda at: (at >= len(objects), (every[at] > 0).sum()))
     free, masks = np.ones((height, width), np.bool_), {}
     for at in order:

@@ -59,6 +59,9 @@ def test_the_objects_are_each_others_neighbours():
         ([split_bar() * 0.9], "Threshold"),
         ([split_bar() + 2 * POLE], "map of ids"),
         ([split_bar()[0]], "booleans"),
+        ([np.dstack([split_bar(), POLE])], "transpose"),
+        ([[[split_bar()], [POLE]]], "one photo's"),
+        ([torch.ones(SIZE, requires_grad=True)], "detach"),
         ([[NOTHING, NOTHING[1:]]], "one array"),
         ([split_bar(), np.zeros((9, 7, 3), np.uint8)], "the image is 7x9"),
         ([split_bar(), np.zeros((*SIZE, 3))], "uint8"),
@@ -68,6 +71,20 @@ def test_the_objects_are_each_others_neighbours():
 def test_bad_arrays_are_explained(arguments, message, convex):
     with pytest.raises(amodalbench.BadInput, match=message):
         convex.complete(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"points": [[[4, 2], [9, 2]]]}, "one row for each"), ({"boxes": [[1, 2, 9, 9], [1, 2]]}, "one array")],
+)
+def test_bad_prompts_are_explained(options, message, convex):
+    with pytest.raises(amodalbench.BadInput, match=message):
+        convex.detect(np.zeros((*SIZE, 3), np.uint8), **options)
+
+
+def test_a_category_is_a_name(convex):
+    with pytest.raises(amodalbench.BadInput, match="by its name"):
+        convex.complete(split_bar(), category=3)
 
 
 def test_a_video_network_gives_what_the_command_gives(cli, video):

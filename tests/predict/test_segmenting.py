@@ -62,6 +62,12 @@ def test_masks_are_separated_and_cleared_of_specks():
     assert np.array_equal(masks[2], (neighbour > 0) & (small < 0))
 
 
+def test_a_second_prompt_on_one_object_leaves_no_slivers_to_complete():
+    first, again = block(4, 4, 24, 24), block(5, 5, 24, 25)
+    masks = [rle.decode(each) for each in segments.separate([first, again], [], 32, 32)]
+    assert np.array_equal(masks, [first > 0, np.zeros((32, 32), bool)])
+
+
 def test_other_segments_are_neighbours_and_no_part_of_the_output(cli, video, monkeypatch):
     def segment(self, frames, prompts, *, video, neighbours):
         others = [rle.encode(whole_bar() & ~split_bar())] * neighbours
