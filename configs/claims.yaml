@@ -72,6 +72,10 @@ claims:
     table: aisformer-2
     rows: [AISFormer, Mask R-CNN]
     metric: AP
+  - text: AISFormer beats Mask R-CNN (the heads in the published proportion)
+    table: aisformer-size
+    rows: [AISFormer in proportion, Mask R-CNN]
+    metric: AP
   - text: AISFormer beats BCNet
     mini_variant: both heads undersized
     table: aisformer-2
