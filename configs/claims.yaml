@@ -36,6 +36,10 @@ claims:
     table: eoras-geometry
     rows: [As released, No BEV]
     metric: mIoU_occ
+  - text: BEV helps (told only the crop's size)
+    table: eoras-geometry
+    rows: [Size of the crop, No BEV]
+    metric: mIoU_occ
   - text: BEV helps
     mini_variant: *ours
     table: eoras-2
