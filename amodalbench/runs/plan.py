@@ -203,7 +203,9 @@ class _Planner:
 
         shared = {key: it for key, it in under_prefix(self.shared).items() if within(key, fields)}
         changes = {**under_prefix(self.own), **shared}
-        idle = _idle(resolved(changes), given) | ({"detector.labels"} if prefix and needed else set())
+        asked = resolved(changes)
+        idle = _idle(asked, given) | ({"detector.labels"} if prefix and needed else set())
+        idle |= {key for key in changes if asked.ignores(key, given)}
         idle |= set() if given and stored is None else set(adapter_type(method, task).foreign_only)
         changes = {key: value for key, value in changes.items() if not within(key, idle)}
         self.read |= {prefix + key for key in changes}

@@ -78,6 +78,10 @@ class Adapter:
         """The dotted keys, or whole sections, that have no effect on this method."""
         return unread_in("train", self.settings.train)
 
+    def ignores(self, key: str, given: bool) -> bool:
+        """Whether this setting, which stays in the run's key, has no effect. `given` means given weights."""
+        return False
+
     def build_method(self, num_classes: int) -> Any:
         """The plugin alone."""
         return self.construct(num_classes=num_classes)

@@ -130,6 +130,8 @@ def test_replaced_official_files_are_noticed_by_the_methods_that_read_them(
         ("eoras", {}, {"route": "pseudo-labels"}),
         ("vm", {"task": "detection"}, {"base.detector.labels": "amodal"}),
         ("eoras", {"weights": __file__}, {"train.lr": 0.1}),
+        ("eoras", {"weights": __file__}, {"backbone.pretrained": "resnet.pth"}),
+        ("mask-rcnn", {}, {"detector.occluder_boxes": "amodal"}),
     ],
 )
 def test_a_setting_that_the_run_never_reads_is_refused(method, fields, setting):
@@ -152,6 +154,10 @@ def test_a_tables_setting_applies_where_it_is_read(method, task, setting):
     shared = plan(method, task=task, shared=setting)
     assert shared.key == plan(method, task=task, overrides=setting).key != plan(method, task=task).key
     assert not shared.unread and shared.applied_request.overrides == setting
+
+
+def test_a_head_with_an_occluder_target_reads_the_occluder_rule():
+    assert plan("bcnet", overrides={"detector.occluder_boxes": "amodal"}).key != plan("bcnet").key
 
 
 def test_a_record_holds_every_stages_settings_and_says_when_it_is_cached(work):

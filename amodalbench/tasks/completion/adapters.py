@@ -63,6 +63,9 @@ class CompletionAdapter(Adapter):
         unread = super().unread() | ({"prior"} if self.asks_for("backbone") else {"prior", "backbone"})
         return unread if "rgb" in self.inputs else unread | {"crop.antialias"}
 
+    def ignores(self, key: str, given: bool) -> bool:
+        return given and key == "backbone.pretrained"
+
     def build(self, category_ids: list[Id]) -> nn.Module:
         settings = self.settings
         method = self._completer(len(category_ids))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import torch
 from torch import nn
 
 from amodalbench.data.schema import Dataset, Id
@@ -31,6 +32,12 @@ class DetectionAdapter(Adapter):
         *(f"detector.{name}" for name in ("pretrained", "start_from")),
     )
     foreign_only = ("detector.classes",)
+
+    def ignores(self, key: str, given: bool) -> bool:
+        if key != "detector.occluder_boxes":
+            return False
+        with torch.random.fork_rng([]):  # targets can depend on options, so the method must be built
+            return "occluder" not in self.build_method(1).targets
 
     def test(self, model: Any, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
         return Relabelled(model, model.category_ids, labels), TestImages(dataset, self.settings.detector)
