@@ -1,5 +1,7 @@
 smoke: {model: {width: 8, convs: 1, tower_width: 8, tower_convs: 2, tower_features: 16}}
-mini: {model: {width: 24, convs: 2, tower_width: 32, tower_convs: 2, tower_features: 128}}
+mini:
+  completion: {model: {width: 24, convs: 2, tower_width: 32, tower_convs: 2, tower_features: 128}}
+  detection: {model: {width: 32, tower_width: 32, tower_features: 384}}
 paper:
   detection:
     datasets:

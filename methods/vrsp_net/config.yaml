@@ -1,5 +1,8 @@
 smoke: {model: {width: 8, convs: 1, prior_depth: 2, codes: 4, neighbours: 2, classifier_width: 8}}
-mini: {model: {width: 24, convs: 2, prior_depth: 2, codes: 64, neighbours: 4, classifier_width: 64}}
+mini:
+  model: {prior_depth: 2, codes: 64, neighbours: 4}
+  completion: {model: {width: 24, convs: 2, classifier_width: 64}}
+  detection: {model: {width: 32, classifier_width: 344}}
 paper:
   detection:
     datasets:
