@@ -72,33 +72,29 @@ claims:
     rows: ["+SG", EoRaS]
     metric: mIoU_occ
   - text: AISFormer beats Mask R-CNN
-    mini_variant: its head undersized
     table: aisformer-2
     rows: [AISFormer, Mask R-CNN]
     metric: AP
-  - text: AISFormer beats Mask R-CNN (the heads in the published proportion)
-    table: aisformer-size
-    rows: [AISFormer in proportion, Mask R-CNN]
-    metric: AP
   - text: AISFormer beats BCNet
-    mini_variant: both heads undersized
     table: aisformer-2
     rows: [AISFormer, BCNet]
     metric: AP
   - text: AISFormer beats VRSP-Net in street scenes
-    mini_variant: both heads undersized
     table: aisformer-1
     rows: [AISFormer R50, VRSP-Net R50]
     metric: AP
   - text: The occluder query helps
+    mini_variant: &narrow a narrow head
     table: aisformer-3
     rows: [amodal+occluder, amodal]
     metric: AP
   - text: The visible query helps
+    mini_variant: *narrow
     table: aisformer-3
     rows: [amodal+visible, amodal]
     metric: AP
   - text: The invisible embedding helps
+    mini_variant: *narrow
     table: aisformer-3
     rows: [amodal+occluder+visible+invisible, amodal+occluder+visible]
     metric: AP

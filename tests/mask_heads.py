@@ -15,10 +15,10 @@ def build(name, tier="smoke", roi_size=4, num_classes=3, in_channels=CHANNELS, *
     kind = entry_points(group="amodalbench.methods")[name].load()
     given = {"in_channels": in_channels, "roi_size": roi_size, "num_classes": num_classes}
     given = {key: value for key, value in given.items() if key in inspect.signature(kind).parameters}
+    config = yaml.safe_load(kind.info.config.read_text()).get(tier, {})
+    sizes = config.get("model", {}) | config.get("completion", {}).get("model", {})
     torch.manual_seed(0)
-    return kind(
-        **given, **yaml.safe_load(kind.info.config.read_text()).get(tier, {}).get("model", {}) | options
-    )
+    return kind(**given, **sizes | options)
 
 
 def ellipses(count, side, spread, generator):

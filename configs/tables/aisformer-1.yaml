@@ -87,6 +87,6 @@ notes:
   - {text: AR1 is the paper's AR., metrics: [AR1], about: published}
   - {text: Modal Mask R-CNN trains on visible masks., rows: [Modal Mask R-CNN R50], about: measured}
 mini_notes:
-  - Every head trains for the same steps. The costlier heads are narrower than Mask R-CNN's, to fit the budget.
+  - Every head trains for the same steps, and their sizes keep the published proportions.
   - text: Rows that need no amodal label train on every frame, and the others on the 3 in 8 that have one.
     rows: [Modal Mask R-CNN R50, pcnet, asbu]

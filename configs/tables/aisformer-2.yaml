@@ -20,4 +20,4 @@ notes:
   - {text: Modal Mask R-CNN trains on visible masks., rows: [Modal Mask R-CNN], about: measured}
   - {text: The backbone is ResNet-50., about: published}
 mini_notes:
-  - Every head trains for the same steps. The costlier heads are narrower than Mask R-CNN's, to fit the budget.
+  - Every head trains for the same steps, and their sizes keep the published proportions.

@@ -32,5 +32,7 @@ mini_notes:
       "Silhouette, trained", Silhouette from RGB]
   - text: Mask heads predict a 16×16 mask over the crop, and EoRaS and BiLSTM a 41×41 one, so the heads have a lower ceiling.
     rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net]
+  - text: Five mask heads are narrower here than their published proportions to Mask R-CNN's, to fit that time.
+    rows: [aisformer, apsnet, asn, bcnet, vrsp-net]
   - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
     rows: [eoras]

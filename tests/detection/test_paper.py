@@ -123,16 +123,20 @@ def test_the_full_backbones_train_and_predict(tmp_path, backbone, millions):
     assert model.eval().predict(samples.TestImages(dataset, settings)[0])
 
 
-@pytest.mark.parametrize(("column", "tier", "classes"), [(2, "paper", 7), (3, "mini", 5)])
-def test_the_docs_state_each_heads_size(column, tier, classes):
-    page = (Path(__file__).parents[2] / "docs" / "methods" / "mask-heads.md").read_text()
-    section = page.partition("## Sizes")[2].partition("\n## ")[0]
-    rows = [line.split("|") for line in section.splitlines() if line.startswith("| ")]
-    stated = {row[1].strip(): row[column].split()[0] for row in rows}
+def relative_sizes(tier, classes):
     sizes = {}
     for method in map(get_method, HEADS):
         with torch.device("meta"):
             head = resolve(method, "detection", tier, "kins", {}).build_method(classes)
         sizes[method.info.title] = sum(each.numel() for each in head.parameters())
-    for title, size in sizes.items():
-        assert float(stated[title]) == round(size / sizes["Mask R-CNN"], 1), title
+    return {title: size / sizes["Mask R-CNN"] for title, size in sizes.items()}
+
+
+def test_mini_heads_keep_the_published_proportions_that_the_docs_state():
+    page = (Path(__file__).parents[2] / "docs" / "methods" / "mask-heads.md").read_text()
+    section = page.partition("## Sizes")[2].partition("\n## ")[0]
+    rows = [line.split("|") for line in section.splitlines() if line.startswith("| ")][1:]
+    stated = {row[1].strip(): [float(cell.split()[0]) for cell in row[2:4]] for row in rows}
+    paper, mini = relative_sizes("paper", 7), relative_sizes("mini", 5)
+    assert mini == pytest.approx(paper, rel=0.1)
+    assert stated == {title: [round(paper[title], 1), round(mini[title], 1)] for title in paper}
