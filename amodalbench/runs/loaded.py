@@ -87,7 +87,8 @@ class Model:
         """A picture's objects. A detector's come best first, down to `min_score`.
 
         A completion method completes what SAM 2.1 sees in each of `boxes` (x0, y0, x1, y1) and at each of
-        `points` (x, y), or else everywhere. A prompt that finds nothing gives empty masks.
+        `points` (x, y), or else everywhere. A prompt that finds nothing, or the same object as an earlier
+        one, gives empty masks.
         """
         rgb, predictor = _as_rgb(image), self._predictor
         prompts = Prompts(_rows(boxes, "boxes"), _rows(points, "points"))
@@ -142,7 +143,10 @@ def _as_array(given: ArrayLike, what: str, dtype: type | None = None) -> NDArray
 def _check_layout(masks: Mask) -> None:
     """Other tools' layouts have as many dimensions as ours, and would be completed wrongly in silence."""
     if masks.ndim == 3 and 2 * masks.shape[2] < min(masks.shape[:2]):
-        raise BadInput(f"the masks {masks.shape} seem to be (H, W, N); pass `masks.transpose(2, 0, 1)`")
+        raise BadInput(
+            f"the masks {masks.shape} seem to be (H, W, N); pass `masks.transpose(2, 0, 1)`. "
+            "If they are many narrow masks, pass them as a video of one frame."
+        )
     if masks.ndim == 4 and masks.shape[1] == 1:
         seen = masks[masks.any((1, 2, 3))]
         if np.count_nonzero(seen[1:] & seen[:-1]) < 0.1 * min(seen[1:].sum(), seen[:-1].sum()):

@@ -87,9 +87,12 @@ def separate(objects: Sequence[Logits], others: Sequence[Logits], height: int, w
     An object that repeats an earlier one is empty, or the slivers between the two would be completed.
     """
     every = [*objects, *others]
-    for at, logits in enumerate(objects):
-        if any(_same(logits > 0, earlier > 0) for earlier in every[:at]):
-            every[at] = np.full_like(logits, -1)
+    kept: list[Mask] = []
+    for at, mask in enumerate(logits > 0 for logits in objects):
+        if any(_same(mask, earlier) for earlier in kept):
+            every[at] = np.full_like(every[at], -1)
+        else:
+            kept.append(mask)
     order = sorted(range(len(every)), key=lambda at: (at >= len(objects), (every[at] > 0).sum()))
     free, masks = np.ones((height, width), np.bool_), {}
     for at in order:
