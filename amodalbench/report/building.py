@@ -71,9 +71,9 @@ class Report:
         name, rows = self._only_block()
         write_atomic(path, self._charts(name, rows, path.suffix[1:].lower()))
 
-    def _charts(self, name: str, rows: Sequence[Outputs], format_: str) -> bytes:
+    def _charts(self, name: str, rows: Sequence[Outputs], format_: str, narrow: bool = False) -> bytes:
         lines, styles = [each.line for each in rows], self.styles.of_rows(self.tables[name])
-        return charts(lines, [styles[line.row.name] for line in lines], _title(rows), format_)
+        return charts(lines, [styles[line.row.name] for line in lines], _title(rows), format_, narrow)
 
     def _only_block(self) -> tuple[str, list[Outputs]]:
         blocks = [(name, _measured(rows)) for name in self.tables for rows in self.outputs[name]]
@@ -95,7 +95,8 @@ class Report:
                 panels = _gallery(rows).panels()
             except BadInput as error:  # such as annotations without their images; the scores still stand
                 absent, command = f"No gallery: {error}", ""
-        return Figures(self._charts(name, rows, "svg"), panels, absent, command)
+        drawn = self._charts(name, rows, "svg"), self._charts(name, rows, "svg", narrow=True)
+        return Figures(drawn, panels, absent, command)
 
     def _curves(self) -> Iterator[CurveFigure]:
         """A training that several rows share is drawn once."""

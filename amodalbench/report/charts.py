@@ -1,8 +1,10 @@
 """A table's scores against occlusion level and against two costs, from the records alone."""
 
+import math
 import statistics
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -16,6 +18,7 @@ from amodalbench.report.styles import Style
 from amodalbench.tables.table import Line
 
 MOST_OVERLAID = 7  # more lines than these hide each other, whatever their styles
+WIDE, NARROW = 11, 4.2  # inches: across a page, and across a phone
 COSTS: dict[str, Callable[[Record], float | None]] = {
     "Parameters": lambda record: record.parameters,
     "Seconds to predict": lambda record: record.predict_seconds,
@@ -23,21 +26,27 @@ COSTS: dict[str, Callable[[Record], float | None]] = {
 Styled = Sequence[tuple[Line, Style]]
 
 
-def charts(lines: Sequence[Line], styles: Sequence[Style], title: str, format_: str) -> bytes:
+def charts(
+    lines: Sequence[Line], styles: Sequence[Style], title: str, format_: str, narrow: bool = False
+) -> bytes:
+    """The panels stand side by side, or if `narrow`, in rows of two."""
     rows = sorted(zip(lines, styles, strict=True), key=lambda row: -(main_metric(row[0]).measured or 0))
     # One method's variants score so alike that their lines would be one.
     ablation = len(lines) > 2 and len({line.row.method or line.row.name for line in lines}) == 1
     with matplotlib.rc_context({**STYLE, "lines.markersize": 6, "savefig.bbox": "tight"}):
-        figure = _a_row_each(rows) if ablation or len(rows) > MOST_OVERLAID else _overlaid(rows)
-        figure.suptitle(". ".join([title, *_warnings(lines)]), fontsize=9, color=GREY)
+        figure = (_a_row_each if ablation or len(rows) > MOST_OVERLAID else _overlaid)(rows, narrow)
+        figure.suptitle((".\n" if narrow else ". ").join([title, *_warnings(lines)]), fontsize=9, color=GREY)
         return saved(figure, format_)
 
 
-def _overlaid(rows: Styled) -> Figure:
+def _overlaid(rows: Styled, narrow: bool) -> Figure:
     labels, first = [textwrap.fill(line.first.label, 34) for line, _ in rows], rows[0][0]
-    height = max(3.1, 0.6 + 0.18 * sum(label.count("\n") + 1.4 for label in labels))
-    figure = Figure((11, height), layout="constrained")
-    left, *by_cost = figure.subplots(1, 3, width_ratios=[1.7, 1, 1])
+    height = 0.6 + 0.18 * sum(label.count("\n") + 1.4 for label in labels)  # of the legend
+    figure = Figure((NARROW, 4.2 + height) if narrow else (WIDE, max(3.1, height)), layout="constrained")
+    panels = (
+        figure.subplot_mosaic("aa;bc") if narrow else figure.subplot_mosaic("abc", width_ratios=[1.7, 1, 1])
+    )
+    left, *by_cost = panels.values()
     handles = []
     for line, style in rows:
         # Hollow, so that a marker shows through those above it.
@@ -55,20 +64,28 @@ def _overlaid(rows: Styled) -> Figure:
         axes.set(xlabel=name, ylabel=main_metric(first).metric)
         axes.locator_params(axis="x", nbins=3)
     _count_parameters(by_cost[0])
-    legend = figure.legend(handles, [""] * len(labels), loc="outside left center", handlelength=3)
+    where: Any = "outside lower center" if narrow else "outside left center"
+    legend = figure.legend(handles, [""] * len(labels), loc=where, handlelength=3)
     # Named afterwards, or a name with a leading underscore would be dropped.
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(label)
     return figure
 
 
-def _a_row_each(rows: Styled) -> Figure:
-    labels, first = [textwrap.fill(line.first.label, 44) for line, _ in rows], rows[0][0]
+def _a_row_each(rows: Styled, narrow: bool) -> Figure:
+    labels, first = [textwrap.fill(line.first.label, 22 if narrow else 44) for line, _ in rows], rows[0][0]
     pitch = 0.06 + 0.14 * max(label.count("\n") + 1 for label in labels)  # inches
     metric, levels = _levels(first)
     titles = [main_metric(first).metric, *levels, *COSTS]
-    figure = Figure((11, 1.2 + pitch * len(rows)), layout="constrained")
-    panels = figure.subplots(1, len(titles), width_ratios=[1.5] + [1] * (len(titles) - 1))
+    ratios = [1.0, 1.0] if narrow else [1.5] + [1.0] * (len(titles) - 1)
+    down = math.ceil(len(titles) / len(ratios))
+    figure = Figure(
+        (NARROW if narrow else WIDE, 0.6 + down * (0.6 + pitch * len(rows))), layout="constrained"
+    )
+    grid = figure.subplots(down, len(ratios), width_ratios=ratios, squeeze=False)
+    panels = grid.flat[: len(titles)]
+    for spare in grid.flat[len(titles) :]:
+        spare.remove()
     for at, (line, style) in enumerate(rows):
         cell, costs = main_metric(line), [_mean(list(map(cost, line.records))) for cost in COSTS.values()]
         for axes, value in zip(panels, [_mean([cell.measured]), *_by_level(line), *costs], strict=True):
@@ -82,9 +99,10 @@ def _a_row_each(rows: Styled) -> Figure:
         axes.margins(x=0.15)
         axes.locator_params(axis="x", nbins=3)
         axes.tick_params(labelsize=8)
-    panels[0].set_yticks(range(len(rows)), labels)
+    for axes in grid[:, 0]:
+        axes.set_yticks(range(len(rows)), labels)
     _count_parameters(panels[-2])
-    middle = f"In the middle: {metric} by share hidden (objects). " * bool(levels)
+    middle = f"In the middle: {metric} by share hidden (objects).\n" * bool(levels)
     figure.supxlabel(f"{middle}Each panel has its own scale.", fontsize=8, color=GREY)
     return figure
 

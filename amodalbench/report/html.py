@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Figures(NamedTuple):
     """Of one table on one dataset."""
 
-    charts: bytes | None = None  # SVG
+    charts: tuple[bytes, bytes] | None = None  # SVG, wide and narrow
     panels: Sequence["Panel"] = ()
     absent: str = ""  # why some or all methods are not in the gallery
     command: str = ""  # that would bring them in

@@ -90,6 +90,14 @@ def test_a_phone_shows_scores_and_keeps_the_method_in_view(browser, page):
     assert 0 < method["left"] < method["right"] < 180
 
 
+@pytest.mark.parametrize("width", WIDTHS)
+def test_charts_fit_the_window_without_shrinking_much(browser, page, width):
+    browser.open(page, width)
+    box = browser.box(".charts")
+    assert 0 < box["left"] < box["right"] < width
+    assert box["right"] - box["left"] > 0.75 * browser.js("document.querySelector('.charts').naturalWidth")
+
+
 def test_it_sorts_by_number_and_keeps_missing_values_last(browser, work, tmp_path):
     table = fill(load_table("demo"), "mini", Store())
     for line, label, value in zip(table.lines, "bcad", [9.5, None, 10.0, 100.0], strict=True):

@@ -28,14 +28,14 @@ def test_a_method_keeps_its_style_and_no_two_rows_share_one(work):
         assert len({(style["color"], style["marker"]) for style in rows.values()}) == len(rows)
 
 
-@pytest.mark.parametrize("rows", [7, 22])
-def test_long_names_are_not_cut_off(work, rows):
+@pytest.mark.parametrize(("rows", "narrow"), [(7, False), (22, False), (7, True), (8, True)])
+def test_long_names_are_not_cut_off(work, rows, narrow):
     line, styles = shipped("demo").lines[-1], Styles()
     names = [f"{at} " + "temporal+bidirectional+BEV, " * 3 for at in range(rows)]
     lines = [
         line._replace(row=Row(name=name), cells=[replace(cell, label=name) for cell in line.cells])
         for name in names
     ]
-    picture = charts(lines, list(map(styles.of, names)), "A long path/" * 20, "png")
+    picture = charts(lines, list(map(styles.of, names)), "A long path/" * 20, "png", narrow)
     pixels = np.array(Image.open(io.BytesIO(picture)).convert("L"))
     assert pixels[[0, -1]].min() == pixels[:, [0, -1]].min() == 255
