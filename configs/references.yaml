@@ -1,4 +1,9 @@
 # What tables cite, by BibTeX key. A row that runs one of `methods` cites that entry.
+amodalbench:
+  methods: [silhouette, sam2-amodal]
+  title: "amodalbench: A Benchmark for Amodal Segmentation"
+  found_at: Software
+  year: 2026
 fan2023eoras:
   methods: [eoras, bilstm, vm]
   authors: [Ke Fan, Jingshi Lei, Xuelin Qian, Miaopeng Yu, Tianjun Xiao, Tong He, Zheng Zhang, Yanwei Fu]
@@ -12,9 +17,9 @@ follmann2019orcnn:
   conference: WACV
   year: 2019
 gao2023c2fseg:
-  authors: [Gao, others]
-  title: C2F-Seg
-  found_at: ICCV 2023; github.com/amazon-science/c2f-seg
+  authors: [Jianxiong Gao, Xuelin Qian, Yikai Wang, Tianjun Xiao, Tong He, Zheng Zhang, Yanwei Fu]
+  title: Coarse-to-Fine Amodal Segmentation with Shape Prior
+  conference: ICCV
   year: 2023
 he2017maskrcnn:
   methods: [mask-rcnn]
@@ -53,6 +58,14 @@ qi2019kins:
   title: Amodal Instance Segmentation with KINS Dataset
   conference: CVPR
   year: 2019
+ravi2024sam2:
+  methods: [sam2]
+  authors: [Nikhila Ravi, Valentin Gabeur, Yuan-Ting Hu, Ronghang Hu, Chaitanya Ryali, Tengyu Ma, Haitham Khedr,
+    Roman Rädle, Chloe Rolland, Laura Gustafson, Eric Mintun, Junting Pan, Kalyan Vasudev Alwala, Nicolas Carion,
+    Chao-Yuan Wu, Ross Girshick, Piotr Dollár, Christoph Feichtenhofer]
+  title: "SAM 2: Segment Anything in Images and Videos"
+  found_at: arXiv:2408.00714
+  year: 2024
 tran2022aisformer:
   methods: [aisformer]
   authors: [Minh Tran, Khoa Vo, Kashu Yamazaki, Arthur Fernandes, Michael Kidd, Ngan Le]

@@ -60,9 +60,7 @@ methods:
   bilstm: EoRaS's encoder and decoders around a recurrent temporal module.
   eoras: A video network with object slots and a bird's-eye view (BEV).
   aisformer: A mask head in which each kind of mask is a transformer query.
-  silhouette:
-    - A small U-Net that completes an object from its outline and those of its neighbours.
-    - amodalbench's own baseline
+  silhouette: A small U-Net that completes an object from its outline and those of its neighbours.
   sam2: Segment Anything 2.1 as released, prompted with the visible box.
   mask-rcnn: Mask R-CNN's mask head, trained on amodal masks unless the row says modal.
   orcnn: Amodal and visible mask heads, tied together by a loss on their difference.
@@ -71,4 +69,4 @@ methods:
   vq-vae: A mask head that classifies a region into learned shape codes, then decodes and refines them.
   vrsp-net: A mask head that segments the visible region, then completes it with remembered shapes.
   apsnet: The amodal instance head of a panoptic network, in which five heads pass their features on.
-  sam2-amodal: Segment Anything 2.1 with its decoder tuned to complete objects.
+  sam2-amodal: Segment Anything 2.1 with its decoder tuned to complete objects, after an idea of SAMEO (Tai et al. 2025).
