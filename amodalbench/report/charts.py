@@ -3,7 +3,7 @@
 import math
 import statistics
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import matplotlib
@@ -63,7 +63,7 @@ def _overlaid(rows: Styled, narrow: bool) -> Figure:
     for axes, name in zip(by_cost, COSTS, strict=True):
         axes.set(xlabel=name, ylabel=main_metric(first).metric)
         axes.locator_params(axis="x", nbins=3)
-    _count_parameters(by_cost[0])
+    _scale_costs(by_cost, rows)
     where: Any = "outside lower center" if narrow else "outside left center"
     legend = figure.legend(handles, [""] * len(labels), loc=where, handlelength=3)
     # Named afterwards, or a name with a leading underscore would be dropped.
@@ -101,14 +101,26 @@ def _a_row_each(rows: Styled, narrow: bool) -> Figure:
         axes.tick_params(labelsize=8)
     for axes in grid[:, 0]:
         axes.set_yticks(range(len(rows)), labels)
-    _count_parameters(panels[-2])
+    _scale_costs(panels[-2:], rows)
     middle = f"In the middle: {metric} by share hidden (objects).\n" * bool(levels)
     figure.supxlabel(f"{middle}Each panel has its own scale.", fontsize=8, color=GREY)
     return figure
 
 
-def _count_parameters(axes: Axes) -> None:
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+def _scale_costs(panels: Iterable[Axes], rows: Styled) -> None:
+    """One large model would press all the others against zero, so a wide range is logarithmic."""
+    for axes, (name, cost) in zip(panels, COSTS.items(), strict=True):
+        spent = [value for line, _ in rows if (value := cost(line.records[0]))]
+        if spent and max(spent) > 10 * statistics.median(spent):
+            first = 10 ** math.floor(math.log10(min(spent)))
+            axes.set_xscale("symlog", linthresh=first)  # a rule has no parameters
+            axes.set_xlim(-0.3 * first, 2 * max(spent))
+            axes.set_xticks(
+                [0, *(it for step in (1, 1e2, 1e4, 1e6) if (it := first * step) <= 2 * max(spent))]
+            )
+            axes.xaxis.set_major_formatter("{x:g}")  # the default is written in math text
+        if name == "Parameters":
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def _levels(line: Line) -> tuple[str, list[str]]:

@@ -83,6 +83,8 @@ def test_a_phone_shows_scores_and_keeps_the_method_in_view(browser, page):
         < browser.box(".scores td.number")["right"]
         < 360
     )
+    # A number that is cut would pass for a whole one.
+    assert browser.box(".scores td.number + .number")["right"] <= browser.box(".wide")["right"] + 1
     assert browser.js(
         "document.querySelector('.wide').scrollLeft += 999; document.querySelector('.wide').scrollLeft"
     )
