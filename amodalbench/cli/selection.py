@@ -1,6 +1,7 @@
 """The arguments that choose tables' rows and columns, and how tables are printed."""
 
 import argparse
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,15 @@ class _SetOnLastRow(argparse.Action):
         if not args.add:
             parser.error("--add-set must follow the --add that it belongs to")
         args.add[-1] = args.add[-1]._replace(set=merge(args.add[-1].set, dict([setting])))
+
+
+class _TraitOfRow(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, args: Any, words: Any, option: Any = None) -> None:
+        row, (name, equals, text) = words[0], words[1].partition("=")
+        if not equals:
+            parser.error(f"--trait: {words[1]!r} is not NAME=VALUE")
+        value = {"true": True, "false": False}.get(text.lower(), text)
+        args.trait = {**args.trait, row: {**args.trait.get(row, {}), name: value}}
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +57,14 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         metavar=("LABEL", "DATASET", "FILE"),
         help="add a row that scores a predictions file",
     )
+    parser.add_argument(
+        "--trait",
+        action=_TraitOfRow,
+        default={},
+        nargs=2,
+        metavar=("ROW", "NAME=VALUE"),
+        help="fill one of the paper's own columns, such as Backbone=ResNet-50; repeatable",
+    )
     parser.add_argument("--row", action="append", metavar="NAME", help="only this row or method; repeatable")
     parser.add_argument("--dataset", action="append", metavar="NAME", help="only this dataset; repeatable")
     parser.add_argument("--metric", action="append", metavar="NAME", help="show this metric; repeatable")
@@ -68,6 +86,7 @@ def selection(args: argparse.Namespace) -> Selection:
         files=[AddedFile(*words) for words in args.add_file],
         set=options.overrides(args),
         train=args.train,
+        traits=args.trait,
         remeasure=args.remeasure,
     )
 
@@ -81,6 +100,11 @@ def add_output(parser: argparse.ArgumentParser) -> None:
 
 def print_tables(tables: list[Table], args: argparse.Namespace) -> None:
     sys.stdout.write("\n".join(map(FORMATS[args.format], tables)))
+    for spec in (table.spec for table in tables if args.format == "latex"):
+        for row in spec.rows:
+            if (name := spec.bold_within) and spec.trait(row, name) == "":
+                option = shlex.join(["--trait", row.name, f"{name}=VALUE"])
+                print(f"{row.name} competes for bold once it is given {option}.", file=sys.stderr)
     if args.bibtex:
         entries = bibtex(tables, args.bibtex.read_text("utf-8") if args.bibtex.exists() else "")
         write_atomic(args.bibtex, entries.encode())

@@ -135,6 +135,30 @@ def measured_notes(line: Line, others: Sequence[Line]) -> list[str]:
     return notes + [f"Run with {cell.changes}."] * bool(cell.changes and line.records)
 
 
+def evaluator_notes(lines: Sequence[Line]) -> tuple[list[str], dict[str, list[str]]]:
+    """Of one dataset: the notes on every measured row, which are about the data; and the rest, by row."""
+    merged = _with_ranges({note for line in lines for note in line.first.notes})
+    notes = {line.row.name: list(dict.fromkeys(merged[it] for it in line.first.notes)) for line in lines}
+    measured = [notes[line.row.name] for line in lines if line.records]
+    common = [note for first in measured[:1] for note in first if all(note in its for its in measured)]
+    return common, {row: [note for note in its if note not in common] for row, its in notes.items()}
+
+
+def _with_ranges(notes: set[str]) -> dict[str, str]:
+    """Notes that differ only in a leading count of as many digits become one, with the counts' range."""
+    counts: dict[tuple[int, str], list[str]] = {}
+    for count, _, rest in (note.partition(" ") for note in sorted(notes)):
+        if count.isdecimal():
+            counts.setdefault((len(count), rest), []).append(count)
+    ranges = {
+        f"{count} {rest}": f"{its[0]} to {its[-1]} {rest}"
+        for (_, rest), its in counts.items()
+        if len(its) > 1
+        for count in its
+    }
+    return {note: ranges.get(note, note) for note in notes}
+
+
 def quoted_notes(line: Line) -> list[str]:
     cells = [cell for cell in line.cells if cell.published is not None]
     if cells and (quoted := line.row.quoted):
@@ -156,8 +180,9 @@ def table_notes(table: Table, shown: Sequence[tuple[Line, str]]) -> list[str]:
             and getattr(cell, field) is not None
             and (not note.rows or {line.row.name, line.row.method} & set(note.rows))
             and (not note.metrics or cell.metric in note.metrics)
+            and (not note.datasets or cell.measured_on in note.datasets)
         ]
-        if cells or not (about or note.rows or note.metrics):
+        if cells or not (about or note.rows or note.metrics or note.datasets):
             kept.append(note.text)
     withheld = (cell.note for cell in table.cells if cell.published_on and cell.published is None)
     return [*kept, *dict.fromkeys(withheld)]

@@ -46,10 +46,8 @@ def _grid(table: Table, block: Block, footnotes: Footnotes) -> Grid:
     ranked, order = table.spec.ranked, grouped(table, block)
     lines = [line for group in order for line in group]
     measured = [line for line in lines if line.records]
-    # What the evaluator says of every row is about the data.
-    common = [note for line in measured[:1] for note in line.first.notes]
-    common = [note for note in common if all(note in line.first.notes for line in measured)]
-    columns = {"Method": [_label(line, table, common, footnotes) for line in lines]}
+    common, own = grid.evaluator_notes(lines)
+    columns = {"Method": [_label(line, table, own[line.row.name], footnotes) for line in lines]}
     if not ranked:
         columns["Inputs"] = [Entry(grid.inputs_of(line.first)) for line in lines]
     if any(line.first.trained_on for line in lines):
@@ -97,10 +95,10 @@ def _caption(table: Table, block: Block) -> list[Entry]:
     return [Entry(each) for each in (text, *sources)]
 
 
-def _label(line: Line, table: Table, common: Sequence[str], footnotes: Footnotes) -> Entry:
+def _label(line: Line, table: Table, evaluated: Sequence[str], footnotes: Footnotes) -> Entry:
     notes = [f"Published value: {note}" for note in grid.quoted_notes(line) if note]
     notes += grid.measured_notes(line, table.lines)
-    notes += [note for note in line.first.notes if note not in common]
+    notes += evaluated
     notes += [f"Its record is stale: {line.stale}."] * line.first.stale
     return Entry(line.first.label, marks=footnotes.marks(notes), cite=line.reference)
 
@@ -114,8 +112,9 @@ def _numbers(table: Table, cells: list[Cell], field: str) -> list[Entry]:
         ]
     digits = grid.decimals(cells) if field == "published" else 2
     entries = grid.numbers([getattr(cell, field) for cell in cells], groups, table.spec.ranked, digits)
+    running = {row.name for row in table.spec.rows if row.runs}
     for at, cell in enumerate(cells):
-        if field != "published" and cell.status == "not run":
+        if field != "published" and cell.status == "not run" and cell.row in running:
             entries[at] = Entry("stale" if cell.stale else "not run")
         elif field == "measured":
             entries[at] = grid.with_uncertainty(entries[at], cell, digits)

@@ -3,6 +3,7 @@
 Published values appear at `paper` alone. There they share their columns with the measured ones.
 """
 
+import textwrap
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import groupby, zip_longest
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from amodalbench.tables.references import source_of
 from amodalbench.tables.table import Line, Table
 
 TICKS = {True: "✓", False: "×"}
+LONGEST_CELL = 30  # characters
 
 
 class _Shown(NamedTuple):
@@ -75,6 +77,7 @@ def side_by_side(table: Table) -> Layout:
             groups[at] = groups[at]._replace(heading="")
     caption = [*_caption(table._replace(blocks=blocks), shown, columns), *grid.bold_rule(groups, within)]
     notes = grid.table_notes(table, [(line, each.field) for each in shown for line in each.lines])
+    notes += [f"{it.first.dataset}: {note}" for it in blocks for note in grid.evaluator_notes(it.lines)[0]]
     return Layout([Grid(caption, header, len(columns), groups, spans)], list(footnotes), notes)
 
 
@@ -95,13 +98,18 @@ def _text_columns(table: Table, shown: Sequence[_Shown], footnotes: Footnotes) -
     # Traits describe the published models, so they go once a tier renames a row.
     renamed = any(each.line.row.variant(table.tier).name for each in shown)
     traits = () if renamed or not any(each.line.row.traits for each in shown) else table.spec.traits
-    named = "Method" in traits or not traits or not all(each.line.row.traits for each in shown)
+    unnamed = (
+        all(each.line.row.traits for each in shown) and len({each.line.row.method for each in shown}) == 1
+    )
+    named = "Method" in traits or not traits or not unnamed
     header = [*["Method"] * (named and "Method" not in traits), *traits]
     columns: dict[str, list[Entry]] = {name: [] for name in header}
     for each in shown:
         line = each.line
-        values = dict(zip(traits, line.row.traits, strict=False))
-        values.setdefault("Method", line.title if values and line.title else line.first.label)
+        values = {name: it for name in traits if (it := table.spec.trait(line.row, name)) != ""}
+        # A paper's row is named by its switches, which have columns here.
+        by_switches = len(values) == len(traits) > 0 and line.title
+        values.setdefault("Method", by_switches or line.first.label)
         for name, column in columns.items():
             value = values.get(name, "")
             column.append(Entry(TICKS[value] if isinstance(value, bool) else str(value)))
@@ -113,8 +121,16 @@ def _text_columns(table: Table, shown: Sequence[_Shown], footnotes: Footnotes) -
         if not table.spec.ranked and len({each.inputs for each in shown}) > 1:
             columns["Inputs"] = [Entry(each.inputs) for each in shown]
         if len({each.trained_on for each in measured} - {"nothing"}) > 1:
-            columns["Trained on"] = [Entry(each.trained_on) for each in shown]
+            columns["Trained on"] = [_shortened(each.trained_on, footnotes) for each in shown]
     return columns
+
+
+def _shortened(trained_on: str, footnotes: Footnotes) -> Entry:
+    """One long cell would shrink the type of the whole table."""
+    if len(trained_on) <= LONGEST_CELL:
+        return Entry(trained_on)
+    short = textwrap.shorten(trained_on, LONGEST_CELL - 10, placeholder=" ...")
+    return Entry(short, marks=footnotes.marks([f"Trained on {trained_on}."]))
 
 
 def _row_notes(table: Table, each: _Shown, shown: Sequence[_Shown]) -> list[str]:
@@ -130,8 +146,9 @@ def _rivals(table: Table, shown: Sequence[_Shown]) -> tuple[list[Hashable | None
     """Each row's group for bold, and the caption's words for it."""
     spec, words = table.spec, ""
     groups: list[Hashable | None] = [each.inputs * spec.ranked for each in shown]
-    if spec.bold_within and not spec.ranked and all(each.line.row.traits for each in shown):
-        groups = [each.line.row.traits[spec.traits.index(spec.bold_within)] for each in shown]
+    if spec.bold_within and not spec.ranked:
+        traits = (spec.trait(each.line.row, spec.bold_within) for each in shown)
+        groups = [None if trait == "" else trait for trait in traits]
         words = f" among rows of equal {spec.bold_within.lower()}" * (len(set(groups)) > 1)
     for at, each in enumerate(shown):
         if (
@@ -147,6 +164,7 @@ def _numbers(
     table: Table, shown: Sequence[_Shown], block: int, rivals: list[Hashable | None], footnotes: Footnotes
 ) -> dict[str, list[Entry]]:
     columns: dict[str, list[Entry]] = {}
+    own = grid.evaluator_notes(table.blocks[block].lines)[1]
     for at, metric in enumerate(table.spec.metrics):
         cells = [each.lines[block].cells[at] for each in shown]
         values = [getattr(cell, each.field) for cell, each in zip(cells, shown, strict=True)]
@@ -156,7 +174,7 @@ def _numbers(
         entries = grid.numbers(values, rivals, table.spec.ranked, digits)
         for row, (cell, each) in enumerate(zip(cells, shown, strict=True)):
             if each.field == "measured":
-                marks = () if columns else footnotes.marks(cell.notes)
+                marks = () if columns else footnotes.marks(own[each.lines[block].row.name])
                 entries[row] = grid.with_uncertainty(entries[row], cell, digits)._replace(marks=marks)
         columns[metric] = entries
     return columns

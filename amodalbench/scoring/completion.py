@@ -25,6 +25,8 @@ from amodalbench.scoring.scores import (
     ratio,
 )
 
+IDLE = "completion(s) are of crowds, or of unlabelled or unseen objects: not scored."
+
 
 def score_completions(
     truth: Dataset, completions: Completions, samples: Resamples, protocol: Protocol, *, breakdown: bool
@@ -60,7 +62,7 @@ def score_completions(
     if counts["missing"]:
         notes.append(f"{counts['missing']} object(s) have no completion and are scored as empty.")
     if idle := len(completions.amodal) - (scored & given).sum():
-        notes.append(f"{idle} completion(s) are of crowds, or of unlabelled or unseen objects: not scored.")
+        notes.append(f"{idle} {IDLE}")
     for name, terms in metrics.items():
         if not counts[name]:
             why = "no object counts towards it" if terms else "this protocol has no such metric"

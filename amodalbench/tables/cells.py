@@ -11,6 +11,7 @@ from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.records.record import Record, Store
 from amodalbench.records.request import Tier
+from amodalbench.scoring.completion import IDLE
 from amodalbench.scoring.intervals import interval
 from amodalbench.scoring.scores import by_reason
 from amodalbench.tables.index import RunFacts
@@ -168,6 +169,8 @@ def _line(
         common = replace(common, shipped=not found.own, **_recorded(records, spec))
         # In generated scenes these are the fully hidden objects, which every protocol describes.
         if (unscored := records[0].scores.unscored) and not blank.generated:
+            if row.method:  # it completes exactly those, so the evaluator's count of them adds nothing
+                common.notes = [note for note in common.notes if not note.endswith(IDLE)]
             common.notes.append(f"Annotations not scored: {by_reason(unscored)}.")
     cells = []
     for metric in spec.metrics:
@@ -229,8 +232,14 @@ def _quote(spec: TableSpec, row: Row, column: Column, metric: str) -> dict[str, 
 
 
 def describe_inputs(inputs: dict[str, str]) -> str:
-    """For example "RGB, true visible box, estimated flow"."""
-    words = [f"{origin} {name.replace('_', ' ')}".strip() for name, origin in inputs.items() if name != "rgb"]
+    """For example "RGB, true visible box, estimated flow".
+
+    A box is not named beside its mask. It tells no more, and would part rows that are given the same.
+    """
+    unnamed = ["rgb", *["visible_box"] * (inputs.get("visible_box") == inputs.get("visible_mask"))]
+    words = [
+        f"{origin} {name.replace('_', ' ')}".strip() for name, origin in inputs.items() if name not in unnamed
+    ]
     return ", ".join(["RGB"] * ("rgb" in inputs) + words)
 
 

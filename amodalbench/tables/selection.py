@@ -13,7 +13,7 @@ from amodalbench.records.record import Store
 from amodalbench.records.request import Tier
 from amodalbench.tables.cells import published_table, score_files_and_fill
 from amodalbench.tables.lookup import look_up
-from amodalbench.tables.spec import METRICS, Column, Row, TableSpec, load_table, with_rows
+from amodalbench.tables.spec import METRICS, Column, Row, TableSpec, Trait, load_table, with_rows
 from amodalbench.tables.table import Table
 
 
@@ -44,6 +44,7 @@ class Selection:
     files: Sequence[AddedFile] = ()
     set: Mapping[str, Any] = field(default_factory=dict)  # for the rows that read it
     train: str | None = None  # for the rows that name no training set or weights
+    traits: Mapping[str, Mapping[str, Trait]] = field(default_factory=dict)  # by row, then column
     remeasure: bool = False  # ignore the shipped records
 
     def store(self) -> Store:
@@ -51,6 +52,7 @@ class Selection:
 
     def adds(self, row: Row) -> bool:
         """Whether the row was added, or already stood for a method that was."""
+        row = replace(row, traits=())
         plain = not (row.train or row.weights or row.settings(self.tier))
         methods = (
             it.row() == row or (plain and not it.set and it.method == row.method) for it in self.methods
@@ -59,10 +61,13 @@ class Selection:
 
 
 def filled(name: str, chosen: Selection, published: bool = False) -> Table:
-    """One table from its records, or with `published` its paper's own. It never trains."""
+    """One table from its records, without training. With `published`, or no row to run, what it quotes."""
     if not published:
-        return score_files_and_fill(select([name], chosen)[name], chosen.tier, chosen.store())
-    if chosen.methods or chosen.files or chosen.set or chosen.train:
+        spec = select([name], chosen)[name]
+        if any(row.runs for row in spec.rows):
+            return score_files_and_fill(spec, chosen.tier, chosen.store())
+        return published_table(spec)
+    if chosen.methods or chosen.files or chosen.set or chosen.train or chosen.traits:
         raise BadInput("the published table can't be changed; at --tier paper your rows join its columns")
     return published_table(select([name], dataclasses.replace(chosen, tier="paper"))[name])
 
@@ -74,12 +79,23 @@ def select(names: Sequence[str], chosen: Selection) -> dict[str, TableSpec]:
     if chosen.rows:
         rows = [name for spec in tables for names in _names(spec, chosen).values() for name in names]
         _require(chosen.rows, [*rows, *(each.label for each in chosen.files)], "row", tables)
-    _require(chosen.datasets, [each for spec in tables for each in _columns(spec, tier)], "dataset", tables)
+    datasets = [each for spec in tables for each in _columns(spec, tier)]
+    for column in (column for spec in tables for column in spec.columns):
+        if column.official in chosen.datasets and column.official not in datasets:
+            raise BadInput(
+                f"{column.official} needs --tier paper; at {tier}, {column.dataset(tier)} stands in for it"
+            )
+    _require(chosen.datasets, datasets, "dataset", tables)
     _require(chosen.metrics, [each for spec in tables for each in METRICS[spec.task]], "metric", tables)
     narrowed = {name: _narrowed(spec, chosen) for name, spec in specs.items()}
     kept = {name: _extended(spec, chosen) for name, spec in narrowed.items() if spec.columns and spec.metrics}
     if not (kept := {name: spec for name, spec in kept.items() if spec.rows}):
         raise BadInput(f"no cell is left of {', '.join(names)}")
+    shown = list(kept.values())
+    _require(list(chosen.traits), [row.name for spec in shown for row in spec.rows], "row", shown)
+    asked = [name for values in chosen.traits.values() for name in values]
+    _require(asked, [name for spec in shown for name in spec.traits], "trait", shown)
+    kept = {name: _with_traits(spec, chosen.traits) for name, spec in kept.items()}
     for spec in kept.values():
         _require(spec.metrics, list(METRICS[spec.task]), "metric", [spec])
         for row in spec.rows:
@@ -161,9 +177,17 @@ def _extended(spec: TableSpec, chosen: Selection) -> TableSpec:
     return with_rows(spec, [Row(name=label, predictions=paths) for label, paths in files.items()])
 
 
+def _with_traits(spec: TableSpec, traits: Mapping[str, Mapping[str, Trait]]) -> TableSpec:
+    def given(row: Row) -> Row:
+        values = (traits[row.name].get(name, spec.trait(row, name)) for name in spec.traits)
+        return replace(row, traits=tuple(values))
+
+    return replace(spec, rows=[given(row) if row.name in traits else row for row in spec.rows])
+
+
 def _require(asked: Sequence[str], known: list[str], kind: str, tables: list[TableSpec]) -> None:
     if unknown := [each for each in asked if each not in known]:
         who, has = (
             (f"{tables[0].name} has", "it has") if len(tables) == 1 else ("the tables have", "they have")
         )
-        raise BadInput(f"{who} no {kind} {unknown[0]!r}; {has}: {', '.join(dict.fromkeys(known))}")
+        raise BadInput(f"{who} no {kind} {unknown[0]!r}; {has}: {', '.join(dict.fromkeys(known)) or 'none'}")

@@ -57,6 +57,10 @@ class Quoted(Section, frozen=True, kw_only=True):
     note: str = ""
 
 
+Trait = bool | int | float | str
+"""A value in one of the paper's own columns. An empty text is none."""
+
+
 class Row(Section, frozen=True, kw_only=True):
     name: str
     method: str | None = None  # None, with no `predictions`: a row that is only quoted
@@ -69,7 +73,12 @@ class Row(Section, frozen=True, kw_only=True):
     skip: dict[str, str] = field(default_factory=dict)  # datasets that it can't run on, with the reason
     quoted: Quoted | None = None
     cite: str | None = None  # a key of references.yaml, or plain words; None: its method's paper
-    traits: tuple[bool | int | float | str, ...] = ()  # its values under the table's `traits`
+    traits: tuple[Trait, ...] = ()  # its values under the table's `traits`
+
+    @property
+    def runs(self) -> bool:
+        """False for a row that is only quoted."""
+        return bool(self.method or self.predictions)
 
     def variant(self, tier: Tier) -> Variant:
         return self.paper if tier == "paper" else self.generated
@@ -79,11 +88,12 @@ class Row(Section, frozen=True, kw_only=True):
 
 
 class Note(Section, frozen=True, kw_only=True):
-    """Left out when none of its rows, or none of its metrics, is shown."""
+    """Left out when none of its rows, metrics or datasets is shown."""
 
     text: str
     rows: tuple[str, ...] = ()  # names or methods
     metrics: tuple[str, ...] = ()
+    datasets: tuple[str, ...] = ()  # as commands spell them
     about: Literal["measured", "published"] | None = None  # the values that it concerns; None: both
 
 
@@ -110,6 +120,9 @@ class TableSpec(Section, frozen=True, kw_only=True):
         """A published value is compared under its own protocol; everything else is `standard`."""
         published = protocols()[self.quotes] if self.quotes else self.paper_protocol
         return published if published and tier == "paper" else "standard"
+
+    def trait(self, row: Row, name: str) -> Trait:
+        return row.traits[self.traits.index(name)] if row.traits else ""
 
     def request(self, row: Row, column: Column, tier: Tier, seed: int, protocol: str) -> Request | None:
         test = column.dataset(tier)

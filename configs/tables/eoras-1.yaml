@@ -19,9 +19,9 @@ notes:
     rows: [savos-sup]
     about: measured
 mini_notes:
-  - text: Steps differ, so that a built-in network trains in about 1.5 to 4 CPU-minutes.
+  - text: amodalbench's networks are given a like training time, so their numbers of steps differ.
     rows: [aisformer, pcnet, savos-sup, bilstm, eoras]
-  - text: Mask heads predict a 16×16 mask over the crop, and EoRaS and BiLSTM a 41×41 one, so the heads have a lower ceiling.
+  - text: AISFormer's masks are 16×16 and EoRaS's 41×41, so AISFormer's highest possible score is lower.
     rows: [aisformer]
   - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
     rows: [eoras]

@@ -7,8 +7,6 @@ columns:
   - {name: COCOA-cls, official: cocoa-cls, generated: tabletop}
   - {name: MOViD-A, official: movid-a, generated: orbit-complex}
 rows:
-  - {name: VM, method: vm}
-  - {name: Convex, method: convex}
   - name: C2F-Seg
     cite: gao2023c2fseg
     quoted:

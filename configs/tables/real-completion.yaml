@@ -32,6 +32,7 @@ notes:
     rows: [sam2-amodal]
   - text: Silhouette's design and thresholds were chosen partly on OSD's 45 learn scenes, which are among its 111.
     rows: [silhouette]
+    datasets: [osd-amodal, osd-amodal-sada]
 mini_notes:
   - {text: "SAM 2.1 sees the photos at 448 pixels, where it was trained at 1024.", rows: [sam2, sam2-amodal]}
   - text: The set pasted-coco has objects of COCO photos (coco128 and coco-more) laid over each other, and no real occlusion.

@@ -22,17 +22,17 @@ notes:
   - {text: Confined convex is the hull where some object is visible., rows: [Confined convex]}
   - text: Mask heads run on the doubled visible box.
     rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net]
-  - text: sam2-amodal is amodalbench's own recipe, and keeps the true visible mask that it is given.
+  - text: Tuned SAM 2.1 is amodalbench's own recipe, and keeps the true visible mask that it is given.
     rows: [sam2-amodal]
 mini_notes:
   - text: To save CPU time, SAM 2.1 sees the frames at 224 pixels, not 1024, and is tuned on only 200 of them.
     rows: [sam2, sam2-amodal]
-  - text: Steps differ, so that a built-in network trains in about 1.5 to 4 CPU-minutes.
+  - text: amodalbench's networks are given a like training time, so their numbers of steps differ.
     rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net, pcnet, asbu, savos-sup, bilstm, eoras,
       "Silhouette, trained", Silhouette from RGB]
+  - text: To fit that time, AISFormer, APSNet, ASN, BCNet and VRSP-Net are smaller beside Mask R-CNN than published.
+    rows: [aisformer, apsnet, asn, bcnet, vrsp-net]
   - text: Mask heads predict a 16×16 mask over the crop, and EoRaS and BiLSTM a 41×41 one, so the heads have a lower ceiling.
     rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net]
-  - text: Five mask heads are narrower here than their published proportions to Mask R-CNN's, to fit that time.
-    rows: [aisformer, apsnet, asn, bcnet, vrsp-net]
   - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
     rows: [eoras]

@@ -9,11 +9,15 @@ from collections import Counter
 import pytest
 from official_layouts import write_official
 
+from amodalbench.files import configs_dir, read_yaml
 from amodalbench.records.record import Store, write_record
 from amodalbench.records.request import Request
+from amodalbench.report.grid import evaluator_notes
 from amodalbench.report.text import FORMATS
 from amodalbench.runs.plan import make_plan
+from amodalbench.tables.cells import fill
 from amodalbench.tables.published import protocols, published
+from amodalbench.tables.spec import load_table
 
 CONVEX = ("eoras-1", "--tier", "paper", "--dataset", "movi-b", "--row", "convex")
 
@@ -126,6 +130,62 @@ def test_at_paper_a_measured_row_joins_the_quoted_columns(cli, part, work):
     assert [row[1:] for row in rows(source)] == [["64.21", "18.42"], ["79.22", "47.89"], ["90.00", "10.00"]]
     assert source.index("{Quoted}") < source.index("79.22") < source.index("{Measured with amodalbench}")
     assert re.findall(r"\\textbf\{(.*?)\}", source) == ["47.89", "90.00"]
+
+
+@pytest.fixture
+def with_own_row(tmp_path):
+    """AISFormer's Table 1, and a row between its best ResNet-50 and its best of all."""
+    spec = read_yaml(configs_dir() / "tables/aisformer-1.yaml")
+    quoted = {"source": "me", "protocol": "aisformer", "inputs": "RGB", "values": {"KINS": {"AP": 34.4}}}
+    spec["rows"].append({"name": "Mine", "quoted": quoted})
+    (path := tmp_path / "own.yaml").write_text(json.dumps(spec))
+    return path, "--tier", "paper", "--metric", "AP"
+
+
+def test_an_added_row_competes_with_the_rows_of_its_backbone(cli, work, with_own_row):
+    def bold(source):
+        return re.findall(r"\\textbf\{(.*?)\}", source)
+
+    published = bold(latex(cli, "aisformer-1", "--published", "--metric", "AP"))
+    _, out, err = cli("table", *with_own_row, "--format", "latex")
+    assert bold(out) == published and published[0] == "33.8"
+    assert "--trait Mine Backbone=VALUE" in err
+    out = latex(
+        cli, *with_own_row, "--trait", "Mine", "Backbone=ResNet-50", "--trait", "Mine", "Shape prior=true"
+    )
+    assert bold(out) == [*published[1:], "34.4"]
+    assert re.search(r"^ & ResNet-50 & Mine\S* &  & \\checkmark", out, re.MULTILINE)
+    for words, message in ((("Mine", "Spine=1"), "no trait 'Spine'"), (("Min", "Venue=1"), "no row 'Min'")):
+        assert message in cli("table", *with_own_row, "--trait", *words)[2]
+
+
+def test_a_table_of_quoted_rows_prints_them(cli, work):
+    assert latex(cli, "later-completion") == latex(cli, "later-completion", "--published")
+    out = cli("table", "aisformer-1", "--row", "BCNet R101 (quoted)", "--row", "mask-rcnn")[1]
+    assert "28.9" in out and "not run" not in out
+
+
+def test_an_official_name_says_which_tier_has_it(cli, work):
+    assert "kitti needs --tier paper; at mini, street" in cli("table", "eoras-1", "--dataset", "kitti")[2]
+
+
+def test_the_real_table_says_each_thing_once_and_in_its_place(cli, work):
+    source = latex(cli, "real-completion")
+    assert source.count("not scored") == 1 and "lm-o-sample: Annotations not scored" in source
+    assert "billion" not in str(rows(source)) and "over a billion visible masks + pasted-coco." in source
+    group = next(it for it in source.split(r"\midrule") if "PCNet" in it)
+    assert r"Silhouette~\cite{amodalbench}" in group
+    assert "learn scenes" in source
+    assert "learn scenes" not in latex(cli, "real-completion", "--dataset", "lm-o-sample")
+
+
+def test_notes_that_differ_in_a_like_count_become_one(work):
+    lines = fill(load_table("demo"), "mini", Store()).lines
+    for line, counts in zip(lines, [(1, 4), (2,), (300,), ()], strict=True):
+        line.first.notes = ["On the data.", *(f"{count} are empty." for count in counts)]
+    common, own = evaluator_notes(lines)
+    assert common == ["On the data."]
+    assert list(own.values()) == [["1 to 4 are empty."], ["1 to 4 are empty."], ["300 are empty."], []]
 
 
 @pytest.mark.parametrize("form", FORMATS)
