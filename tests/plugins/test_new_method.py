@@ -103,5 +103,7 @@ def test_the_tutorial_leads_from_an_empty_folder_to_a_latex_row(tmp_path):
     latex = (folder / "table.tex").read_text()
     for label in ("Dilated net (ours)", "EoRaS", "Convex"):
         assert re.search(rf"^{re.escape(label)}.*? & [^&]+ & (\\textbf{{)?\d+\.\d\d", latex, re.MULTILINE)
+    cited = re.findall(r"\\cite\{(.+?)\}", latex)
+    assert cited and all(f"{{{key}," in (folder / "refs.bib").read_text("utf-8") for key in cited)
     assert 'alt="Dilated net (ours)"' in (folder / "report.html").read_text()
     assert not list(Path(sys.prefix).glob("lib/python*/site-packages/*amodal_my_net*"))
