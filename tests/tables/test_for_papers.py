@@ -137,7 +137,7 @@ def with_own_row(tmp_path):
     """AISFormer's Table 1, and a row between its best ResNet-50 and its best of all."""
     spec = read_yaml(configs_dir() / "tables/aisformer-1.yaml")
     quoted = {"source": "me", "protocol": "aisformer", "inputs": "RGB", "values": {"KINS": {"AP": 34.4}}}
-    spec["rows"].append({"name": "Mine", "quoted": quoted})
+    spec = spec | {"rows": [*spec["rows"], {"name": "Mine", "quoted": quoted}]}
     (path := tmp_path / "own.yaml").write_text(json.dumps(spec))
     return path, "--tier", "paper", "--metric", "AP"
 
