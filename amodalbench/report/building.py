@@ -155,7 +155,8 @@ def _curve(group: str, weights: Weights, colour: str) -> CurveFigure:
         return CurveFigure(group, title, problem=str(error))
     if not curve or not curve.rate:
         return CurveFigure(group, title, problem="It has logged no step yet.")
-    return CurveFigure(group, title, figures.curves(curve, colour, "svg"))
+    drawn = figures.curves(curve, colour), figures.curves(curve, colour, narrow=True)
+    return CurveFigure(group, title, drawn)
 
 
 def _title(rows: Sequence[Outputs]) -> str:

@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from amodalbench.records.record import Record
-from amodalbench.report.figures import GREY, STYLE, saved
+from amodalbench.report.figures import GREY, NARROW, STYLE, saved
 from amodalbench.report.leaders import main_metric
 from amodalbench.report.styles import Style
 from amodalbench.tables.table import Line
 
 MOST_OVERLAID = 7  # more lines than these hide each other, whatever their styles
-WIDE, NARROW = 11, 4.2  # inches: across a page, and across a phone
+WIDE = 11  # inches across a page
 COSTS: dict[str, Callable[[Record], float | None]] = {
     "Parameters": lambda record: record.parameters,
     "Seconds to predict": lambda record: record.predict_seconds,

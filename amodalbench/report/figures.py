@@ -32,12 +32,15 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 GREY = "#555555"
+NARROW = 4.2  # inches across a phone
 _OTHER_LINES = [(colour, dashes) for dashes in ("--", ":") for colour in reversed(COLOURS)]
+# The gap is in font sizes. As a share of the axes it would change with the layout, and cut off the last line.
+_BELOW = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4, "columnspacing": 1}
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def curves(curve: Curve, colour: str, format_: str) -> bytes:
-    """One training's losses, rate, speed and validation scores, by step."""
+def curves(curve: Curve, colour: str, narrow: bool = False) -> bytes:
+    """One training's losses, rate, speed and validation scores by step, as SVG. `narrow` stacks them."""
     parts = curve.losses if len(curve.losses) > 1 else {}  # a single one is the total
     panels: dict[str, dict[str, Series]] = {
         "Loss": {"total" if parts else next(iter(curve.losses), "total"): curve.loss, **parts},
@@ -46,8 +49,12 @@ def curves(curve: Curve, colour: str, format_: str) -> bytes:
         "Validation, percent": curve.validation,
     }
     with matplotlib.rc_context(STYLE):
-        figure = Figure((10, 2.5 + 0.17 * max(map(len, panels.values())) / 2), layout="constrained")
-        row = figure.subplots(1, 4, sharex=True, width_ratios=[1.6, 1, 1, 1])
+        height = 2.5 + 0.17 * max(map(len, panels.values())) / 2
+        figure = Figure((NARROW, height + 6.5) if narrow else (10, height), layout="constrained")
+        if narrow:
+            row = figure.subplots(4, sharex=True, height_ratios=[1.6, 1, 1, 1])
+        else:
+            row = figure.subplots(1, 4, sharex=True, width_ratios=[1.6, 1, 1, 1])
         for axes, (title, named) in zip(row, panels.items(), strict=True):
             drawn = []
             for series, (shade, dashes) in zip(named.values(), cycle([(colour, "-"), *_OTHER_LINES])):
@@ -56,10 +63,10 @@ def curves(curve: Curve, colour: str, format_: str) -> bytes:
                 drawn += axes.plot(*points, color=shade, linestyle=dashes, marker=marker, ms=3, lw=1.2)
             axes.set(title=title, xlabel="Step")
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+            axes.tick_params(labelbottom=True)
             axes.locator_params(nbins=4)
             if any(named):
-                below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.27), "columnspacing": 1}
-                legend = axes.legend(drawn, [""] * len(drawn), ncols=1 + (len(drawn) > 2), **below)
+                legend = axes.legend(drawn, [""] * len(drawn), ncols=1 + (len(drawn) > 2), **_BELOW)
                 # Named afterwards, or a name with a leading underscore would be dropped.
                 for text, name in zip(legend.get_texts(), named, strict=True):
                     text.set_text(name)
@@ -73,7 +80,7 @@ def curves(curve: Curve, colour: str, format_: str) -> bytes:
         if not curve.validation:
             row[3].set_yticks([])
             row[3].text(0.5, 0.5, "None logged", ha="center", color=GREY, transform=row[3].transAxes)
-        return saved(figure, format_)
+        return saved(figure, "svg")
 
 
 def comparison(panel: Panel, title: str, format_: str) -> bytes:

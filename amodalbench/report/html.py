@@ -39,7 +39,7 @@ class Section(NamedTuple):
 class CurveFigure(NamedTuple):
     group: str
     title: str
-    svg: bytes = b""
+    charts: tuple[bytes, bytes] | None = None  # SVG, wide and narrow
     problem: str = ""  # why there is no picture
 
 

@@ -100,6 +100,18 @@ def test_charts_fit_the_window_without_shrinking_much(browser, page, width):
     assert box["right"] - box["left"] > 0.75 * browser.js("document.querySelector('.charts').naturalWidth")
 
 
+def test_training_curves_fit_a_phone(browser, cli, work):
+    (folder := work / "training" / f"mine-{'0' * 16}").mkdir(parents=True)
+    (folder / "curve.jsonl").write_text('{"step": 1, "train/lr": 0.1, "train/loss": 2.0}\n')
+    assert cli("report", "--tier", "smoke", "--row", "vm")[0] == 0
+    browser.open(work / "report.html", 360)
+    box = browser.box("#curves img")
+    assert 0 < box["left"] < box["right"] < 360
+    assert box["right"] - box["left"] > 0.75 * browser.js(
+        "document.querySelector('#curves img').naturalWidth"
+    )
+
+
 def test_it_sorts_by_number_and_keeps_missing_values_last(browser, work, tmp_path):
     table = fill(load_table("demo"), "mini", Store())
     for line, label, value in zip(table.lines, "bcad", [9.5, None, 10.0, 100.0], strict=True):
