@@ -1,6 +1,6 @@
 """A table arranged for reading, and what both arrangements have in common. Nothing here is escaped yet."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from amodalbench.tables.references import Reference
@@ -137,26 +137,33 @@ def measured_notes(line: Line, others: Sequence[Line]) -> list[str]:
 
 def evaluator_notes(lines: Sequence[Line]) -> tuple[list[str], dict[str, list[str]]]:
     """Of one dataset: the notes on every measured row, which are about the data; and the rest, by row."""
-    merged = _with_ranges({note for line in lines for note in line.first.notes})
-    notes = {line.row.name: list(dict.fromkeys(merged[it] for it in line.first.notes)) for line in lines}
+    notes = _with_ranges({line.row.name: line.first.notes for line in lines})
     measured = [notes[line.row.name] for line in lines if line.records]
     common = [note for first in measured[:1] for note in first if all(note in its for its in measured)]
     return common, {row: [note for note in its if note not in common] for row, its in notes.items()}
 
 
-def _with_ranges(notes: set[str]) -> dict[str, str]:
-    """Notes that differ only in a leading count of as many digits become one, with the counts' range."""
-    counts: dict[tuple[int, str], list[str]] = {}
-    for count, _, rest in (note.partition(" ") for note in sorted(notes)):
-        if count.isdecimal():
-            counts.setdefault((len(count), rest), []).append(count)
-    ranges = {
-        f"{count} {rest}": f"{its[0]} to {its[-1]} {rest}"
-        for (_, rest), its in counts.items()
-        if len(its) > 1
-        for count in its
-    }
-    return {note: ranges.get(note, note) for note in notes}
+def _with_ranges(notes: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """By row. Notes that differ only in a leading count become one, with the counts' range.
+
+    A row's seeds always share it. Rows share it if their highest counts have as many digits.
+    """
+    counts: dict[tuple[str, str], list[int]] = {}
+    for row, its in notes.items():
+        for count, _, rest in (note.partition(" ") for note in its):
+            if count.isdecimal():
+                counts.setdefault((row, rest), []).append(int(count))
+
+    def merged(row: str, note: str) -> str:
+        count, _, rest = note.partition(" ")
+        if not count.isdecimal():
+            return note
+        digits = len(str(max(counts[row, rest])))
+        alike = [its for (_, other), its in counts.items() if other == rest and len(str(max(its))) == digits]
+        low, high = min(map(min, alike)), max(map(max, alike))
+        return note if low == high else f"{low} to {high} {rest}"
+
+    return {row: list(dict.fromkeys(merged(row, note) for note in its)) for row, its in notes.items()}
 
 
 def quoted_notes(line: Line) -> list[str]:

@@ -181,11 +181,11 @@ def test_the_real_table_says_each_thing_once_and_in_its_place(cli, work):
 
 def test_notes_that_differ_in_a_like_count_become_one(work):
     lines = fill(load_table("demo"), "mini", Store()).lines
-    for line, counts in zip(lines, [(1, 4), (2,), (300,), ()], strict=True):
+    for line, counts in zip(lines, [(1, 4), (2,), (72, 300), ()], strict=True):
         line.first.notes = ["On the data.", *(f"{count} are empty." for count in counts)]
     common, own = evaluator_notes(lines)
     assert common == ["On the data."]
-    assert list(own.values()) == [["1 to 4 are empty."], ["1 to 4 are empty."], ["300 are empty."], []]
+    assert list(own.values()) == [["1 to 4 are empty."], ["1 to 4 are empty."], ["72 to 300 are empty."], []]
 
 
 @pytest.mark.parametrize("form", FORMATS)
