@@ -84,17 +84,14 @@ claims:
     rows: [AISFormer R50, VRSP-Net R50]
     metric: AP
   - text: The occluder query helps
-    mini_variant: &narrow a narrow head
     table: aisformer-3
     rows: [amodal+occluder, amodal]
     metric: AP
   - text: The visible query helps
-    mini_variant: *narrow
     table: aisformer-3
     rows: [amodal+visible, amodal]
     metric: AP
   - text: The invisible embedding helps
-    mini_variant: *narrow
     table: aisformer-3
     rows: [amodal+occluder+visible+invisible, amodal+occluder+visible]
     metric: AP
