@@ -12,14 +12,14 @@ import numpy as np
 from amodalbench import catalog, scoring
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
-from amodalbench.records.request import Request, Tier
 from amodalbench.scoring.scores import Comparison, Scores, Task
+from amodalbench.store.request import Request, Tier
 
 if TYPE_CHECKING:  # each function imports what it needs, so that scoring waits for neither torch nor pandas
     import pandas as pd
 
-    from amodalbench.records.record import Record
-    from amodalbench.runs.loaded import Model
+    from amodalbench.predict.loaded import Model
+    from amodalbench.store.record import Record
 
 PathLike = str | os.PathLike[str]
 Listed = Sequence[Mapping[str, Any]]
@@ -30,7 +30,7 @@ def load_truth(truth: PathLike | Dataset, tier: str = "mini") -> Dataset:
     """A known name, NAME:SPLIT, or a path. `tier` matters only to generated sets."""
     if isinstance(truth, Dataset):
         return truth
-    catalog.look_again()
+    catalog.clear_caches()
     return catalog.load(catalog.Source.parse(os.fspath(truth), tier=tier))
 
 
@@ -87,8 +87,8 @@ def load(
 ) -> "Model":
     """A method by name, or a weights file, ready for `complete` or `detect`. The options are `predict`'s."""
     from amodalbench.engine import devices
-    from amodalbench.runs.applying import Predictor, find_model
-    from amodalbench.runs.loaded import Model
+    from amodalbench.predict.applying import Predictor, find_model
+    from amodalbench.predict.loaded import Model
 
     dataset, file = (os.fspath(each) if each else None for each in (train, weights))
     found = find_model(model, task, train=dataset, weights=file, tier=tier, seed=seed, overrides=set)
@@ -130,7 +130,7 @@ def run(
     request = _checked({**msgspec.structs.asdict(asked), **paths, "overrides": dict(set or {})}, Request)
     if not 0 <= request.seed < 2**32:
         raise BadInput(f"the seed must be from 0 to {2**32 - 1}, and is {seed}")
-    catalog.look_again()
+    catalog.clear_caches()
     with devices.using(device):
         return measure.run(request, afresh=fresh, keep_weights=keep_weights)
 
@@ -170,7 +170,7 @@ def table(
         "train": train,
         "remeasure": remeasure,
     }
-    catalog.look_again()
+    catalog.clear_caches()
     found = filled(os.fspath(name), _checked(fields, Selection), published)
     for message in [*found.problems, *found.stale]:
         warnings.warn(message, stacklevel=2)
@@ -181,7 +181,7 @@ def records(*, own: bool = True, shipped: bool = True) -> "pd.DataFrame":
     """A row per record: the work folder's own, then the shipped ones."""
     from amodalbench.tables.frames import records_frame
 
-    catalog.look_again()
+    catalog.clear_caches()
     return records_frame(own, shipped)
 
 

@@ -15,7 +15,7 @@ from amodalbench.data.reading import join, read_dataset, select
 from amodalbench.data.schema import Dataset
 from amodalbench.data.soundness import require_sound
 from amodalbench.errors import BadInput
-from amodalbench.files import data_dir, key_of
+from amodalbench.files import data_dir, key_of, stamps
 
 Nature = Literal["generated", "pasted", "sample", "official", "own"]
 
@@ -82,16 +82,16 @@ def load(source: Source) -> Dataset:
     return _read(source, paths, _stamps(paths))
 
 
-def look_again() -> None:
+def clear_caches() -> None:
     """Forget what was read from folders, whose files may have been replaced since. Each command starts so."""
     global _looks
     _looks += 1
-    folders.look_again()
+    folders.clear_caches()
 
 
 def _stamps(paths: tuple[Path, ...]) -> object:
     one_file = all(path.is_file() and path.suffix != ".pkl" for path in paths)
-    return digests.stamps(paths), None if one_file else _looks
+    return stamps(paths), None if one_file else _looks
 
 
 def nature(source: Source) -> Nature:
@@ -101,15 +101,15 @@ def nature(source: Source) -> Nature:
     return "generated" if source.kind == "generated" else "own"
 
 
-def shortfall(source: Source) -> str:
+def count_mismatch(source: Source) -> str:
     """How a split differs much from its card, such as "2 of its 1,223 images"; normally empty."""
-    return _shortfall(source, load(source)) if source.kind == "official" else ""
+    return _count_mismatch(source, load(source)) if source.kind == "official" else ""
 
 
-def _shortfall(source: Source, dataset: Dataset) -> str:
+def _count_mismatch(source: Source, dataset: Dataset) -> str:
     if pasting := _pasting(source):
-        return named.shortfall(pasting)
-    return card_split(source.name, source.split).shortfall(dataset) if source.kind == "official" else ""
+        return named.count_mismatch(pasting)
+    return card_split(source.name, source.split).count_mismatch(dataset) if source.kind == "official" else ""
 
 
 def fingerprint(source: Source, images: bool | None = None, flow: bool = False) -> str:
@@ -183,7 +183,7 @@ def _read(source: Source, paths: tuple[Path, ...], stamp: object) -> Dataset:
         dataset = select(dataset, lambda name: fnmatchcase(name, only))
     if nature(source) not in ("generated", "pasted"):
         dataset.notes += require_sound(dataset, official=source.kind == "official")
-    if differs := _shortfall(source, dataset):
+    if differs := _count_mismatch(source, dataset):
         dataset.notes.append(f"This is not {source} as published: it has {differs}.")
     dataset.name = str(source)
     return dataset

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib import resources
@@ -84,6 +84,22 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_atomic(path: Path, content: bytes) -> None:
     with atomic(path) as partial:
         partial.write_bytes(content)
+
+
+Stamp = tuple[str, int, int] | None
+
+
+def stamps(paths: Sequence[Path | str]) -> tuple[Stamp, ...]:
+    """Return each file's path, time and size, by which a cache notices a change. None if it is absent."""
+    return tuple(_stamp(path if isinstance(path, str) else str(path.absolute())) for path in paths)
+
+
+def _stamp(path: str) -> Stamp:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - a Path for each of many frames costs more than this call
+    except (OSError, ValueError):
+        return None
+    return path, status.st_mtime_ns, status.st_size
 
 
 def file_digest(path: Path) -> str:

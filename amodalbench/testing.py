@@ -32,8 +32,6 @@ from amodalbench.nn.pretrained import local_file
 from amodalbench.plugins import Input, Mask, Method, ShapePrior
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method
-from amodalbench.records.record import Store
-from amodalbench.records.request import TIERS, Request
 from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.runs.prediction import predict
@@ -41,6 +39,8 @@ from amodalbench.runs.resolve import resolve
 from amodalbench.runs.steps import Prediction, Training
 from amodalbench.runs.training import train
 from amodalbench.runs.weights import load_model
+from amodalbench.store.record import Store
+from amodalbench.store.request import TIERS, Request
 from amodalbench.tasks.adapter import Adapter
 from amodalbench.tasks.kinds import find_adapter
 

@@ -30,9 +30,9 @@ from amodalbench.engine.batches import passes_per_step
 from amodalbench.files import work_dir, write_atomic
 from amodalbench.gate.smoke import SETS
 from amodalbench.plugins.registry import get_method, method_names
-from amodalbench.records.request import Request
 from amodalbench.runs import machine, measure
 from amodalbench.runs.trial import time_steps, untrained_model
+from amodalbench.store.request import Request
 from amodalbench.tasks.kinds import find_adapter
 
 MOST_SECONDS = 8 * 60

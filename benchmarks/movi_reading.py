@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from amodalbench.catalog import look_again
+from amodalbench.catalog import clear_caches
 from amodalbench.data.reading import read_dataset
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -30,7 +30,7 @@ def main() -> None:
         seconds = []
         for label in ("parsed", "cached"):
             start = time.process_time()
-            look_again()
+            clear_caches()
             read_dataset(split)
             seconds.append(time.process_time() - start)
             print(f"{label}: {files / seconds[-1]:,.0f} mask files per CPU-second")

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.files import key_of
 from amodalbench.masks import rle
-from amodalbench.records.request import Request
 from amodalbench.runs.plan import make_plan
 from amodalbench.runs.steps import Training
 from amodalbench.runs.training import split_of
+from amodalbench.store.request import Request
 from amodalbench.tables.spec import load_table, table_names
 from amodalbench.tasks.adapter import Adapter
 

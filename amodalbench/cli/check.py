@@ -9,7 +9,7 @@ from amodalbench.errors import BadInput
 from amodalbench.gate import committed, paper, reruns, smoke
 from amodalbench.gate.finding import Finding
 from amodalbench.plugins.registry import method_names
-from amodalbench.records.request import Request
+from amodalbench.store.request import Request
 
 PARTS = ("records", "tables", "paper", "smoke", "untrained")
 

@@ -4,8 +4,8 @@ import argparse
 import sys
 
 from amodalbench.cli import options
-from amodalbench.records.record import Store
 from amodalbench.report.text import claims_markdown
+from amodalbench.store.record import Store
 from amodalbench.tables.claims import judge_all
 
 

@@ -126,7 +126,7 @@ def _check_split(source: Source) -> bool:
     if not dataset.instances:
         problems.append("it has no objects")
     differences = inspection.count_differences(dataset, split.counts, card.counts_source if card else "")
-    if shortfall := catalog.shortfall(source):
+    if shortfall := catalog.count_mismatch(source):
         problems += differences or [f"it has {shortfall}"]
     else:
         notes += differences
@@ -143,7 +143,10 @@ def _check_split(source: Source) -> bool:
 
 def _title(source: Source) -> str:
     card = cards().get(source.name)
-    remarks = [f"a sample of {card.sample_of}" if card and card.sample_of else "", catalog.shortfall(source)]
+    remarks = [
+        f"a sample of {card.sample_of}" if card and card.sample_of else "",
+        catalog.count_mismatch(source),
+    ]
     return f"{source} ({'; '.join(filter(None, remarks))})" if any(remarks) else str(source)
 
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from amodalbench.catalog import look_again
+from amodalbench.catalog import clear_caches
 from amodalbench.errors import BadInput, RunFailed
 
 # Each command's module has `configure(parser)` and `run(args) -> exit status`.
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # tables get redirected to files
-    look_again()
+    clear_caches()
     try:
         return args.run(args)
     except BadInput as error:

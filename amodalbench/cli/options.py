@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-from amodalbench.records.overrides import merge
-from amodalbench.records.request import TIERS
+from amodalbench.store.overrides import merge
+from amodalbench.store.request import TIERS
 
 
 def add_tier(parser: argparse.ArgumentParser) -> None:

@@ -10,12 +10,12 @@ from amodalbench.cli import options
 from amodalbench.data.loose import read_frames
 from amodalbench.engine import devices, processes
 from amodalbench.errors import BadInput
-from amodalbench.report.output_folder import output_folder
-from amodalbench.report.predicted import write_output
-from amodalbench.runs.applying import Predictor, find_model
+from amodalbench.predict.applying import Predictor, find_model
+from amodalbench.predict.output_folder import output_folder
+from amodalbench.predict.predicted import write_output
+from amodalbench.predict.segmenting import Prompts
+from amodalbench.predict.visible import add_visible
 from amodalbench.runs.machine import hardware
-from amodalbench.runs.segmenting import Prompts
-from amodalbench.runs.visible import add_visible
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,9 +11,9 @@ from amodalbench.cli.selection import add_output, add_selection, print_tables, s
 from amodalbench.engine import devices, processes
 from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput
-from amodalbench.records.record import Store
 from amodalbench.report.text import markdown
 from amodalbench.runs.sweep import run_here, run_on_cluster
+from amodalbench.store.record import Store
 from amodalbench.tables import reproducing
 from amodalbench.tables.cells import fill
 from amodalbench.tables.reproducing import Runs

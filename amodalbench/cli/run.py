@@ -12,12 +12,12 @@ from amodalbench.cli.evaluate import print_scores
 from amodalbench.data.folders import SPLITS
 from amodalbench.engine import devices, processes
 from amodalbench.errors import BadInput
-from amodalbench.records.request import Request
 from amodalbench.runs.dry_run import dry_run
 from amodalbench.runs.measure import run as run_request
-from amodalbench.runs.measure import with_still_weights
+from amodalbench.runs.measure import with_weights_snapshot
 from amodalbench.runs.plan import make_plan
 from amodalbench.runs.summary import summary
+from amodalbench.store.request import Request
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
         return _dry_run(request, args)
     # Whatever a plugin prints must not land in the JSON.
     with redirect_stdout(sys.stderr), devices.using(args.device):
-        request = with_still_weights(request)
+        request = with_weights_snapshot(request)
         record = run_request(request, afresh=args.fresh, keep_weights=args.keep_weights)
         plan = make_plan(request)
     for line in summary(record, plan):

@@ -8,9 +8,9 @@ from typing import Any
 
 from amodalbench.cli import options
 from amodalbench.files import write_atomic
-from amodalbench.records.overrides import merge
 from amodalbench.report.latex import bibtex
 from amodalbench.report.text import FORMATS
+from amodalbench.store.overrides import merge
 from amodalbench.tables.selection import AddedFile, AddedMethod, Selection
 from amodalbench.tables.table import Table
 

@@ -31,7 +31,7 @@ class Split(Struct, frozen=True, forbid_unknown_fields=True):
         """What scoring takes. Training takes the images too."""
         return [data_dir() / name for name in (*self.annotations, *self.also)]
 
-    def shortfall(self, dataset: Dataset) -> str:
+    def count_mismatch(self, dataset: Dataset) -> str:
         if not self.counts and not self.at_least:
             return ""
         found = dataset.counts

@@ -2,30 +2,14 @@
 
 import hashlib
 import json
-import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
-from amodalbench.files import file_digest, key_of, work_dir, write_atomic
-
-Stamp = tuple[str, int, int] | None
-
-
-def stamps(paths: Sequence[Path | str]) -> tuple[Stamp, ...]:
-    """What tells a memo that a name now means other content; None for a file that is not there."""
-    return tuple(_stamp(path if isinstance(path, str) else str(path.absolute())) for path in paths)
-
-
-def _stamp(path: str) -> Stamp:
-    try:
-        status = os.stat(path)  # noqa: PTH116 - a Path for each of many frames costs more than this call
-    except (OSError, ValueError):
-        return None
-    return path, status.st_mtime_ns, status.st_size
+from amodalbench.files import file_digest, key_of, stamps, work_dir, write_atomic
 
 
 def _whole(dataset: Dataset, paths: list[str]) -> list[str]:

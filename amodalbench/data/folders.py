@@ -103,7 +103,7 @@ def content(path: Path) -> list[str]:
     return [_parsed(path, path.absolute(), work_dir()).summary.digest]
 
 
-def look_again() -> None:
+def clear_caches() -> None:
     """Comparing a large split's files with its cache takes seconds, so it is done once until this call."""
     _parsed.cache_clear()
 

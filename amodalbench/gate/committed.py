@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from amodalbench.errors import BadInput
 from amodalbench.files import results_dir
 from amodalbench.gate.finding import Finding, verdict
-from amodalbench.records.record import file_name, read_record
 from amodalbench.report.text import claims_markdown, markdown
 from amodalbench.runs.lookup import why_stale
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.record import file_name, read_record
 from amodalbench.tables.index import index_path, read_index
 from amodalbench.tables.publishing import Pages, index_entry, rendered
 

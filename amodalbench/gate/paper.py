@@ -9,7 +9,7 @@ from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.gate.finding import Finding, verdict
-from amodalbench.records.record import Store
+from amodalbench.store.record import Store
 from amodalbench.tables.cells import fill, published_table
 from amodalbench.tables.published import published
 from amodalbench.tables.spec import TableSpec, load_table

@@ -13,10 +13,10 @@ from amodalbench import catalog
 from amodalbench.engine import devices
 from amodalbench.errors import RunFailed
 from amodalbench.gate.finding import Finding, verdict
-from amodalbench.records.record import Record, Store
-from amodalbench.records.request import Request
 from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.record import Record, Store
+from amodalbench.store.request import Request
 from amodalbench.tables.lookup import find_records
 
 EXACT = 1e-9

@@ -18,12 +18,12 @@ from amodalbench.gate.rectangles import score_rectangles
 from amodalbench.gate.reruns import EXACT, close, empty_work_folder
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method, method_names
-from amodalbench.records.record import Store
-from amodalbench.records.request import Request
 from amodalbench.runs.first_keys import first_key
 from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import make_plan
 from amodalbench.scoring.protocols import PROTOCOLS, Protocol
+from amodalbench.store.record import Store
+from amodalbench.store.request import Request
 from amodalbench.tasks.kinds import find_adapter
 
 # Another CPU or torch build rounds differently, which a few steps of training magnify a little.

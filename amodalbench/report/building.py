@@ -10,14 +10,14 @@ from amodalbench import catalog
 from amodalbench.engine.curve import read_curve
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir, write_atomic
-from amodalbench.records.overrides import flat
-from amodalbench.records.record import file_name
 from amodalbench.report import figures, leaders
 from amodalbench.report.charts import charts
 from amodalbench.report.gallery import Gallery, Panel
 from amodalbench.report.html import CurveFigure, Figures, Section, report_page
 from amodalbench.report.outputs import Outputs, Weights, find_outputs, latest_weights
 from amodalbench.report.styles import Styles
+from amodalbench.store.overrides import flat
+from amodalbench.store.record import file_name
 from amodalbench.tables.cells import score_files_and_fill
 from amodalbench.tables.selection import Selection, select
 from amodalbench.tables.spec import table_names

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from amodalbench.records.record import Record
 from amodalbench.report.figures import GREY, NARROW, STYLE, saved
 from amodalbench.report.leaders import main_metric
 from amodalbench.report.styles import Style
+from amodalbench.store.record import Record
 from amodalbench.tables.table import Line
 
 MOST_OVERLAID = 7  # more lines than these hide each other, whatever their styles

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from amodalbench.records.record import Record, Store
 from amodalbench.report import grid
+from amodalbench.store.record import Record, Store
 from amodalbench.tables.claims import Claim, judge
 from amodalbench.tables.lookup import look_up
 from amodalbench.tables.table import Block, Cell, Line, Table

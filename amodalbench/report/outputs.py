@@ -8,8 +8,8 @@ from amodalbench.catalog import Source
 from amodalbench.engine import curve
 from amodalbench.errors import BadInput
 from amodalbench.files import file_digest, work_dir
-from amodalbench.records.record import Store
 from amodalbench.report.layout import grouped
+from amodalbench.store.record import Store
 from amodalbench.tables.lookup import plan_anywhere
 from amodalbench.tables.table import Block, Line, Table
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from amodalbench.records.overrides import flat
 from amodalbench.report.definitions import glossary
+from amodalbench.store.overrides import flat
 from amodalbench.tables.table import Line, Table
 
 # Most are Okabe and Ito's or Tol's, which colour-blind readers can tell apart.

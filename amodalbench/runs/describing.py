@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from amodalbench import catalog
-from amodalbench.records.record import FORMAT_VERSION, Keys, StepRecord
 from amodalbench.runs.plan import Plan
 from amodalbench.runs.steps import Prediction
+from amodalbench.store.record import FORMAT_VERSION, Keys, StepRecord
 
 
 def steps_of(plan: Plan) -> list[StepRecord]:
@@ -30,7 +30,7 @@ def described(plan: Plan) -> dict[str, Any]:
         "reconstruction": about.reconstruction,
         "trained_on": about.trained_on,
         "trained_on_test": plan.trains_on_test,
-        "shortfall": {str(each): short for each in sources if (short := catalog.shortfall(each))},
+        "shortfall": {str(each): short for each in sources if (short := catalog.count_mismatch(each))},
         "keys": Keys([step.key for step in plan.trainings], prediction.key, plan.key, plan.lineage),
         "fingerprints": plan.fingerprints,
         "settings": msgspec.to_builtins(prediction.adapter.settings)

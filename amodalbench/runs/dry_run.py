@@ -7,15 +7,15 @@ from typing import Any
 import msgspec
 
 from amodalbench.engine import devices, processes
-from amodalbench.records.overrides import flat
-from amodalbench.records.record import Store
-from amodalbench.records.request import Request
 from amodalbench.runs import machine, trial
 from amodalbench.runs.fields import within
 from amodalbench.runs.lookup import current_record
 from amodalbench.runs.plan import make_plan
 from amodalbench.runs.steps import Prediction, Step, Training
 from amodalbench.runs.training import split_of
+from amodalbench.store.overrides import flat
+from amodalbench.store.record import Store
+from amodalbench.store.request import Request
 
 
 class DryStep(msgspec.Struct):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir
-from amodalbench.records.record import read_record
 from amodalbench.runs.origin import read_origin
 from amodalbench.runs.plan import Plan
 from amodalbench.runs.prediction import read_facts
 from amodalbench.runs.steps import Training
+from amodalbench.store.record import read_record
 
 
 def folder(plan: Plan) -> Path:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from amodalbench.files import work_dir
-from amodalbench.records.record import Record, Store
 from amodalbench.runs import migration
 from amodalbench.runs.describing import steps_of
 from amodalbench.runs.first_keys import first_key
 from amodalbench.runs.plan import Plan
+from amodalbench.store.record import Record, Store
 
 
 def current_record(plan: Plan, store: Store) -> Record | None:

@@ -10,23 +10,23 @@ from amodalbench.data import pixels
 from amodalbench.engine import devices, processes
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir
-from amodalbench.records.record import Record, Stage, Store, read_record, write_record
-from amodalbench.records.request import Request
 from amodalbench.runs import fresh, machine, migration
 from amodalbench.runs.describing import described
 from amodalbench.runs.lookup import current_record
-from amodalbench.runs.origin import read_origin, settle_edit
+from amodalbench.runs.origin import read_origin, reuse_weights_after_edit
 from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.runs.prediction import Facts, predict, read_facts
 from amodalbench.runs.splits import Split
 from amodalbench.runs.steps import Prediction, Step, Training, content_digest
 from amodalbench.runs.training import train
-from amodalbench.runs.weights import held_still, read_header
+from amodalbench.runs.weights import read_header, snapshot_weights
+from amodalbench.store.record import Record, Stage, Store, read_record, write_record
+from amodalbench.store.request import Request
 
 
 def run(request: Request, *, afresh: bool = False, keep_weights: bool = False) -> Record:
     """Shipped records don't count: they have no weights or predictions, and this is how users get those."""
-    request = with_still_weights(request)
+    request = with_weights_snapshot(request)
     plan = make_plan(request)
     if not afresh:
         return measure(plan, Store(shipped=False), keep_weights)
@@ -38,12 +38,12 @@ def run(request: Request, *, afresh: bool = False, keep_weights: bool = False) -
     return _keep(record)
 
 
-def with_still_weights(request: Request) -> Request:
+def with_weights_snapshot(request: Request) -> Request:
     """The request, with a copy in place of weights that a running training could replace."""
     processes.start()
     if not (given := request.weights):
         return request
-    still = processes.on_first_rank(lambda: held_still(Path(given)))
+    still = processes.on_first_rank(lambda: snapshot_weights(Path(given)))
     return request if still == Path(given) else msgspec.structs.replace(request, weights=str(still))
 
 
@@ -55,7 +55,7 @@ def measure(plan: Plan, store: Store, keep_weights: bool = False) -> Record:
     def settle_edits() -> None:
         for step in list(plan.steps(unless_done=True)):
             if isinstance(step, Training):
-                settle_edit(step, plan.applied_request, keep_weights)
+                reuse_weights_after_edit(step, plan.applied_request, keep_weights)
 
     processes.on_first_rank(settle_edits)
     _carry_out(plan)

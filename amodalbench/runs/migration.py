@@ -10,8 +10,6 @@ from filelock import FileLock
 from amodalbench import catalog, scoring
 from amodalbench.errors import BadInput
 from amodalbench.files import atomic, work_dir
-from amodalbench.records.record import Record, Store, file_name, read_record, write_record
-from amodalbench.records.request import Request
 from amodalbench.runs.describing import described
 from amodalbench.runs.first_keys import first_key, first_training_key
 from amodalbench.runs.origin import Origin, copy_training, write_origin
@@ -19,6 +17,8 @@ from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.runs.prediction import read_facts, write_facts
 from amodalbench.runs.steps import Keyed, Prediction, Training
 from amodalbench.runs.weights import read_header
+from amodalbench.store.record import Record, Store, file_name, read_record, write_record
+from amodalbench.store.request import Request
 
 
 def adopt(product: Plan | Prediction, request: Request) -> None:

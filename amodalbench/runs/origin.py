@@ -8,9 +8,9 @@ import msgspec
 from amodalbench.engine.checkpoint import load_checkpoint
 from amodalbench.errors import BadInput
 from amodalbench.files import atomic, work_dir, write_atomic
-from amodalbench.records.request import Request
 from amodalbench.runs.steps import Training
 from amodalbench.runs.weights import read_header
+from amodalbench.store.request import Request
 
 LONG_SECONDS = 15 * 60  # above any `mini` training
 
@@ -33,7 +33,7 @@ def read_origin(folder: Path) -> Origin:
     return msgspec.json.decode(path.read_bytes(), type=Origin) if path.exists() else Origin()
 
 
-def settle_edit(step: Training, request: Request, keep_weights: bool) -> None:
+def reuse_weights_after_edit(step: Training, request: Request, keep_weights: bool) -> None:
     """Before a training that only an edit to the code has made necessary: keep the old one, or ask."""
     folders = work_dir().glob(f"training/{step.adapter.name}-{'?' * 16}")
     earlier = [it for it in folders if it != step.path.parent and read_origin(it).lineage == step.lineage]

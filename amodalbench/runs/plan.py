@@ -14,9 +14,6 @@ from amodalbench.files import work_dir
 from amodalbench.nn.pretrained import local_file
 from amodalbench.plugins.info import Method, Task
 from amodalbench.plugins.registry import get_method
-from amodalbench.records.overrides import flat
-from amodalbench.records.record import About
-from amodalbench.records.request import Request
 from amodalbench.runs.fields import fields_of, values_of, within
 from amodalbench.runs.resolve import adapter_type, resolve, resolve_stored, tier_config
 from amodalbench.runs.routes import ROUTES, CompletedDetections, DetectedObjects, PseudoLabelled
@@ -26,6 +23,9 @@ from amodalbench.runs.training import trained_on
 from amodalbench.runs.weights import read_header
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.settings import Shapes
+from amodalbench.store.overrides import flat
+from amodalbench.store.record import About
+from amodalbench.store.request import Request
 from amodalbench.tasks.adapter import Adapter
 from amodalbench.tasks.kinds import find_adapter
 

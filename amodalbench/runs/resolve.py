@@ -14,9 +14,9 @@ import msgspec
 from amodalbench.errors import BadInput, WrongTask
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.plugins.info import Method, Task
-from amodalbench.records.overrides import merge, nested
-from amodalbench.records.request import TIERS
 from amodalbench.runs.fields import NO_DEFAULT, earlier_values, options_of
+from amodalbench.store.overrides import merge, nested
+from amodalbench.store.request import TIERS
 from amodalbench.tasks.adapter import Adapter
 from amodalbench.tasks.kinds import ADAPTERS, find_adapter
 

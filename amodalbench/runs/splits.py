@@ -13,8 +13,8 @@ from amodalbench.data.folders import locate, splits_of
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of
-from amodalbench.records.request import Request
 from amodalbench.runs.steps import Data
+from amodalbench.store.request import Request
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,9 @@ from typing import Any
 
 from torch import nn
 
-from amodalbench.data.digests import stamps
 from amodalbench.data.schema import Dataset
 from amodalbench.engine.infer import Items
-from amodalbench.files import file_digest, key_of, work_dir
+from amodalbench.files import file_digest, key_of, stamps, work_dir
 from amodalbench.runs.code import code_digest
 from amodalbench.tasks.adapter import Adapter, Labels
 

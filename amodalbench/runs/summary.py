@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from amodalbench.engine.curve import FILE_NAME
-from amodalbench.records.record import Record
 from amodalbench.runs.plan import Plan
 from amodalbench.runs.weights import BEST, read_header
+from amodalbench.store.record import Record
 
 
 def summary(record: Record, plan: Plan) -> Iterator[str]:

@@ -16,10 +16,10 @@ from amodalbench.engine import devices
 from amodalbench.engine.processes import MOST_WORKERS, say
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.files import work_dir
-from amodalbench.records.record import Store
-from amodalbench.records.request import Request
 from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.record import Store
+from amodalbench.store.request import Request
 
 # submitit itself asks for five minutes, and for no cores or memory.
 SLURM_DEFAULTS = {

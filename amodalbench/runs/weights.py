@@ -79,7 +79,7 @@ def _header_of(checkpoint: dict[str, Any], path: Path) -> Header:
     return msgspec.convert({**checkpoint["about"], "stats": checkpoint["stats"]}, Header)
 
 
-def held_still(path: Path) -> Path:
+def snapshot_weights(path: Path) -> Path:
     """`path`, or a copy if a running training could replace it between keying and loading."""
     if saved := peek_checkpoint(path):
         content = _encoded(saved["model"], _header_of(saved, path))

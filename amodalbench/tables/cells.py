@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from amodalbench import catalog
 from amodalbench.errors import BadInput
-from amodalbench.records.record import Record, Store
-from amodalbench.records.request import Tier
 from amodalbench.scoring.completion import IDLE
 from amodalbench.scoring.intervals import interval
 from amodalbench.scoring.scores import by_reason
+from amodalbench.store.record import Record, Store
+from amodalbench.store.request import Tier
 from amodalbench.tables.index import RunFacts
 from amodalbench.tables.lookup import Lookup, find_records, look_up
 from amodalbench.tables.published import published

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import stats
 
 from amodalbench.files import configs_dir, read_yaml
-from amodalbench.records.record import Record, Store
-from amodalbench.records.request import Tier
 from amodalbench.settings import Section
+from amodalbench.store.record import Record, Store
+from amodalbench.store.request import Tier
 from amodalbench.tables.lookup import look_up
 from amodalbench.tables.spec import load_table
 from amodalbench.tables.table import Verdict

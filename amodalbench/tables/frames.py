@@ -9,7 +9,7 @@ import pandas as pd
 from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.files import results_dir, work_dir
-from amodalbench.records.record import Record, read_record
+from amodalbench.store.record import Record, read_record
 from amodalbench.tables.cells import ALTERED, describe_inputs, trained_on_altered
 from amodalbench.tables.table import Table
 

@@ -9,8 +9,8 @@ import msgspec
 
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of, results_dir
-from amodalbench.records.record import About
-from amodalbench.records.request import Request
+from amodalbench.store.record import About
+from amodalbench.store.request import Request
 
 FORMAT_VERSION = 1
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from amodalbench.catalog import Source
 from amodalbench.errors import BadInput
 from amodalbench.files import results_dir, work_dir
-from amodalbench.records.overrides import flat
-from amodalbench.records.record import Record, Store, file_name, read_record
-from amodalbench.records.request import Request
+from amodalbench.store.overrides import flat
+from amodalbench.store.record import Record, Store, file_name, read_record
+from amodalbench.store.request import Request
 from amodalbench.tables import remembered
 from amodalbench.tables.index import RunFacts, read_index, request_key
 

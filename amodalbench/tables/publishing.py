@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from amodalbench.files import results_dir, write_atomic
-from amodalbench.records.record import Store, file_name, write_record
-from amodalbench.records.request import Request, Tier
+from amodalbench.store.record import Store, file_name, write_record
+from amodalbench.store.request import Request, Tier
 from amodalbench.tables.cells import fill
 from amodalbench.tables.claims import judge_all
 from amodalbench.tables.index import Entry, encode_index, index_path

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from amodalbench.files import configs_dir, key_of, work_dir, write_atomic
-from amodalbench.records.record import Store, file_name
-from amodalbench.records.request import Request
+from amodalbench.store.record import Store, file_name
+from amodalbench.store.request import Request
 from amodalbench.tables.index import RunFacts, request_key
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from amodalbench.errors import BadInput
-from amodalbench.records.record import Record, Store
-from amodalbench.records.request import Request
 from amodalbench.runs.lookup import current_record
 from amodalbench.runs.plan import Plan, make_plan
+from amodalbench.store.record import Record, Store
+from amodalbench.store.request import Request
 from amodalbench.tables.cells import fill
 from amodalbench.tables.lookup import look_up, plan_anywhere
 from amodalbench.tables.selection import Selection

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from amodalbench.errors import BadInput
-from amodalbench.records.overrides import flat, merge, set_by_both
-from amodalbench.records.record import Store
-from amodalbench.records.request import Tier
+from amodalbench.store.overrides import flat, merge, set_by_both
+from amodalbench.store.record import Store
+from amodalbench.store.request import Tier
 from amodalbench.tables.cells import published_table, score_files_and_fill
 from amodalbench.tables.lookup import look_up
 from amodalbench.tables.spec import METRICS, Column, Row, TableSpec, Trait, load_table, with_rows

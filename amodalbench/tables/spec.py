@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, read_yaml
-from amodalbench.records.overrides import merge, set_by_both
-from amodalbench.records.request import TIERS, Request, Tier
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.settings import Section
+from amodalbench.store.overrides import merge, set_by_both
+from amodalbench.store.request import TIERS, Request, Tier
 from amodalbench.tables.published import protocols
 
 METRICS = {

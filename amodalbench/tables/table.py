@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from amodalbench.catalog import Nature
-from amodalbench.records.record import Record
-from amodalbench.records.request import Tier
+from amodalbench.store.record import Record
+from amodalbench.store.request import Tier
 from amodalbench.tables.references import Reference
 from amodalbench.tables.spec import Column, Row, TableSpec
 

@@ -107,7 +107,7 @@ def test_kins_may_have_either_count(tmp_path, monkeypatch):
     content = json.loads((path := tmp_path / "KINS/update_train_2020.json").read_text())
     content["images"] += [{**content["images"][0], "id": 1000 + n} for n in range(7475 - 4)]
     path.write_text(json.dumps(content))
-    assert catalog.shortfall(Source("kins-2020", "train")) == ""
+    assert catalog.count_mismatch(Source("kins-2020", "train")) == ""
 
 
 def test_detectron2_records(tmp_path):

@@ -23,7 +23,7 @@ SQUARE = [(10, 10), (30, 10), (30, 30), (10, 30)]
 
 
 def load(path):
-    catalog.look_again()
+    catalog.clear_caches()
     return catalog.load(Source(str(path)))
 
 

@@ -17,7 +17,7 @@ from amodalbench.masks import rle
 
 
 def load(path, split="test"):
-    catalog.look_again()
+    catalog.clear_caches()
     return catalog.load(Source(str(path), split))
 
 

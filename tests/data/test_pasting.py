@@ -132,7 +132,7 @@ def test_a_named_pasted_set_leaves_photos_out_and_knows_an_excerpt(tmp_path, mon
         {"modal.json": "."}, photos=542, count=10, size=64, seed=0, without=("0.png", "0 copy.png")
     )
     monkeypatch.setitem(cards(), "pasted-coco", Card("", "", (), pasting=pasting))
-    assert catalog.shortfall(Source("pasted-coco", "train")) == "12 source photos in place of its 542"
+    assert catalog.count_mismatch(Source("pasted-coco", "train")) == "12 source photos in place of its 542"
     (credits,) = work.glob("pasted/*/sources.json")
     assert {name[0] for names in json.loads(credits.read_text())["photos"].values() for name in names} == set(
         "123456"

@@ -79,7 +79,7 @@ def test_movi_hidden_absent_and_unlisted_objects(tmp_path):
 
 def test_movi_is_parsed_once_until_it_changes(split, monkeypatch, work):
     def again():
-        catalog.look_again()
+        catalog.clear_caches()
         return catalog.load(Source(str(split)))
 
     first = again()
@@ -111,7 +111,7 @@ def test_movi_in_parallel(split, monkeypatch, tmp_path):
     monkeypatch.setattr(parsed, "cpu_count", lambda: 2)
     assert read_dataset(split) == alone
     (split / "10/metadata.json").unlink()
-    catalog.look_again()
+    catalog.clear_caches()
     with pytest.raises(BadInput, match=r"10/metadata\.json"):
         read_dataset(split)
 
@@ -158,7 +158,7 @@ def test_damaged_movi(split, damage, message):
 def test_a_movi_parse_counts_damaged_masks_and_goes_on(split, damage, message, count, scored, cli):
     damage(split)
     for _ in ("parsed", "cached"):
-        catalog.look_again()
+        catalog.clear_caches()
         dataset = catalog.load(Source(str(split)))
         assert len(dataset.unusable) == count and message in dataset.notes[0]
         assert sum(bool(each.amodal and rle.area(each.amodal)) for each in dataset.instances) == scored

@@ -12,8 +12,8 @@ from toy_training import SCHEDULE, Net, Points
 from amodalbench.engine import devices, fit, optimizer, runner
 from amodalbench.gate.smoke import SETS
 from amodalbench.plugins.registry import get_method, method_names
-from amodalbench.records.request import Request
 from amodalbench.runs.measure import run
+from amodalbench.store.request import Request
 from amodalbench.tasks.kinds import find_adapter
 
 RUNS = [(name, task) for name in method_names() for task in SETS if find_adapter(get_method(name), task)]

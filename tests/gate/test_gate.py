@@ -11,12 +11,12 @@ from official_layouts import write_official
 from amodalbench.files import atomic
 from amodalbench.gate import reruns, smoke
 from amodalbench.plugins.registry import get_method, method_names
-from amodalbench.records.record import Store, write_record
-from amodalbench.records.request import Request
 from amodalbench.runs import measure
 from amodalbench.runs.plan import make_plan
 from amodalbench.scoring import Scores
 from amodalbench.scoring.protocols import PROTOCOLS
+from amodalbench.store.record import Store, write_record
+from amodalbench.store.request import Request
 from amodalbench.tables.claims import Claim, claims, judge
 from amodalbench.tables.spec import load_table
 

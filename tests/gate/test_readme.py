@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import amodalbench
-from amodalbench.records.record import Store
+from amodalbench.store.record import Store
 from amodalbench.tables.lookup import find_records
 from amodalbench.tables.spec import load_table
 

@@ -13,11 +13,11 @@ from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.nn import sam
 from amodalbench.plugins import Crop, Track
-from amodalbench.records.request import Request
 from amodalbench.runs.measure import run
 from amodalbench.runs.plan import make_plan
 from amodalbench.runs.resolve import resolve
 from amodalbench.runs.weights import load_model
+from amodalbench.store.request import Request
 from amodalbench_methods.sam2.amodal import Sam2Amodal, cut_windows
 from amodalbench_methods.sam2.released import Sam2
 

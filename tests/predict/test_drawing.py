@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from amodalbench.masks.patch import Patch
+from amodalbench.predict.mask_png import mask_png
 from amodalbench.report.drawing import Shape, overlay
-from amodalbench.report.mask_png import mask_png
 
 RED = 200, 0, 0
 

@@ -9,7 +9,7 @@ from PIL import Image
 from predict_files import split_bar
 
 from amodalbench.errors import BadInput
-from amodalbench.report import output_folder, predicted
+from amodalbench.predict import output_folder, predicted
 
 VIDEO = "predict", "convex", "frames", "--masks", "masks"
 

@@ -11,8 +11,8 @@ import amodalbench
 from amodalbench import catalog
 from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.masks import rle
-from amodalbench.records.request import Request
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.request import Request
 
 SAVED_AS = {
     "one bit": lambda mask: Image.fromarray(mask),

@@ -11,9 +11,9 @@ from predict_files import SIZE, read_mask, split_bar, whole_bar
 import amodalbench
 from amodalbench.masks import rle
 from amodalbench.nn import sam
-from amodalbench.runs import segments
-from amodalbench.runs.segmenting import Segmented, Segmenter
-from amodalbench.runs.segments import Proposal
+from amodalbench.predict import segments
+from amodalbench.predict.segmenting import Segmented, Segmenter
+from amodalbench.predict.segments import Proposal
 
 CONFINED = "--set", "model.confine=true"  # a hull that needs neighbours
 

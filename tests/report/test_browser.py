@@ -3,8 +3,8 @@
 import pytest
 
 from amodalbench.cli.main import main
-from amodalbench.records.record import Store
 from amodalbench.report.html import table_page
+from amodalbench.store.record import Store
 from amodalbench.tables.cells import fill
 from amodalbench.tables.spec import load_table
 

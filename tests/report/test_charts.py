@@ -5,9 +5,9 @@ import pytest
 from msgspec.structs import replace
 from PIL import Image
 
-from amodalbench.records.record import Store
 from amodalbench.report.charts import charts
 from amodalbench.report.styles import Styles
+from amodalbench.store.record import Store
 from amodalbench.tables.cells import fill
 from amodalbench.tables.spec import Row, load_table
 

@@ -1,10 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
-from amodalbench.records.record import Store
 from amodalbench.report import leaders
 from amodalbench.report.definitions import glossary
 from amodalbench.scoring.protocols import PROTOCOLS
+from amodalbench.store.record import Store
 from amodalbench.tables.cells import fill
 from amodalbench.tables.claims import Claim, judge
 from amodalbench.tables.references import references

@@ -44,7 +44,7 @@ def test_without_predictions_the_rest_renders_and_the_command_brings_them(cli, w
     cli("reproduce", *RULES)
     shutil.copytree(work / "records", tmp_path / "shipped/records")
     shutil.rmtree(work)
-    monkeypatch.setattr("amodalbench.records.record.results_dir", lambda: tmp_path / "shipped")
+    monkeypatch.setattr("amodalbench.store.record.results_dir", lambda: tmp_path / "shipped")
     assert cli("report", "--tier", "smoke")[0] == 0
     page = (work / "report.html").read_text()
     assert "image/svg+xml" in page

@@ -9,7 +9,7 @@ import torch
 from amodalbench import scenes
 from amodalbench.engine import devices
 from amodalbench.gate import reruns, smoke
-from amodalbench.records.request import Request
+from amodalbench.store.request import Request
 
 SMOKE = ("run", "pcnet", "tabletop", "--tier", "smoke")
 

@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from amodalbench import scenes
-from amodalbench.records.record import Store, read_record
+from amodalbench.predict.applying import find_model
 from amodalbench.runs import steps
-from amodalbench.runs.applying import find_model
 from amodalbench.runs.migration import rekey
+from amodalbench.store.record import Store, read_record
 
 pytestmark = pytest.mark.slow
 

@@ -7,9 +7,9 @@ import pytest
 
 from amodalbench import scenes
 from amodalbench.plugins.registry import get_method
-from amodalbench.records.record import Store
-from amodalbench.records.request import Request
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.record import Store
+from amodalbench.store.request import Request
 
 SMOKE = ("--tier", "smoke")
 PCNET = ("run", "pcnet", "tabletop", *SMOKE)

@@ -12,11 +12,11 @@ from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.plugins import Added, CompletionNetwork, MethodInfo, Pretrained, Shapes
 from amodalbench.plugins.registry import METHODS
-from amodalbench.records.request import Request
 from amodalbench.runs.lookup import why_stale
 from amodalbench.runs.measure import run
 from amodalbench.runs.plan import make_plan
 from amodalbench.runs.weights import load_model, read_header
+from amodalbench.store.request import Request
 from amodalbench.testing import CHECKS, conform
 
 

@@ -11,8 +11,8 @@ import torch
 from amodalbench import catalog, scenes
 from amodalbench.engine.checkpoint import save_checkpoint
 from amodalbench.plugins.registry import get_method
-from amodalbench.records.request import Request
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.request import Request
 
 SMOKE = ("--tier", "smoke")
 EORAS = ("run", "eoras", "orbit-simple", *SMOKE)

@@ -6,8 +6,8 @@ import pytest
 import torch
 from official_layouts import write_official
 
-from amodalbench.records.record import Store
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.record import Store
 from amodalbench.tables.spec import load_table
 
 # One real step of the published model; only the batch, and the frames in a clip, are cut down.

@@ -16,8 +16,8 @@ import pytest
 from amodalbench import catalog, scenes
 from amodalbench.data.formats.native import write_native
 from amodalbench.plugins.registry import get_method
-from amodalbench.records.record import Store
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.record import Store
 
 pytestmark = pytest.mark.slow
 

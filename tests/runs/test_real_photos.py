@@ -8,8 +8,8 @@ import pytest
 from amodalbench import catalog
 from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_mask, doubled, paste
-from amodalbench.records.record import Store
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.record import Store
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import pytest
 
 from amodalbench import catalog, scenes
 from amodalbench.plugins import registry
-from amodalbench.records.record import Store
-from amodalbench.records.request import Request
 from amodalbench.runs import training
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.record import Store
+from amodalbench.store.request import Request
 
 SMOKE = ("--tier", "smoke")
 

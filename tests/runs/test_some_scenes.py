@@ -4,8 +4,8 @@ import pytest
 
 from amodalbench import catalog
 from amodalbench.data.subset import some_scenes
-from amodalbench.records.request import Request
 from amodalbench.runs.measure import run
+from amodalbench.store.request import Request
 from amodalbench.tasks.completion.adapters import NetworkAdapter
 
 

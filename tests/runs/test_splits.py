@@ -13,9 +13,9 @@ from amodalbench import catalog
 from amodalbench.data.formats.native import write_native
 from amodalbench.plugins import CompletionNetwork, MethodInfo
 from amodalbench.plugins.registry import METHODS
-from amodalbench.records.request import Request
 from amodalbench.runs.measure import run
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.request import Request
 
 SMOKE = ("--tier", "smoke")
 

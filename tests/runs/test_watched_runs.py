@@ -17,11 +17,11 @@ from amodalbench.engine import fit
 from amodalbench.engine.curve import read_curve
 from amodalbench.engine.loop import ResumableLoop
 from amodalbench.errors import BadInput
-from amodalbench.records.request import Request
 from amodalbench.runs import held_out
 from amodalbench.runs.measure import run
 from amodalbench.runs.plan import make_plan
 from amodalbench.runs.weights import BEST, read_header, read_state
+from amodalbench.store.request import Request
 
 WATCHED = {"train.steps": 4, "train.validations": 2, "train.log_every": 1}
 

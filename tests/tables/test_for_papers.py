@@ -10,11 +10,11 @@ import pytest
 from official_layouts import write_official
 
 from amodalbench.files import configs_dir, read_yaml
-from amodalbench.records.record import Store, write_record
-from amodalbench.records.request import Request
 from amodalbench.report.grid import evaluator_notes
 from amodalbench.report.text import FORMATS
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.record import Store, write_record
+from amodalbench.store.request import Request
 from amodalbench.tables.cells import fill
 from amodalbench.tables.published import protocols, published
 from amodalbench.tables.spec import load_table

@@ -9,8 +9,8 @@ import pytest
 
 from amodalbench.plugins import Pretrained
 from amodalbench.plugins.registry import get_method
-from amodalbench.records.request import Request
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.request import Request
 from amodalbench.tables.remembered import method_files
 
 RULES = ("demo", "--tier", "smoke", "--row", "vm", "--row", "convex")

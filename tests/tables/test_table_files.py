@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from amodalbench.files import configs_dir
-from amodalbench.records.record import Store
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.record import Store
 from amodalbench.tables.lookup import find_records
 from amodalbench.tables.spec import load_table
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from amodalbench.plugins.registry import get_method, method_names
-from amodalbench.records.request import Request
 from amodalbench.runs.plan import make_plan
+from amodalbench.store.request import Request
 from amodalbench.tables.published import published
 from amodalbench.tables.reproducing import plan_runs
 from amodalbench.tables.spec import load_table, table_names

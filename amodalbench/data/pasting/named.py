@@ -11,7 +11,7 @@ from amodalbench.data import digests
 from amodalbench.data.cards import TOLERANCE, Pasting
 from amodalbench.data.reading import join, read_dataset, select
 from amodalbench.data.schema import Dataset
-from amodalbench.files import data_dir, file_digest, key_of, work_dir
+from amodalbench.files import data_dir, file_digest, key_of, stamps, work_dir
 
 
 def identity(pasting: Pasting) -> str:
@@ -41,7 +41,7 @@ def folder(name: str, pasting: Pasting) -> Path:
     return out
 
 
-def shortfall(pasting: Pasting) -> str:
+def count_mismatch(pasting: Pasting) -> str:
     found = len(_photos(pasting).frames)
     differs = abs(found - pasting.photos) > TOLERANCE * pasting.photos
     return f"{found:,} source photos in place of its {pasting.photos:,}" if differs else ""
@@ -49,10 +49,10 @@ def shortfall(pasting: Pasting) -> str:
 
 def _photos(pasting: Pasting) -> Dataset:
     sources = tuple((data_dir() / labels, data_dir() / images) for labels, images in pasting.sources.items())
-    photos = _joined(sources, digests.stamps([labels for labels, _ in sources]))
+    photos = _joined(sources, stamps([labels for labels, _ in sources]))
     return select(photos, lambda name: name not in pasting.without)
 
 
 @lru_cache(maxsize=1)
-def _joined(sources: tuple[tuple[Path, Path], ...], stamps: object) -> Dataset:
+def _joined(sources: tuple[tuple[Path, Path], ...], file_stamps: object) -> Dataset:
     return join([read_dataset(*source) for source in sources], " and ".join(str(each[0]) for each in sources))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from amodalbench.data.digests import stamps
+from amodalbench.files import stamps
 from amodalbench.nn.pretrained import local_file, read_checkpoint
 
 COCO_IDS = [id_ for id_ in range(1, 91) if id_ not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]

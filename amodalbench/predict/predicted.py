@@ -14,10 +14,10 @@ from amodalbench.data.schema import Dataset
 from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_image
 from amodalbench.masks.patch import Patch
+from amodalbench.predict.applying import Predicted, Predictor, by_frame, shown
+from amodalbench.predict.attention import AttentionMaps, attention_by_frame
+from amodalbench.predict.mask_png import mask_png
 from amodalbench.report.drawing import Shape, colour, overlay, png, sheet
-from amodalbench.report.mask_png import mask_png
-from amodalbench.runs.applying import Predicted, Predictor, by_frame, shown
-from amodalbench.runs.attention import AttentionMaps, attention_by_frame
 
 SMALLEST_OVERLAY = 512  # its longer side; a smaller image is enlarged, so that outlines and labels fit
 TILE = 224

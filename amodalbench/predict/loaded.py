@@ -16,8 +16,8 @@ from amodalbench.data.schema import Frame
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Mask
-from amodalbench.runs.applying import Predictor, by_frame
-from amodalbench.runs.segmenting import Prompts, Segmenter
+from amodalbench.predict.applying import Predictor, by_frame
+from amodalbench.predict.segmenting import Prompts, Segmenter
 
 Picture = str | os.PathLike[str] | Image.Image | ArrayLike
 """A file, a Pillow image, or uint8 RGB (H, W, 3)."""

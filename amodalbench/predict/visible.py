@@ -5,8 +5,8 @@ from pathlib import Path
 from amodalbench.data.loose import add_masks
 from amodalbench.data.schema import Dataset
 from amodalbench.engine.processes import say
-from amodalbench.runs.applying import UNKNOWN, Predictor
-from amodalbench.runs.segmenting import Prompts, Segmenter
+from amodalbench.predict.applying import UNKNOWN, Predictor
+from amodalbench.predict.segmenting import Prompts, Segmenter
 
 
 def add_visible(dataset: Dataset, predictor: Predictor, given: Path | Prompts, category: str | None) -> None:

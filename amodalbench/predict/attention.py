@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from amodalbench.data.schema import Dataset
 from amodalbench.masks.rle import Box
-from amodalbench.runs.applying import Predictor
+from amodalbench.predict.applying import Predictor
 
 
 class AttentionMaps(NamedTuple):

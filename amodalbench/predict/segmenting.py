@@ -19,9 +19,9 @@ from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Rle
 from amodalbench.nn import sam
-from amodalbench.runs import segments
-from amodalbench.runs.applying import shown
-from amodalbench.runs.segments import Logits, Proposal
+from amodalbench.predict import segments
+from amodalbench.predict.applying import shown
+from amodalbench.predict.segments import Logits, Proposal
 
 # Without prompts, the largest segments become objects. In a video each costs a pass in every frame.
 MOST_FOUND, MOST_TRACKED = 20, 8

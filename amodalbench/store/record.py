@@ -8,8 +8,8 @@ import msgspec
 
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of, results_dir, work_dir, write_atomic
-from amodalbench.records.request import Request
 from amodalbench.scoring import Scores
+from amodalbench.store.request import Request
 
 FORMAT_VERSION = 2  # version 1 lacks the fields that have defaults below
 SMALL = 3_000_000  # parameters: above every `mini` model, and below every published one

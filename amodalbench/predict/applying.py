@@ -17,12 +17,12 @@ from amodalbench.files import work_dir
 from amodalbench.masks.rle import Rle
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method, method_names
-from amodalbench.records.request import Request, Tier
 from amodalbench.runs import migration
 from amodalbench.runs.plan import plan_model
 from amodalbench.runs.steps import Prediction, Training
 from amodalbench.runs.training import unfinished
 from amodalbench.runs.weights import load_model, read_header
+from amodalbench.store.request import Request, Tier
 from amodalbench.tasks.adapter import Adapter
 
 UNKNOWN = ""  # the category id of objects whose class nobody gave

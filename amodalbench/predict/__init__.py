@@ -1,0 +1,1 @@
+"""A user's photos and videos: finding their objects, completing them and writing the output."""
