@@ -1,139 +1,110 @@
-"""Run a model over a test set on an MMEngine Runner, streaming its output to a predictions file."""
+"""The prediction loop that `run`, `predict` and `load` share, and the file that `run` writes from it."""
 
 import shutil
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
-from itertools import chain, islice, zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 import torch
 from mmengine import dist
-from mmengine.evaluator import BaseMetric, Evaluator
+from mmengine.runner import set_random_seed
 from torch import nn
 
+from amodalbench.engine import devices
 from amodalbench.engine.processes import on_first_rank
-from amodalbench.engine.runner import QuietRunner, loader, progress
+from amodalbench.engine.runner import progress
 from amodalbench.files import atomic
 
 Predictions = list[dict[str, Any]]
+_Result = TypeVar("_Result")
 
 
 class Items(Protocol):
-    """If it has `workers`, that many threads read items before their turn."""
+    """A test set as a model's inputs. If it has `workers`, that many threads read items before their turn."""
 
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int) -> Any: ...
 
 
-class _Beside:
-    """Does work in other threads while the network runs, or, without any, when its result is asked for."""
+class BackgroundPool:
+    """Does work in other threads while the network runs. Without workers, it does the work in place."""
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
         self._pool = ThreadPoolExecutor(workers) if workers else None
 
-    def start(self, work: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-        if not self._pool:
-            return partial(work, *arguments)
-        return self._pool.submit(torch.no_grad()(work), *arguments).result  # each thread has its own mode
+    def results(self, jobs: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
+        """Yield the jobs' results in order. At most `workers` jobs are ahead, so memory stays flat."""
+        if self._pool is None:
+            yield from (job() for job in jobs)
+            return
+        started: deque[Any] = deque()
+        for job in jobs:
+            started.append(self._pool.submit(torch.no_grad()(job)))  # each thread has its own gradient mode
+            if len(started) > self.workers:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
 
     def close(self) -> None:
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
 
-class _ReadAhead:
-    """Must be read in the order of `indices`."""
+@torch.no_grad()
+def predict_items(model: Any, items: Items, indices: Sequence[int] | None = None) -> Iterator[Predictions]:
+    """Yield `model.predict(item)` for each item, or for those at `indices`. The model must be in eval mode.
 
-    def __init__(self, items: Items, indices: range, beside: _Beside) -> None:
-        self.items, self.upcoming, self.beside = items, iter(indices), beside
-        self.started: dict[int, Callable[[], Any]] = {}
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __getitem__(self, index: int) -> Any:
-        for each in islice(self.upcoming, self.beside.workers + 1 - len(self.started)):
-            self.started[each] = self.beside.start(self.items.__getitem__, each)
-        return self.started.pop(index)()
-
-
-class _Starter(nn.Module):
-    """A model may have `start(item)`, which returns the part of `predict` that needs no device."""
-
-    def __init__(self, model: Any, beside: _Beside) -> None:
-        super().__init__()
-        self.model, self.beside = model, beside
-
-    def predict(self, item: Any) -> Callable[[], Predictions]:
-        if hasattr(self.model, "start"):
-            return self.beside.start(self.model.start(item))
-        return self.model.predict(item).copy
-
-
-class PredictionsWriter(BaseMetric):
-    """MMEngine's metric interface over a file: scoring reads files, and memory stays flat.
-
-    Each rank writes a line per item, and the first rank deals the lines back into the items' order.
+    A model may have `start(item)`, which runs the network and returns the rest of `predict` as a function.
+    That rest needs no device, so other threads do it.
     """
 
-    def __init__(self, path: Path, folder: Path, items: int, title: str, lag: int) -> None:
-        super().__init__(prefix="predictions")
-        self.path, self.lag = path, lag
-        self.unfinished: deque[Callable[[], Predictions]] = deque()
-        self.parts = [folder / f"{rank}.lines" for rank in range(dist.get_world_size())]
-        self.part = self.parts[dist.get_rank()].open("wb")
-        self.bar = progress(title, items, unit="item")
+    def run_network(item: Any) -> Callable[[], Predictions]:
+        if hasattr(model, "start"):
+            return model.start(item)
+        return model.predict(item).copy
 
-    def process(self, data_batch: Any, data_samples: Sequence[Any]) -> None:
-        self.unfinished.extend(data_samples)
-        self._write_all_but(self.lag)
-
-    def _write_all_but(self, latest: int) -> None:
-        while len(self.unfinished) > latest:
-            self.part.write(msgspec.json.encode(self.unfinished.popleft()())[1:-1] + b"\n")
-            self.bar.update()
-
-    def evaluate(self, size: int) -> dict[str, Any]:
-        self._write_all_but(0)
-        self.part.close()
-        self.bar.close()
-        dist.barrier()
-        return on_first_rank(lambda: self.compute_metrics([]))
-
-    def compute_metrics(self, results: list[Any]) -> dict[str, Any]:
-        with ExitStack() as stack:
-            parts = [stack.enter_context(part.open("rb")) for part in self.parts]
-            merged = stack.enter_context(stack.enter_context(atomic(self.path)).open("wb"))
-            lines = (line.rstrip() for line in chain.from_iterable(zip_longest(*parts, fillvalue=b"")))
-            merged.write(b"[")
-            for number, line in enumerate(filter(None, lines)):
-                merged.write(b",\n" + line if number else line)
-            merged.write(b"]\n")
-        return {}
+    if indices is None:
+        indices = range(len(items))
+    with closing(BackgroundPool(getattr(items, "workers", 0))) as pool:
+        inputs = pool.results(partial(items.__getitem__, index) for index in indices)
+        yield from pool.results(map(run_network, inputs))
 
 
 def write_predictions(model: nn.Module, items: Items, path: Path, title: str = "predicting") -> None:
-    """Write the lists that `model.predict(item)` returns as one JSON list, whatever the number of ranks."""
+    """Write all predictions as one JSON list, in the items' order whatever the number of ranks."""
+    set_random_seed(0)  # a method that draws random numbers must give the same file each time
+    if devices.on_cuda():
+        torch.cuda.set_device(devices.device())
+    model.to(devices.device()).eval()
     folder = path.with_name(f".{path.name}.parts")
     folder.mkdir(parents=True, exist_ok=True)
-    # No padding to equal lengths, unlike MMEngine's sampler: no item is predicted twice.
+    parts = [folder / f"{rank}.lines" for rank in range(dist.get_world_size())]
+    # MMEngine's sampler would pad the ranks to equal lengths, and so predict some items twice.
     mine = range(dist.get_rank(), len(items), dist.get_world_size())
-    beside = _Beside(getattr(items, "workers", 0))
-    writer = PredictionsWriter(path, folder, len(mine), title, lag=beside.workers)
-    with writer.part, writer.bar, closing(beside):
-        runner = QuietRunner(
-            _Starter(model, beside),
-            folder,
-            test_dataloader=loader(_ReadAhead(items, mine, beside), mine),
-            test_cfg={},
-            test_evaluator=Evaluator(writer),
-        )
-        runner.test()
+    with parts[dist.get_rank()].open("wb") as part, progress(title, len(mine), unit="item") as bar:
+        for predictions in predict_items(model, items, mine):
+            part.write(msgspec.json.encode(predictions)[1:-1] + b"\n")
+            bar.update()
+    dist.barrier()
+    on_first_rank(lambda: _merge(parts, path))
     on_first_rank(lambda: shutil.rmtree(folder))
+
+
+def _merge(parts: list[Path], path: Path) -> None:
+    """Interleave the ranks' files, each of which has one line for each of its items."""
+    with ExitStack() as stack:
+        files = [stack.enter_context(part.open("rb")) for part in parts]
+        merged = stack.enter_context(stack.enter_context(atomic(path)).open("wb"))
+        lines = (line.rstrip() for line in chain.from_iterable(zip_longest(*files, fillvalue=b"")))
+        merged.write(b"[")
+        for number, line in enumerate(filter(None, lines)):
+            merged.write(b",\n" + line if number else line)
+        merged.write(b"]\n")

@@ -10,7 +10,7 @@ import torch
 from amodalbench.data.schema import Dataset, Id, class_key
 from amodalbench.engine import devices
 from amodalbench.engine.checkpoint import FILE_NAME
-from amodalbench.engine.infer import Items
+from amodalbench.engine.infer import Items, predict_items
 from amodalbench.engine.runner import progress
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir
@@ -19,6 +19,7 @@ from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs import migration
 from amodalbench.runs.plan import plan_model
+from amodalbench.runs.prediction import explaining_unknown_classes
 from amodalbench.runs.steps import Prediction, Training
 from amodalbench.runs.training import unfinished
 from amodalbench.runs.weights import load_model, read_header
@@ -125,21 +126,15 @@ class Predictor:
     def test(self, dataset: Dataset) -> tuple[Any, Items]:
         return self.adapter.test(self.model, dataset, self.labels)
 
-    @torch.no_grad()
     def predict(self, dataset: Dataset, title: str | None = None) -> Records:
         """With a `title`, progress is shown."""
         if self.adapter.task == "completion" and not dataset.instances:
             return []
         model, items = self.test(dataset)
         records: Records = []
-        try:
-            for index in shown(range(len(items)), len(items), title, "item"):
-                records += model.predict(items[index])
-        except IndexError as error:
-            if not self.adapter.uses_classes or all(it.category_id != UNKNOWN for it in dataset.instances):
-                raise
-            known = ", ".join(self.classes.values())
-            raise BadInput(f"{self.adapter.name} needs the objects' category, one of: {known}") from error
+        with explaining_unknown_classes(self.adapter, dataset, self.labels):
+            for predictions in shown(predict_items(model, items), len(items), title, "item"):
+                records += predictions
         # Negative numbers are neighbours, which nobody asked to have completed.
         return [each for each in records if _number(each) >= 0]
 

@@ -2,6 +2,8 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -14,7 +16,7 @@ from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
 from amodalbench.runs.steps import Prediction
 from amodalbench.runs.weights import load_model
-from amodalbench.tasks.adapter import Labels
+from amodalbench.tasks.adapter import Adapter, Labels
 
 NAMED_CLASSES = 20
 
@@ -39,33 +41,48 @@ def predict(step: Prediction) -> None:
             raise BadInput(
                 f"{dataset.name} shares no class name with the data that {adapter.name} was trained on"
             )
-        unknown = unknown_classes(dataset, labels) if adapter.uses_classes else ""
-        fate = "it can't detect them" if adapter.task == "detection" else "they get a label that no class has"
-        notes = [f"{adapter.name} was not trained on these test classes, so {fate}: {unknown}."] * bool(
-            unknown
-        )
+        notes = []
+        if unknown := unknown_classes(adapter, dataset, labels):
+            fate = (
+                "it can't detect them"
+                if adapter.task == "detection"
+                else "they get a label that no class has"
+            )
+            notes.append(f"{adapter.name} was not trained on these test classes, so {fate}: {unknown}.")
         clock = time.perf_counter if devices.on_gpu() else time.process_time
         started, unfinished = clock(), step.path.with_suffix(".unfinished")
-        try:
+        with explaining_unknown_classes(adapter, dataset, labels):
             write_predictions(*step.job(model, dataset, labels), unfinished, str(step))
-        except IndexError as error:
-            if not unknown:
-                raise
-            raise BadInput(
-                f"{adapter.name} can't take classes that it was not trained on: {unknown}"
-            ) from error
         parameters = sum(each.numel() for each in model.parameters())
         facts = Facts(step.inputs(dataset), parameters, clock() - started, notes=notes)
         on_first_rank(lambda: write_facts(step, facts))
         on_first_rank(lambda: unfinished.replace(step.path))
 
 
-def unknown_classes(dataset: Dataset, labels: Labels) -> str:
-    """Those of its objects that the model lacks, with their counts."""
+def unknown_classes(adapter: Adapter, dataset: Dataset, labels: Labels) -> str:
+    """Name the classes of the dataset's objects that the model needs and lacks, with their counts."""
+    if not adapter.uses_classes:
+        return ""
     objects = (each for each in dataset.instances if not each.crowd and each.category_id not in labels)
     counts = Counter(dataset.categories[each.category_id] for each in objects)
-    named = [f"{name!r} ({count:,})" for name, count in counts.most_common(NAMED_CLASSES)]
-    return ", ".join(named) + f" and {len(counts) - NAMED_CLASSES} more" * (len(counts) > NAMED_CLASSES)
+    named = ", ".join(f"{name!r} ({count:,})" for name, count in counts.most_common(NAMED_CLASSES))
+    if len(counts) > NAMED_CLASSES:
+        named += f" and {len(counts) - NAMED_CLASSES} more"
+    return named
+
+
+@contextmanager
+def explaining_unknown_classes(adapter: Adapter, dataset: Dataset, labels: Labels) -> Iterator[None]:
+    """Explain the IndexError of a method that looks up an unknown class, whose label is past its last."""
+    try:
+        yield
+    except IndexError as error:
+        if not (unknown := unknown_classes(adapter, dataset, labels)):
+            raise
+        known = ", ".join(dataset.categories[id_] for id_ in labels) or "none of these classes"
+        raise BadInput(
+            f"{adapter.name} can't take classes that it was not trained on: {unknown}. It knows {known}."
+        ) from error
 
 
 def write_facts(step: Prediction, facts: Facts) -> None:
