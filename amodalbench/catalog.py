@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from amodalbench import scenes
 from amodalbench.data import digests, folders
-from amodalbench.data.cards import Pasting, Split, card_split, cards
+from amodalbench.data.cards import Pasting, Split, card_split, cards, how_to_get
 from amodalbench.data.digests import image_digests as image_digests
 from amodalbench.data.pasting import named
 from amodalbench.data.reading import join, read_dataset, select
@@ -154,8 +154,8 @@ def _pasting(source: Source) -> Pasting | None:
 
 def _present(source: Source) -> Split:
     split = card_split(source.name, source.split)
-    if missing := [path for path in split.needs if not path.exists()]:
-        raise BadInput(f"{source} needs {missing[0]}.\n{cards()[source.name].instructions()}")
+    if missing := cards()[source.name].missing(source.split):
+        raise BadInput(f"{source} needs {missing[0]}.\n{how_to_get(source.name)}")
     return split
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from amodalbench import catalog, scenes
 from amodalbench.catalog import Source
 from amodalbench.data import folders, inspection
-from amodalbench.data.cards import Split, card_split, cards
+from amodalbench.data.cards import Split, cards, how_to_get
 from amodalbench.data.pasting.splits import make_pasted
 from amodalbench.data.soundness import PICTURED
 from amodalbench.errors import BadInput
@@ -85,15 +85,15 @@ def _check(args: Namespace) -> int:
             if source not in missing:
                 whole &= _check_split(source)
             elif args.dataset:
-                absent = [path for path in card_split(source.name, source.split).needs if not path.exists()]
+                absent = cards()[source.name].missing(source.split)
                 print(source, *(f"  MISSING {path}" for path in absent), sep="\n")
         if missing:
             whole = False
             if args.dataset:
-                print(cards()[missing[0].name].instructions())
+                print(how_to_get(missing[0].name))
             else:
                 names = ", ".join(map(str, missing))
-                print(f"MISSING {names}; `amodalbench data check {name}` says what to download")
+                print(f"MISSING {names}; `amodalbench data download {name}` fetches it")
     return 0 if whole else 1
 
 
@@ -137,7 +137,7 @@ def _check_split(source: Source) -> bool:
     if not problems:
         print("  no problems found")
     if card and not dataset.root.is_dir():
-        print(card.instructions())
+        print(how_to_get(source.name))
     return not problems
 
 

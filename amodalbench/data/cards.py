@@ -26,11 +26,6 @@ class Split(Struct, frozen=True, forbid_unknown_fields=True):
     counts: dict[str, int] = {}  # of `images` and `instances`, where a source gives them
     at_least: dict[str, int] = {}  # where none does: fewer than this can only be an excerpt
 
-    @property
-    def needs(self) -> list[Path]:
-        """What scoring takes. Training takes the images too."""
-        return [data_dir() / name for name in (*self.annotations, *self.also)]
-
     def count_mismatch(self, dataset: Dataset) -> str:
         if not self.counts and not self.at_least:
             return ""
@@ -49,23 +44,48 @@ class Split(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Download(Struct, frozen=True, forbid_unknown_fields=True):
+    """One file or archive to fetch."""
+
     what: str
     url: str
+    gives: tuple[str, ...]  # paths from the data folder; in an archive, each is found by its last name
+    file: str = ""  # its name, if the address doesn't end in it
+    size: int | None = None  # in bytes
+    sha256: str | None = None
+    git_blob: str | None = None  # git's own hash of a file in a repository, where no other is known
+    by_hand: bool = False  # there is no address that a program can follow
+
+    @property
+    def name(self) -> str:
+        return self.file or self.url.rpartition("/")[2]
+
+    @property
+    def present(self) -> bool:
+        return all((data_dir() / path).exists() for path in self.gives)
 
 
 class Pasting(Struct, frozen=True, forbid_unknown_fields=True):
-    sources: dict[str, str]  # each modal annotation file, and its images' folder
-    photos: int  # how many they hold, less those `without`
     count: int
     size: int
     seed: int
-    without: tuple[str, ...] = ()  # photos that are not used, by file name
+    sources: dict[str, str]  # COCO files with their images' folders; a photo comes from the first that has it
+    photos: dict[str, list[int]]  # COCO's image ids, by the name of COCO's folder
+    photo_url: str = ""  # where those folders are served
+
+    @property
+    def image_ids(self) -> set[int]:
+        return {id_ for ids in self.photos.values() for id_ in ids}
+
+    @property
+    def present_sources(self) -> dict[str, str]:
+        return {name: folder for name, folder in self.sources.items() if (data_dir() / name).exists()}
 
 
 class Card(Struct, frozen=True, forbid_unknown_fields=True):
+    title: str
     description: str
     licence: str
-    downloads: tuple[Download, ...]
+    downloads: tuple[Download, ...] = ()
     splits: dict[str, Split] = {}
     counts_source: str = ""
     origin: str = ""  # where the files come from, if not from the set's authors
@@ -74,30 +94,26 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True):
     pasting: Pasting | None = None
 
     def __post_init__(self) -> None:
-        if self.pasting:  # every split is made from the same files
-            needs = Split(tuple(self.pasting.sources), also=tuple(self.pasting.sources.values()))
-            self.splits.update(dict.fromkeys(SPLITS, needs))
+        if self.pasting:
+            self.splits.update(dict.fromkeys(SPLITS, Split(())))
 
     @property
     def nature(self) -> Literal["official", "sample", "pasted"]:
         return "pasted" if self.pasting else "sample" if self.sample_of else "official"
 
-    def instructions(self) -> str:
-        """What to download and where to put it."""
-        names = [
-            name for split in self.splits.values() for name in (*split.annotations, *split.also, split.images)
-        ]
-        return "\n".join(
-            [
-                *([self.origin] if self.origin else []),
-                "Download:",
-                *(f"  {download.what}: {download.url}" for download in self.downloads),
-                f"Unpack so that these are in {data_dir()} (AMODALBENCH_DATA names another folder):",
-                *(f"  {name}" for name in dict.fromkeys(names) if name),
-                f"Licence: {self.licence}",
-                *([f"The official set is `{self.sample_of}`."] if self.sample_of else []),
-            ]
-        )
+    def missing(self, split: str) -> list[Path]:
+        """Return the absent files that scoring the split would read. Training takes the images too."""
+        if self.pasting:
+            return [] if self.pasting.present_sources else [data_dir() / next(iter(self.pasting.sources))]
+        paths = (data_dir() / name for name in (*self.splits[split].annotations, *self.splits[split].also))
+        return [path for path in paths if not path.exists()]
+
+
+def how_to_get(name: str) -> str:
+    card = cards()[name]
+    if not card.downloads:
+        return f"{card.origin} Use the official set, `{card.sample_of}`, instead."
+    return f"`amodalbench data download {name}` fetches it into {data_dir()}, which AMODALBENCH_DATA sets."
 
 
 @cache

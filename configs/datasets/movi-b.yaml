@@ -1,8 +1,10 @@
+title: MOVi-B
 description: rendered videos of regular shapes, orbiting camera
 licence: that of Kubric's MOVi, which its README does not name; the KuBasic shapes are CC BY-SA 4.0
 downloads:
-  - what: the EoRaS authors' release (link from their README, not checked)
+  - what: the EoRaS authors' release
     url: https://data.dgl.ai/dataset/EoRas/MOVi-B.tar.gz
+    gives: [movib_bev/train, movib_bev/test]
 splits:
   train:
     annotations: [movib_bev/train]

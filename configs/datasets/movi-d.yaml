@@ -1,8 +1,10 @@
+title: MOVi-D
 description: rendered videos of scanned objects, orbiting camera
 licence: that of Kubric's MOVi, which its README does not name
 downloads:
-  - what: the EoRaS authors' release (link from their README, not checked)
+  - what: the EoRaS authors' release
     url: https://data.dgl.ai/dataset/EoRas/MOVi-D.tar.gz
+    gives: [movid_bev/train, movid_bev/test]
 splits:
   train:
     annotations: [movid_bev/train]

@@ -26,9 +26,8 @@ def data(tmp_path, monkeypatch):
 def test_every_card(name, data, tmp_path, monkeypatch):
     assert name in NAMES
     assert not catalog.available(Source(name))
-    with pytest.raises(BadInput, match="Download") as refusal:
+    with pytest.raises(BadInput, match=f"data download {name}") as refusal:
         catalog.load(Source(name))
-    assert cards()[name].downloads[0].url in str(refusal.value)
     assert str(data) in str(refusal.value)
 
     write_official(name, data)
@@ -133,7 +132,7 @@ def test_damaged_native(native, damage, message):
 
 def test_check(data, cli, monkeypatch):
     status, out, _ = cli("data", "check", "kins-2020")
-    assert status == 1 and "MISSING" in out and "Download" in out
+    assert status == 1 and "MISSING" in out and "data download kins-2020" in out
     write_official("kins-2020", data)
     status, out, _ = cli("data", "check", "kins-2020:test")
     assert status == 1 and out.startswith("kins-2020:test (4 of its 7,517 images)")

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,15 +126,43 @@ def test_coco_photos(real, tmp_path, cli):
     assert 0.2 < (shown == 1).mean() < 0.4
 
 
-def test_a_named_pasted_set_leaves_photos_out_and_knows_an_excerpt(tmp_path, monkeypatch, work):
+def listed(monkeypatch, sources, ids):
+    pasting = Pasting(count=10, size=64, seed=0, sources=sources, photos={"train2017": list(ids)})
+    monkeypatch.setitem(cards(), "pasted-coco", Card("", "", "", pasting=pasting))
+    catalog.clear_caches()
+    return Source("pasted-coco", "train")
+
+
+def test_a_named_pasted_set_takes_the_listed_photos_and_knows_an_excerpt(tmp_path, monkeypatch, work):
     monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path))
     write_modal(tmp_path)
-    pasting = Pasting(
-        {"modal.json": "."}, photos=542, count=10, size=64, seed=0, without=("0.png", "0 copy.png")
-    )
-    monkeypatch.setitem(cards(), "pasted-coco", Card("", "", (), pasting=pasting))
-    assert catalog.count_mismatch(Source("pasted-coco", "train")) == "12 source photos in place of its 542"
+    source = listed(monkeypatch, {"absent.json": ".", "modal.json": "."}, range(2, 102))
+    assert catalog.count_mismatch(source) == "12 source photos in place of its 100"
     (credits,) = work.glob("pasted/*/sources.json")
-    assert {name[0] for names in json.loads(credits.read_text())["photos"].values() for name in names} == set(
-        "123456"
-    )
+    used = {
+        Path(name).name[0] for names in json.loads(credits.read_text())["photos"].values() for name in names
+    }
+    assert used == set("123456")
+
+
+def test_a_named_pasted_set_is_the_same_from_any_files_that_hold_its_photos(tmp_path, monkeypatch, work):
+    monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path))
+    whole = json.loads(write_modal(tmp_path).read_text())
+    for name, part in (("late.json", slice(None, 5, -1)), ("early.json", slice(8))):
+        entries = {key: whole[key][part] for key in ("images", "annotations")}
+        (tmp_path / name).write_text(json.dumps(whole | entries))
+
+    def fingerprint(sources, ids):
+        return catalog.fingerprint(listed(monkeypatch, sources, ids), True)
+
+    from_one_file = fingerprint({"modal.json": "."}, range(12))
+    assert fingerprint({"late.json": ".", "early.json": "."}, range(12)) == from_one_file
+    assert fingerprint({"modal.json": "."}, range(11)) != from_one_file
+
+
+def test_pasted_coco_holds_no_photo_of_a_real_test_set(real):
+    tested = json.loads((real / "cocoa/COCO_amodal_val2014.excerpt.json").read_text())["images"]
+    in_cocoa_cls = (real / "cocoa-cls-heavy/also-in-coco128-or-coco-more.txt").read_text().split()
+    ids = cards()["pasted-coco"].pasting.image_ids
+    assert len(ids) == 526
+    assert ids.isdisjoint([*map(int, in_cocoa_cls), *(image["id"] for image in tested)])
