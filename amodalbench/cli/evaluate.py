@@ -11,10 +11,10 @@ from tabulate import tabulate
 
 from amodalbench.api import load_truth
 from amodalbench.data.formats.jsonfile import paused_collector
-from amodalbench.scoring.evaluator import read_for, score
-from amodalbench.scoring.predictions import read_predictions
+from amodalbench.scoring.evaluator import read_for, read_predictions, score
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.scoring.scores import Scores, by_reason
+from amodalbench.scoring.tasks import TASKS
 
 
 def add_truth(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_truth(parser: argparse.ArgumentParser) -> None:
         default="mini",
         help="of a generated set (default: mini)",
     )
-    parser.add_argument("--task", choices=["detection", "completion"], help="default: told from the file")
+    parser.add_argument("--task", choices=list(TASKS), help="default: told from the file")
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
 
 
@@ -123,7 +123,8 @@ def print_unscored(counts: dict[str, int]) -> None:
 
 
 def _public(scores: Scores) -> dict[str, Any]:
-    return {name: value for name, value in msgspec.structs.asdict(scores).items() if name != "replicates"}
+    fields = msgspec.to_builtins(scores) | {"notes": scores.notes}
+    return {name: value for name, value in fields.items() if name != "replicates"}
 
 
 def print_json(value: Any) -> None:

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Literal
 
 from torch import nn
 
-Task = Literal["completion", "detection"]
+from amodalbench.scoring import Task as Task
+
 Input = Literal["rgb", "visible_box", "visible_mask", "category", "neighbours", "flow", "intrinsics"]
 
 

@@ -15,8 +15,9 @@ from amodalbench.masks import rle
 from amodalbench.masks.encodings import empty
 from amodalbench.masks.rle import Box, Rle
 from amodalbench.masks.runs import venn
+from amodalbench.scoring import read_predictions
 from amodalbench.scoring.groups import describe
-from amodalbench.scoring.predictions import Completions, Detections, read_predictions
+from amodalbench.scoring.predictions import Completions, Detections
 from amodalbench.scoring.scores import Task
 
 MOST_TRACKS = 5000  # bounds the masks held in memory; an official video set has millions

@@ -20,6 +20,7 @@ from amodalbench.runs.splits import Split
 from amodalbench.runs.steps import Prediction, Step, Training, content_digest
 from amodalbench.runs.training import train
 from amodalbench.runs.weights import read_header, snapshot_weights
+from amodalbench.scoring.notes import Note, count_note
 from amodalbench.store.record import Record, Stage, Store, read_record, write_record
 from amodalbench.store.request import Request
 
@@ -86,13 +87,11 @@ def _check(plan: Plan, todo: list[Step]) -> None:
     if plan.trains_on_test:
         processes.say(f"{plan.request}: the training set holds images of the test set.")
     for note in _left_out(plan):
-        processes.say(note)
+        processes.say(str(note))
 
 
-def _left_out(plan: Plan) -> list[str]:
-    count = len(plan.train.left_out) if plan.train else 0
-    note = f"{count:,} training image(s) were left out, as copies of test images or from a video with one."
-    return [note] * bool(count)
+def _left_out(plan: Plan) -> list[Note]:
+    return count_note("training images left out", len(plan.train.left_out) if plan.train else 0)
 
 
 def _score(plan: Plan) -> Record:
@@ -100,14 +99,14 @@ def _score(plan: Plan) -> Record:
     scores = scoring.evaluate(
         plan.truth.load(), path, request.protocol, breakdown=True, intervals=True, task=plan.task
     )
-    scores.notes += _left_out(plan)
+    scores.caveats += _left_out(plan)
     for step in plan.steps():
         if isinstance(step, Prediction):
-            scores.notes += [note for note in read_facts(step.path).notes if note not in scores.notes]
+            sentences = [note for note in read_facts(step.path).notes if note not in scores.notes]
+            scores.caveats += [Note("text", detail=sentence) for sentence in sentences]
         elif read_origin(step.path.parent).kept:
-            scores.notes.append(
-                f"The weights of {step.adapter.name} were trained before an edit to the code."
-            )
+            sentence = f"The weights of {step.adapter.name} were trained before an edit to the code."
+            scores.caveats.append(Note("text", detail=sentence))
     facts = read_facts(path) if isinstance(plan.prediction, Prediction) else Facts()
     stages = [
         Stage(name=name, hardware=header.hardware, **{it: getattr(header.stats, it) for it in Stage.STATS})

@@ -10,7 +10,8 @@ from amodalbench.data.schema import Dataset, Instance
 from amodalbench.engine.infer import Items
 from amodalbench.runs.splits import Split
 from amodalbench.runs.steps import Data, GivenFile, Prediction
-from amodalbench.scoring.predictions import Completions, Detections, read_predictions
+from amodalbench.scoring import read_predictions
+from amodalbench.scoring.predictions import Completions, Detections
 from amodalbench.tasks.adapter import Labels
 from amodalbench.tasks.completion.adapters import CompletionAdapter
 

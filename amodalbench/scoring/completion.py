@@ -10,6 +10,7 @@ from amodalbench.masks.encodings import empty
 from amodalbench.masks.runs import Ints
 from amodalbench.scoring.groups import by_occlusion, by_size, lacks_visible
 from amodalbench.scoring.intervals import Resamples
+from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.overlap import A, V, measure
 from amodalbench.scoring.predictions import Completions
 from amodalbench.scoring.protocols import Protocol, Terms
@@ -24,8 +25,6 @@ from amodalbench.scoring.scores import (
     percent,
     ratio,
 )
-
-IDLE = "completion(s) are of crowds, or of unlabelled or unseen objects: not scored."
 
 
 def score_completions(
@@ -58,15 +57,12 @@ def score_completions(
         "missing": int((scored & ~given).sum()),
         **{name: int((scored & terms.kept).sum()) if terms else 0 for name, terms in metrics.items()},
     }
-    notes = []
-    if counts["missing"]:
-        notes.append(f"{counts['missing']} object(s) have no completion and are scored as empty.")
-    if idle := len(completions.amodal) - (scored & given).sum():
-        notes.append(f"{idle} {IDLE}")
+    notes = count_note("missing completions", counts["missing"])
+    notes += count_note("unscored completions", len(completions.amodal) - (scored & given).sum())
     for name, terms in metrics.items():
         if not counts[name]:
             why = "no object counts towards it" if terms else "this protocol has no such metric"
-            notes.append(f"{name} is undefined: {why}.")
+            notes.append(Note("undefined", detail=why, metric=name))
 
     groups: dict[str, list[Group]] = {}
     if breakdown:

@@ -12,7 +12,9 @@ from amodalbench.scoring import matching
 from amodalbench.scoring.groups import OCCLUDED_PERCENT, by_occlusion, by_size, lacks_visible
 from amodalbench.scoring.intervals import Resamples
 from amodalbench.scoring.matching import MAX_DETECTIONS, THRESHOLDS, Pairs, class_mean
+from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.predictions import Detections
+from amodalbench.scoring.protocols import Protocol
 from amodalbench.scoring.scores import (
     CROWD,
     HIDDEN,
@@ -40,11 +42,10 @@ class _Matcher:
     """The truth and the detections that take part, and their overlaps."""
 
     def __init__(self, truth: Dataset, detections: Detections, samples: Resamples) -> None:
-        self.truth, self.weights, self.notes = truth, samples.weights, list[str]()
+        self.truth, self.weights, self.notes = truth, samples.weights, list[Note]()
         self.used = np.ones(len(truth.frames), np.bool_)
         self.used[[each.frame for each in truth.instances if each.amodal is None]] = False
-        if not self.used.all():
-            self.notes.append(f"{(~self.used).sum()} frame(s) hold an unlabelled object and are left out.")
+        self.notes += count_note("unlabelled frames", (~self.used).sum())
         present = [each for each in truth.instances if self.used[each.frame]]
         self.objects = _detectable(truth, present)
         unlabelled = sum(each.amodal is None for each in truth.instances)
@@ -66,8 +67,7 @@ class _Matcher:
         by_id = sorted(range(len(truth.frames)), key=lambda at: id_order(truth.frames[at].id))
         order = np.lexsort((rank, np.argsort(by_id)[detections.frame], -detections.score, detections.label))
         self.kept = order[(self.used[detections.frame] & (rank < MAX_DETECTIONS))[order]]
-        if surplus := (rank >= MAX_DETECTIONS).sum():
-            self.notes.append(f"{surplus} detection(s) past the best 100 of an image and class are left out.")
+        self.notes += count_note("surplus detections", (rank >= MAX_DETECTIONS).sum())
         self.rank, self.group = rank[self.kept], group[self.kept]
         self.unit = samples.unit[detections.frame[self.kept]]
         self.class_bounds = np.searchsorted(detections.label[self.kept], np.arange(len(label_of) + 1))
@@ -122,9 +122,9 @@ def _detectable(truth: Dataset, instances: list[Instance]) -> list[Instance]:
 
 
 def score_detections(
-    truth: Dataset, detections: Detections, samples: Resamples, *, by_fraction: bool, breakdown: bool
+    truth: Dataset, detections: Detections, samples: Resamples, protocol: Protocol, *, breakdown: bool
 ) -> Measured:
-    """`by_fraction` is the AISFormer authors' rule, whose ranges are visible fractions."""
+    by_fraction = protocol.detection == "visible-fraction"
     matcher = _Matcher(truth, detections, samples)
     objects, notes = matcher.objects, matcher.notes
     no_visible = lacks_visible(truth, objects)
@@ -140,8 +140,7 @@ def score_detections(
         fraction = np.where(np.isnan(stated), ratio(seen + stray, area), stated)
         counted &= ~((fraction < 0) | (fraction > 1))
         occluded = ~(fraction > 0.85)
-        if dropped := (~counted & ~matcher.crowd).sum():
-            notes.append(f"{dropped} true object(s) with a visible fraction outside 0 to 1 are ignored.")
+        notes += count_note("odd fractions", (~counted & ~matcher.crowd).sum())
         if detections.visible is not None:
             outside = ratio(venn(detections.amodal, detections.visible)[:, 3], detections.area) > 0.85
 
@@ -158,37 +157,29 @@ def score_detections(
     counts = {"images": matcher.used.sum(), "objects": counted.sum(), "detections": len(detections.score)}
     counts["classes"] = len(np.unique(matcher.gt_label[counted]))
     if not counted.any():
-        notes.append("The truth has no object to detect.")
+        notes.append(Note("text", detail="The truth has no object to detect."))
     if no_visible:
-        notes.append(f"AP_occ and AP_visible are undefined: {no_visible}.")
+        notes += [Note("undefined", detail=no_visible, metric=name) for name in ("AP_occ", "AP_visible")]
     else:
         counts["occluded"] = (counted & occluded).sum()
         if not counts["occluded"]:
-            notes.append("AP_occ is undefined: no true object is at least 15% hidden.")
+            notes.append(Note("undefined", detail="no true object is at least 15% hidden", metric="AP_occ"))
         if detections.visible is not None or not by_fraction:
             values["AP_occ"] = matcher.score(pairs, counted & occluded, outside).ap()
         if detections.visible is None:
-            names = "AP_occ and AP_visible are" if by_fraction else "AP_visible is"
-            notes.append(f"{names} undefined: the detections have no `visible_segmentation`.")
+            names = ["AP_occ", "AP_visible"] if by_fraction else ["AP_visible"]
+            reason = "the detections have no `visible_segmentation`"
+            notes += [Note("undefined", detail=reason, metric=name) for name in names]
         else:
             values["AP_visible"] = matcher.score(
                 matcher.overlaps(detections.visible, gt_visible), counted
             ).ap()
-    if detections.without_visible:
-        notes.append(
-            f"{detections.without_visible} detection(s) lack `visible_segmentation`; it counts as empty."
-        )
+    notes += count_note("no visible mask", detections.without_visible)
     wanted = {each.frame for each, counts in zip(objects, counted, strict=True) if counts}
-    if bare := len(wanted - set(detections.frame.tolist())):
-        notes.append(
-            f"{bare} of the {len(wanted)} images with objects have no detection; those count as missed."
-        )
-    if blank := (detections.area == 0).sum():
-        notes.append(f"{blank} detection(s) have an empty mask, and count as false.")
-    if blank := (counted & (area == 0)).sum():
-        notes.append(f"{blank} true object(s) have an empty mask, and count as missed.")
-    if idle := (~np.isin(detections.label, matcher.gt_label[counted])).sum():
-        notes.append(f"{idle} detection(s) are of classes with no true object, and change no metric.")
+    notes += count_note("bare images", len(wanted - set(detections.frame.tolist())), str(len(wanted)))
+    notes += count_note("empty detections", (detections.area == 0).sum())
+    notes += count_note("empty objects", (counted & (area == 0)).sum())
+    notes += count_note("absent classes", (~np.isin(detections.label, matcher.gt_label[counted])).sum())
 
     groups: dict[str, list[Group]] = {}
     if breakdown:

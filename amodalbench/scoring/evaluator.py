@@ -3,12 +3,12 @@
 from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
-from amodalbench.scoring.completion import score_completions
-from amodalbench.scoring.detection import score_detections
 from amodalbench.scoring.intervals import REPLICATES, draw, interval, paired
-from amodalbench.scoring.predictions import Completions, Detections, Predictions, name_of, read_predictions
+from amodalbench.scoring.notes import Note
+from amodalbench.scoring.predictions import Completions, Detections, Predictions, name_of, open_predictions
 from amodalbench.scoring.protocols import Protocol, find_protocol
 from amodalbench.scoring.scores import Comparison, Scores, Task, percent
+from amodalbench.scoring.tasks import TASKS
 
 
 @paused_collector()
@@ -45,6 +45,17 @@ def compare(
     return paired(*scores)
 
 
+@paused_collector()
+def read_predictions(
+    source: Predictions, truth: Dataset, task: Task | None = None
+) -> Detections | Completions:
+    """Read predictions and check them against the ground truth. By default the content tells the task."""
+    file = open_predictions(source, truth)
+    predictions = TASKS[task or file.task].read(file)
+    predictions.notes += file.notes
+    return predictions
+
+
 def read_for(
     protocol: Protocol, truth: Dataset, path: Predictions, task: Task | None
 ) -> Detections | Completions:
@@ -68,23 +79,19 @@ def score(
     intervals: bool = False,
 ) -> Scores:
     samples = draw(truth.frames, REPLICATES if intervals else 0)
-    if isinstance(predictions, Detections):
-        by_fraction = protocol.detection == "visible-fraction"
-        measured = score_detections(truth, predictions, samples, by_fraction=by_fraction, breakdown=breakdown)
-    else:
-        measured = score_completions(truth, predictions, samples, protocol, breakdown=breakdown)
+    measured = TASKS[predictions.task].score(truth, predictions, samples, protocol, breakdown=breakdown)
     scores = Scores(
         protocol.name,
         protocol.version,
         predictions.task,
         {name: percent(values[0]) for name, values in measured.values.items()},
         measured.counts,
-        truth.remarks + predictions.notes + measured.notes,
+        [Note("text", detail=remark) for remark in truth.remarks] + predictions.notes + measured.notes,
         measured.breakdown,
         unscored={reason: int(count) for reason, count in measured.unscored.items() if count},
     )
     if intervals and len(samples.weights) == 1:
-        scores.notes.append("No intervals: resampling needs at least two images or videos.")
+        scores.caveats.append(Note("no intervals", detail="resampling needs at least two images or videos"))
     for name, values in measured.values.items():
         if bounds := interval(100 * values[1:]):
             scores.intervals[name] = bounds

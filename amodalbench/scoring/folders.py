@@ -9,6 +9,7 @@ from amodalbench.data.loose import is_image
 from amodalbench.data.mask_images import inverted, looks_inverted, read_mask
 from amodalbench.data.schema import Dataset, Id, Instance, class_key
 from amodalbench.errors import BadInput
+from amodalbench.scoring.notes import Note
 
 Records = list[dict[str, Any]]
 
@@ -16,7 +17,7 @@ _LAYOUT = "masks/OBJECT/STEM.png, or VIDEO/masks/OBJECT/STEM.png where there are
 _NOT_MASKS = {"overlays", "attention", "visible"}
 
 
-def read_folder(folder: Path, truth: Dataset) -> tuple[Records, list[str]]:
+def read_folder(folder: Path, truth: Dataset) -> tuple[Records, list[Note]]:
     """The records, and notes."""
     frames = _Frames(truth)
     outputs = [folder] if (folder / "overlays").is_dir() else [it.parent for it in folder.glob("*/overlays")]
@@ -98,7 +99,7 @@ def _holds_detections(output: Path) -> bool:
     return (output / "classes.json").is_file() or any("score" in it for it in read_json(path, Records)[:1])
 
 
-def _detections(folder: Path, outputs: list[Path], frames: _Frames) -> tuple[Records, list[str]]:
+def _detections(folder: Path, outputs: list[Path], frames: _Frames) -> tuple[Records, list[Note]]:
     """A PNG has no class or score, and AP needs the detections that scored too low to be drawn."""
     ours = {class_key(name): id_ for id_, name in frames.truth.categories.items()}
     records, foreign = [], defaultdict[str, int](int)
@@ -115,8 +116,6 @@ def _detections(folder: Path, outputs: list[Path], frames: _Frames) -> tuple[Rec
                 continue
             frame = frames.truth.frames[frames.find(path, str(record.get("image_id")), video)]
             records.append({**record, "image_id": frame.id, "category_id": category})
-    notes = ["Detections are read from predictions.json, since a PNG file has no class or score."]
-    notes += [
-        f"{n} detection(s) of {name!r}, which the truth lacks, are left out." for name, n in foreign.items()
-    ]
-    return records, notes
+    source = "Detections are read from predictions.json, since a PNG file has no class or score."
+    notes = [Note("foreign class", count, repr(name)) for name, count in foreign.items()]
+    return records, [Note("text", detail=source), *notes]

@@ -13,13 +13,14 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from amodalbench.data.formats.jsonfile import WrittenId, explain, paused_collector, positions, read_json
+from amodalbench.data.formats.jsonfile import WrittenId, explain, positions, read_json
 from amodalbench.data.schema import Dataset, Id
 from amodalbench.errors import BadInput
 from amodalbench.masks.encodings import WrittenMask, empty, to_rle
 from amodalbench.masks.rle import Rle, encode
 from amodalbench.masks.runs import BadMask, Ints, checked_areas
 from amodalbench.scoring.groups import describe
+from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.scores import Floats, Task
 
 Predictions = Path | Sequence[Mapping[str, Any]]
@@ -38,14 +39,14 @@ class Detections:
     area: Ints  # of `amodal`
     visible: list[Rle] | None  # None if no detection has one
     without_visible: int = 0  # those that have none where others do; they get an empty mask
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 @dataclass
 class Completions:
     task: ClassVar[Task] = "completion"
     amodal: dict[int, Rle]  # by position in Dataset.instances
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 class _Record(Struct, gc=False):
@@ -91,25 +92,18 @@ def name_of(source: Predictions) -> str:
     return str(source) if isinstance(source, Path) else "the list of predictions"
 
 
-def read_predictions(
-    source: Predictions, truth: Dataset, task: Task | None = None
-) -> Detections | Completions:
-    """The task is the first record's unless given. An empty list is detections."""
-    with paused_collector():
-        name, notes = name_of(source), list[str]()
-        if isinstance(source, Path) and source.is_dir():
-            from amodalbench.scoring.folders import read_folder  # only this form needs the image libraries
+def open_predictions(source: Predictions, truth: Dataset) -> "PredictionsFile":
+    name, notes = name_of(source), list[Note]()
+    if isinstance(source, Path) and source.is_dir():
+        from amodalbench.scoring.folders import read_folder  # only this form needs the image libraries
 
-            source, notes = read_folder(source, truth)
-        shape = list[_Record] | _Wrapped
-        content = read_json(source, shape) if isinstance(source, Path) else _as_if_saved(name, source, shape)
-        records = content if isinstance(content, list) else _unwrap(name, content, truth)
-        file = _File(name, truth, records)
-        notes += file.settle_spelling()
-        task = task or (records[0].task(truth) if records else "detection")
-        predictions = file.detections() if task == "detection" else file.completions()
-        predictions.notes += notes
-        return predictions
+        source, notes = read_folder(source, truth)
+    shape = list[_Record] | _Wrapped
+    content = read_json(source, shape) if isinstance(source, Path) else _as_if_saved(name, source, shape)
+    records = content if isinstance(content, list) else _unwrap(name, content, truth)
+    file = PredictionsFile(name, truth, records, notes)
+    file.notes += file.settle_spelling()
+    return file
 
 
 def _as_if_saved(name: str, values: Any, shape: Any) -> Any:
@@ -161,12 +155,18 @@ def _unwrap(path: str, file: _Wrapped, truth: Dataset) -> list[_Record]:
 
 
 @dataclass
-class _File:
+class PredictionsFile:
     path: str
     truth: Dataset
     records: list[_Record]
+    notes: list[Note]
 
-    def settle_spelling(self) -> list[str]:
+    @property
+    def task(self) -> Task:
+        """The first record's task. An empty list is detections."""
+        return self.records[0].task(self.truth) if self.records else "detection"
+
+    def settle_spelling(self) -> list[Note]:
         """Give every record its `segmentation`. Returns notes."""
         rivals: Counter[str] = Counter()
         for name in ("amodal_segmentation", "amodal_segm", "a_segm"):
@@ -180,10 +180,7 @@ class _File:
         for number, record in enumerate(self.records):
             if record.segmentation is None:
                 raise self._bad(number, "segmentation", "missing; masks are scored, and boxes are not")
-        return [
-            f"{count} record(s) have another mask in `{name}`; it is `segmentation` that is scored as amodal."
-            for name, count in rivals.items()
-        ]
+        return [Note("second mask", count, name) for name, count in rivals.items()]
 
     def detections(self) -> Detections:
         frames = self._look_up("image_id", positions([frame.id for frame in self.truth.frames]))
@@ -222,10 +219,8 @@ class _File:
         masks, area = self._masks("segmentation", [instances[position].frame for position in claimed])
         completions = Completions(dict(zip(claimed, masks, strict=True)))
         blank = (self.records[number].segmentation for number in np.flatnonzero(area == 0))
-        if lost := sum(isinstance(written, list) and written != [] for written in blank):
-            completions.notes.append(
-                f"{lost} completion(s) are polygons that enclose no pixel. Are they boxes, or scaled to 0-1?"
-            )
+        lost = sum(isinstance(written, list) and written != [] for written in blank)
+        completions.notes += count_note("empty polygons", lost)
         return completions
 
     def _look_up(self, field: str, known: dict[Any, int]) -> list[int]:

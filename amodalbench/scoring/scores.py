@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
-Task = Literal["detection", "completion"]
+from amodalbench.scoring.notes import Note
+
+Task = Literal["completion", "detection"]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 
@@ -29,12 +31,17 @@ class Scores(Struct):
     task: Task
     metrics: dict[str, float | None]
     counts: dict[str, int]
-    notes: list[str] = []
+    caveats: list[Note] = field(default_factory=list, name="notes")
     breakdown: dict[str, list[Group]] = {}  # by "occlusion", "size" and "class"
     intervals: dict[str, tuple[float, float]] = {}  # 95%
     # The metric on each bootstrap sample. The samples depend on the truth alone, so files pair up.
     replicates: dict[str, list[float | None]] = {}
     unscored: dict[str, int] = {}  # the truth's other annotations, besides counts["objects"], by reason
+
+    @property
+    def notes(self) -> list[str]:
+        """The caveats as sentences."""
+        return [str(note) for note in self.caveats]
 
 
 class Difference(Struct):
@@ -60,7 +67,7 @@ class Measured(Struct):
 
     values: dict[str, Floats]  # shares from 0 to 1, one for each row of weights; NaN where undefined
     counts: dict[str, int]
-    notes: list[str]
+    notes: list[Note]
     breakdown: dict[str, list[Group]]
     unscored: Mapping[str, Any]  # a count, perhaps zero, for each reason
 

@@ -9,9 +9,10 @@ import msgspec
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of, results_dir, work_dir, write_atomic
 from amodalbench.scoring import Scores
+from amodalbench.scoring.notes import from_sentence
 from amodalbench.store.request import Request
 
-FORMAT_VERSION = 2  # version 1 lacks the fields that have defaults below
+FORMAT_VERSION = 3  # version 1 lacks the fields that have defaults below; 1 and 2 hold notes as sentences
 SMALL = 3_000_000  # parameters: above every `mini` model, and below every published one
 
 
@@ -94,6 +95,7 @@ def file_name(request: Request, score_key: str) -> str:
 def write_record(record: Record, folder: Path) -> Path:
     fields = msgspec.json.decode(msgspec.json.encode(record))
     del fields["cached"]
+    fields["format_version"] = FORMAT_VERSION
     fields["seal"] = _seal(fields)
     # A line per field: small, and still readable in a diff.
     lines = [b" %b: %b" % (msgspec.json.encode(key), msgspec.json.encode(it)) for key, it in fields.items()]
@@ -109,6 +111,8 @@ def read_record(path: Path) -> Record:
             raise BadInput(f"{path} has record format {fields.get('format_version')}; upgrade amodalbench")
         if fields.get("seal") != _seal(fields):
             raise BadInput(f"{path} was changed after it was measured. Restore it, or delete it and rerun.")
+        if fields["format_version"] < 3:
+            fields["scores"]["notes"] = [from_sentence(note) for note in fields["scores"]["notes"]]
         return msgspec.convert(fields, Record)
     except msgspec.DecodeError as error:
         raise BadInput(f"{path} is not a whole record: {error}") from error

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from amodalbench import catalog
 from amodalbench.errors import BadInput
-from amodalbench.scoring.completion import IDLE
 from amodalbench.scoring.intervals import interval
 from amodalbench.scoring.scores import by_reason
 from amodalbench.store.record import Record, Store
@@ -170,7 +169,9 @@ def _line(
         # In generated scenes these are the fully hidden objects, which every protocol describes.
         if (unscored := records[0].scores.unscored) and not blank.generated:
             if row.method:  # it completes exactly those, so the evaluator's count of them adds nothing
-                common.notes = [note for note in common.notes if not note.endswith(IDLE)]
+                caveats = (note for record in records for note in record.scores.caveats)
+                idle = {str(note) for note in caveats if note.kind == "unscored completions"}
+                common.notes = [note for note in common.notes if note not in idle]
             common.notes.append(f"Annotations not scored: {by_reason(unscored)}.")
     cells = []
     for metric in spec.metrics:
@@ -193,7 +194,7 @@ def _line(
 
 def _recorded(records: list[Record], spec: TableSpec) -> dict[str, Any]:
     first, hidden = records[0], set(METRICS[spec.task]) - set(spec.metrics)
-    notes = dict.fromkeys(note for record in records for note in record.scores.notes)
+    notes = dict.fromkeys(note for record in records for note in record.scores.caveats)
     return {
         "status": first.status,
         "seeds": len(records),
@@ -203,7 +204,7 @@ def _recorded(records: list[Record], spec: TableSpec) -> dict[str, Any]:
         "trained_on_test": first.trained_on_test,
         "missing": first.scores.counts.get("missing", 0),
         "created": first.created,
-        "notes": [note for note in notes if note.partition(" is undefined")[0] not in hidden],
+        "notes": [str(note) for note in notes if note.metric not in hidden],
     }
 
 

@@ -123,7 +123,7 @@ def test_a_part_has_neither_the_official_name_nor_a_published_value(cli, part, f
 
 def test_at_paper_a_measured_row_joins_the_quoted_columns(cli, part, work):
     for record in Store(shipped=False).of_method("convex"):
-        record.shortfall, record.scores.notes = {}, []
+        record.shortfall, record.scores.caveats = {}, []
         record.scores.metrics = {"mIoU_full": 90.0, "mIoU_occ": 10.0}
         write_record(record, work / "records")
     source = latex(cli, *CONVEX, "--row", "eoras")
