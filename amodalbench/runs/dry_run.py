@@ -11,7 +11,7 @@ from amodalbench.runs import machine, trial
 from amodalbench.runs.fields import within
 from amodalbench.runs.lookup import current_record
 from amodalbench.runs.plan import make_plan
-from amodalbench.runs.steps import Prediction, Step, Training
+from amodalbench.runs.steps import Step, Training
 from amodalbench.runs.training import split_of
 from amodalbench.store.overrides import flat
 from amodalbench.store.record import Store
@@ -69,7 +69,6 @@ def dry_run(request: Request, time_steps: int | None = None) -> DryRun:
 
 
 def _settings(step: Step) -> dict[str, Any]:
-    adapter = step.adapter
-    unread = adapter.unread() | set(adapter.training_only if isinstance(step, Prediction) else ())
-    values = flat(msgspec.to_builtins(adapter.settings))
-    return {key: value for key, value in values.items() if not within(key, unread)}
+    unused = step.adapter.unused_settings()
+    values = flat(msgspec.to_builtins(step.adapter.settings))
+    return {key: value for key, value in values.items() if not within(key, unused)}

@@ -59,15 +59,16 @@ def earlier_values(kind: type[Adapter], method: type[Method]) -> dict[str, Any]:
     return {key: it.added.before for key, it in fields if it.added and it.shapes != Shapes.NOTHING}
 
 
-def values_of(adapter: Adapter, shaping: Collection[Shapes], without: Collection[str]) -> dict[str, Any]:
-    """The settings that shape one of these, but for later ones that still give the earlier behaviour."""
+def values_of(adapter: Adapter, shaping: Collection[Shapes]) -> dict[str, Any]:
+    """Return the run's settings that shape one of these, less later ones that still have their old value."""
+    unused = adapter.unused_settings()
     settings, values = msgspec.to_builtins(adapter.settings), {}
     for key, field in fields_of(type(adapter), adapter.method).items():
         value = settings
         for part in key.split("."):
             value = value[part]
         as_before = field.added and plain(value) == plain(field.added.before)
-        if field.shapes in shaping and not within(key, without) and not as_before:
+        if field.shapes in shaping and not within(key, unused) and not as_before:
             values[key] = plain(value)
     return values
 

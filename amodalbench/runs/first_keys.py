@@ -71,14 +71,14 @@ def _model(adapter: Adapter) -> str:
             (values[section] if section else values).pop(name)
         elif field.added:
             value = (values[section] if section else values).pop(name)
-            if value != plain(field.added.before) and section not in adapter.unread():
+            if value != plain(field.added.before) and section not in adapter.unused_settings():
                 raise _Later
     values = {name: section for name, section in values.items() if section != {} or name == "model"}
     if not adapter.trained:
         unused = set(values) - {"model"}
     else:
         unused = {"post"} | (
-            set() if adapter.config_group == "heads" else {"prior"} | adapter.unread() & {"backbone"}
+            set() if adapter.config_group == "heads" else {"prior"} | adapter.unused_settings() & {"backbone"}
         )
     used = {name: section for name, section in values.items() if name not in unused}
     file: Path | None = local_file(adapter.start) if adapter.start else None

@@ -1,5 +1,6 @@
 """From a request to its chain of keyed steps. Planning trains nothing."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +27,7 @@ from amodalbench.settings import Shapes
 from amodalbench.store.overrides import flat
 from amodalbench.store.record import About
 from amodalbench.store.request import Request
-from amodalbench.tasks.adapter import Adapter
+from amodalbench.tasks.adapter import Adapter, WeightsFrom
 from amodalbench.tasks.kinds import find_adapter
 
 
@@ -172,8 +173,11 @@ class _Planner:
             raise BadInput(
                 f"{path} holds {header.method} for {header.task}, not {method.info.name} for {task}"
             )
-        needed = {} if header else adapter_type(method, task).foreign_settings(method, path)
-        adapter = self._adapters(method, task, "", needed, header.settings if header else None, given=True)[0]
+        if header:
+            adapter, _ = self._adapters(method, task, stored=header.settings, weights_from="our file")
+        else:
+            needed = adapter_type(method, task).foreign_settings(method, path)
+            adapter, _ = self._adapters(method, task, needed=needed, weights_from="foreign file")
         if not adapter.trained and not adapter.pretrained:
             raise BadInput(f"{adapter.name} has no weights, so it can't use {path}")
         return adapter, GivenFile(path)
@@ -185,17 +189,19 @@ class _Planner:
         prefix: str = "",
         needed: Mapping[str, Any] | None = None,
         stored: Mapping[str, Any] | None = None,
-        given: bool = False,
+        weights_from: WeightsFrom = "run",
     ) -> tuple[Adapter, Adapter]:
-        """As it predicts, and as it trains: without the user's test-time settings, which weights outlive."""
+        """Return the test and the training adapter. Test-time settings reach only the first."""
         fields = fields_of(adapter_type(method, task), method)
         dataset = Source.parse(self.request.train or self.request.test).name
 
         def resolved(changes: Mapping[str, Any]) -> Adapter:
             changes = {**(needed or {}), **changes}
             if stored is not None:
-                return resolve_stored(method, task, stored, changes)
-            return resolve(method, task, self.request.tier, dataset, changes)
+                adapter = resolve_stored(method, task, stored, changes)
+            else:
+                adapter = resolve(method, task, self.request.tier, dataset, changes)
+            return dataclasses.replace(adapter, weights_from=weights_from)
 
         def under_prefix(settings: Mapping[str, Any]) -> dict[str, Any]:
             mine = {key.removeprefix(prefix): it for key, it in settings.items() if key.startswith(prefix)}
@@ -203,11 +209,10 @@ class _Planner:
 
         shared = {key: it for key, it in under_prefix(self.shared).items() if within(key, fields)}
         changes = {**under_prefix(self.own), **shared}
-        asked = resolved(changes)
-        idle = _idle(asked, given) | ({"detector.labels"} if prefix and needed else set())
-        idle |= {key for key in changes if asked.ignores(key, given)}
-        idle |= set() if given and stored is None else set(adapter_type(method, task).foreign_only)
-        changes = {key: value for key, value in changes.items() if not within(key, idle)}
+        unused = resolved(changes).unused_settings()
+        if prefix and needed:  # the route decides these, such as a modal detector's labels
+            unused |= set(needed)
+        changes = {key: value for key, value in changes.items() if not within(key, unused)}
         self.read |= {prefix + key for key in changes}
         at_test = [key for key, field in fields.items() if field.shapes == Shapes.PREDICTION]
         return resolved(changes), resolved({k: v for k, v in changes.items() if not within(k, at_test)})
@@ -229,7 +234,7 @@ class _Planner:
         return self.train
 
     def _training(self, adapter: Adapter, data: Data, root: Path | None = None) -> Training:
-        settings = self._values(adapter, [Shapes.TRAINING], adapter.unread())
+        settings = self._values(adapter, [Shapes.TRAINING])
         return Training(adapter, settings, data, self.request.seed, root=root or self.root)
 
     def _prediction(
@@ -240,12 +245,13 @@ class _Planner:
         kind: type[Prediction] = Prediction,
         root: Path | None = None,
     ) -> Prediction:
-        shaping = [Shapes.PREDICTION] + [Shapes.TRAINING] * (not isinstance(weights, Training))
-        settings = self._values(adapter, shaping, _idle(adapter, isinstance(weights, GivenFile)))
-        return kind(adapter, settings, data, weights, root=root or self.root)
+        shaping = [Shapes.PREDICTION]
+        if not isinstance(weights, Training):  # no training's key covers the others
+            shaping.append(Shapes.TRAINING)
+        return kind(adapter, self._values(adapter, shaping), data, weights, root=root or self.root)
 
-    def _values(self, adapter: Adapter, shaping: list[Shapes], without: set[str]) -> dict[str, Any]:
-        values = {key: self._content(value) for key, value in values_of(adapter, shaping, without).items()}
+    def _values(self, adapter: Adapter, shaping: list[Shapes]) -> dict[str, Any]:
+        values = {key: self._content(value) for key, value in values_of(adapter, shaping).items()}
         if pretrained := adapter.pretrained:
             source = pretrained.source
             content = content_digest(source) if isinstance(source, Path) else self._content(source)
@@ -264,8 +270,3 @@ class _Planner:
         if digest := content_digest(file) if file else self.known.get(value):
             self.splits.fingerprints[value] = digest
         return digest or value
-
-
-def _idle(adapter: Adapter, given: bool) -> set[str]:
-    """The settings that a run never reads. `given` weights, like pretrained ones, need no training."""
-    return adapter.unread() | (set(adapter.training_only) if given or not adapter.trained else set())

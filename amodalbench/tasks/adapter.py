@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from torch import Tensor, nn
@@ -20,6 +20,9 @@ from amodalbench.tasks.prior import PriorShapes
 Labels = Mapping[Id, int]
 """The label by which a model knows each of a dataset's category ids."""
 
+WeightsFrom = Literal["run", "our file", "foreign file"]
+"""Whether a run makes its own weights, or is given a file that amodalbench or someone else wrote."""
+
 PROBES = 6
 
 
@@ -32,6 +35,7 @@ class Adapter:
 
     method: type[Method]
     settings: Any  # a `Settings`
+    weights_from: WeightsFrom = "run"
 
     kind: ClassVar[type[Method]]
     task: ClassVar[Task]
@@ -41,8 +45,6 @@ class Adapter:
     version: ClassVar[int] = 1
     config_group: ClassVar[str | None] = None  # the key of config files that narrows to this kind
     targets: ClassVar[tuple[str, ...]] = ()  # that a method's loss may ask for
-    training_only: ClassVar[tuple[str, ...]] = ("train",)  # settings that finished weights no longer need
-    foreign_only: ClassVar[tuple[str, ...]] = ()  # settings that only someone else's weights need
 
     @property
     def name(self) -> str:
@@ -74,13 +76,24 @@ class Adapter:
         """All that a prediction is given, each as true, estimated, default or zero; blank if data decides."""
         return dict.fromkeys(sorted(self.inputs), "true")
 
-    def unread(self) -> set[str]:
-        """The dotted keys, or whole sections, that have no effect on this method."""
-        return unread_in("train", self.settings.train)
+    @property
+    def trains(self) -> bool:
+        """Whether this run trains the model, which given weights spare."""
+        return self.trained and self.weights_from == "run"
 
-    def ignores(self, key: str, given: bool) -> bool:
-        """Whether this setting, which stays in the run's key, has no effect. `given` means given weights."""
+    @property
+    def has_prior(self) -> bool:
         return False
+
+    def unused_settings(self) -> set[str]:
+        """Return the dotted keys, or whole sections, that this run never reads.
+
+        They stay out of its keys, `--set` refuses them, and a dry run does not list them.
+        """
+        if not self.trains:
+            return {"train", "prior"}
+        prior = _unused_in("prior", self.settings.prior) if self.has_prior else {"prior"}
+        return _unused_in("train", self.settings.train) | prior
 
     def build_method(self, num_classes: int) -> Any:
         """The plugin alone."""
@@ -149,7 +162,7 @@ class Adapter:
         return argument in inspect.signature(self.method).parameters
 
 
-def unread_in(section: str, schedule: Schedule) -> set[str]:
+def _unused_in(section: str, schedule: Schedule) -> set[str]:
     decay = schedule.lr_decay
     read = {
         "steps": not schedule.epochs,

@@ -1,13 +1,14 @@
 """What a mask head's two adapters share."""
 
-from functools import cached_property
+import inspect
 from typing import Any
 
 import torch
 
 from amodalbench.data.schema import Dataset
+from amodalbench.errors import BadInput
 from amodalbench.plugins.head import MaskHead
-from amodalbench.tasks.adapter import Adapter, unread_in
+from amodalbench.tasks.adapter import Adapter
 from amodalbench.tasks.prior import PriorShapes
 
 
@@ -23,15 +24,19 @@ class HeadAdapter(Adapter):
 
     def build_method(self, num_classes: int) -> MaskHead:
         channels, side = self.features
-        return self.construct(num_classes=num_classes, in_channels=channels, roi_size=side)
+        head = self.construct(num_classes=num_classes, in_channels=channels, roi_size=side)
+        if head.prior is not None and not self.has_prior:
+            raise BadInput(
+                f"{self.name} sets `self.prior`, so its class needs the line "
+                f"`prior: {type(head.prior).__name__}`, which tells a run to read the `prior` settings"
+            )
+        return head
 
-    @cached_property
-    def _has_prior(self) -> bool:
-        with torch.random.fork_rng([]):  # planning must not move the caller's random numbers
-            return self.build_method(1).prior is not None
-
-    def unread(self) -> set[str]:
-        return super().unread() | (unread_in("prior", self.settings.prior) if self._has_prior else {"prior"})
+    @property
+    def has_prior(self) -> bool:
+        """Whether the head's class declares one, so that planning need not build the head."""
+        classes = (each for each in self.method.__mro__ if each is not MaskHead)
+        return any("prior" in inspect.get_annotations(each) for each in classes)
 
     def prior_shapes(self, dataset: Dataset) -> PriorShapes:
         return PriorShapes(dataset, self.task, 2 * self.features[1])

@@ -89,7 +89,9 @@ def test_each_head_trains_and_predicts_on_the_official_layouts(
     paper, smoke = (recipe_of(name, dataset, tier) for tier in ("paper", "smoke"))
     defaults = recipe_of(name, "a set with no options of its own").settings.model
     sizes = {f"model.{key}": value for key, value in smoke.settings.model.items() if value != defaults[key]}
-    read = {key: value for key, value in SHRUNK.items() if key.partition(".")[0] not in paper.unread()}
+    read = {
+        key: value for key, value in SHRUNK.items() if key.partition(".")[0] not in paper.unused_settings()
+    }
     changes = [f"--set={key}={json.dumps(value)}" for key, value in (read | sizes).items()]
     status, out, err = cli("run", name, dataset, "--tier", "paper", "--json", *changes)
     assert status == 0, err

@@ -130,8 +130,8 @@ def test_replaced_official_files_are_noticed_by_the_methods_that_read_them(
         ("eoras", {}, {"route": "pseudo-labels"}),
         ("vm", {"task": "detection"}, {"base.detector.labels": "amodal"}),
         ("eoras", {"weights": __file__}, {"train.lr": 0.1}),
-        ("eoras", {"weights": __file__}, {"backbone.pretrained": "resnet.pth"}),
-        ("mask-rcnn", {}, {"detector.occluder_boxes": "amodal"}),
+        ("eoras", {"weights": __file__}, {"crop.augment": True}),
+        ("mask-rcnn", {}, {"detector.classes": "kins"}),
     ],
 )
 def test_a_setting_that_the_run_never_reads_is_refused(method, fields, setting):
@@ -154,6 +154,12 @@ def test_a_tables_setting_applies_where_it_is_read(method, task, setting):
     shared = plan(method, task=task, shared=setting)
     assert shared.key == plan(method, task=task, overrides=setting).key != plan(method, task=task).key
     assert not shared.unread and shared.applied_request.overrides == setting
+
+
+def test_planning_builds_no_network(monkeypatch):
+    plan("vrsp-net")
+    monkeypatch.setattr(nn.Module, "__init__", None)
+    assert "prior.steps" in plan("vrsp-net", overrides={"model.width": 3}).trainings[0].settings
 
 
 def test_a_head_with_an_occluder_target_reads_the_occluder_rule():

@@ -45,11 +45,10 @@ class CompletionSettings(Section, frozen=True, kw_only=True):
 class CompletionAdapter(Adapter):
     task = "completion"
     Settings = CompletionSettings
-    training_only = ("train", "prior", "crop.augment")
 
     @property
     def start(self) -> str | None:
-        return None if "backbone" in self.unread() else self.settings.backbone.pretrained
+        return None if "backbone" in self.unused_settings() else self.settings.backbone.pretrained
 
     def origins(self, dataset: Dataset | None = None) -> dict[str, str]:
         names = self.inputs | ({"visible_mask"} if self.settings.post == "true-visible" else set())
@@ -59,12 +58,15 @@ class CompletionAdapter(Adapter):
             origins["intrinsics"] = "true" if all(frame.intrinsics for frame in dataset.frames) else "default"
         return {name: origins.get(name, "true") for name in sorted(names)}
 
-    def unread(self) -> set[str]:
-        unread = super().unread() | ({"prior"} if self.asks_for("backbone") else {"prior", "backbone"})
-        return unread if "rgb" in self.inputs else unread | {"crop.antialias"}
-
-    def ignores(self, key: str, given: bool) -> bool:
-        return given and key == "backbone.pretrained"
+    def unused_settings(self) -> set[str]:
+        read = {
+            "backbone": self.asks_for("backbone"),
+            "crop": self.kind is not Rule or self.asks_for("crop"),
+            "crop.augment": self.trains,
+            "crop.antialias": "rgb" in self.inputs,
+            "test.batch_size": takes_batches(self.method),
+        }
+        return super().unused_settings() | {key for key, is_read in read.items() if not is_read}
 
     def build(self, category_ids: list[Id]) -> nn.Module:
         settings = self.settings
@@ -107,10 +109,6 @@ class RuleAdapter(CompletionAdapter):
     def trained(self) -> bool:
         return False
 
-    def unread(self) -> set[str]:
-        unasked = (name for name in ("crop", "backbone") if not self.asks_for(name))
-        return {"train", "prior", "test.batch_size", *unasked}
-
     def check(self, model: Any) -> None:
         if not self.pretrained and list(model.parameters()):
             raise AssertionError("a Rule is never trained, so it can have no parameters but pretrained ones")
@@ -119,9 +117,6 @@ class RuleAdapter(CompletionAdapter):
 class NetworkAdapter(CompletionAdapter):
     kind: ClassVar[Any] = CompletionNetwork
     targets: ClassVar[Any] = ("amodal", "visible", "occluder")
-
-    def unread(self) -> set[str]:
-        return super().unread() | (set() if takes_batches(self.method) else {"test.batch_size"})
 
     def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
         schedule, crop = self.settings.train, self.settings.crop
@@ -164,8 +159,8 @@ class HeadOnCropsAdapter(HeadAdapter, NetworkAdapter):
             raise BadInput("a mask head needs square crops, and a crop.mask_size that is a multiple of 4")
         return self.settings.backbone.channels, crop.mask_size // 2
 
-    def unread(self) -> set[str]:
-        return super().unread() - {"backbone", "test.batch_size"} - ({"prior"} if self._has_prior else set())
+    def unused_settings(self) -> set[str]:
+        return super().unused_settings() - {"backbone", "test.batch_size"}  # `HeadOnCrops` reads both
 
     def _completer(self, num_classes: int) -> Any:
         return HeadOnCrops(self.build_method(1), self.settings.backbone, self.features[1])

@@ -1,9 +1,8 @@
 """What the adapters of the detection task share."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
-import torch
 from torch import nn
 
 from amodalbench.data.schema import Dataset, Id
@@ -12,6 +11,19 @@ from amodalbench.settings import Schedule, Section
 from amodalbench.tasks.adapter import Adapter, Labels
 from amodalbench.tasks.detection.detector import Detector
 from amodalbench.tasks.detection.samples import TestImages
+
+_READ_IN_TRAINING = (
+    "short_sides",
+    "flip",
+    "train_proposals",
+    "rois",
+    "mask_rois",
+    "positive_share",
+    "box_weight",
+    "occluder_boxes",
+    "pretrained",
+    "start_from",
+)
 
 
 class DetectionSettings(Section, frozen=True, kw_only=True):
@@ -24,20 +36,14 @@ class DetectionSettings(Section, frozen=True, kw_only=True):
 class DetectionAdapter(Adapter):
     task = "detection"
     Settings = DetectionSettings
-    training_only: ClassVar[tuple[str, ...]] = (
-        "train",
-        "prior",
-        *(f"detector.{name}" for name in ("short_sides", "flip", "train_proposals", "rois", "mask_rois")),
-        *(f"detector.{name}" for name in ("positive_share", "box_weight", "occluder_boxes")),
-        *(f"detector.{name}" for name in ("pretrained", "start_from")),
-    )
-    foreign_only = ("detector.classes",)
 
-    def ignores(self, key: str, given: bool) -> bool:
-        if key != "detector.occluder_boxes":
-            return False
-        with torch.random.fork_rng([]):  # targets can depend on options, so the method must be built
-            return "occluder" not in self.build_method(1).targets
+    def unused_settings(self) -> set[str]:
+        unused = super().unused_settings()
+        if not self.trains:
+            unused |= {f"detector.{name}" for name in _READ_IN_TRAINING}
+        if self.weights_from != "foreign file":
+            unused.add("detector.classes")
+        return unused
 
     def test(self, model: Any, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
         return Relabelled(model, model.category_ids, labels), TestImages(dataset, self.settings.detector)

@@ -13,7 +13,7 @@ from amodalbench.engine.fit import Samples
 from amodalbench.engine.processes import say
 from amodalbench.plugins.info import Method
 from amodalbench.settings import Schedule
-from amodalbench.tasks.adapter import PROBES
+from amodalbench.tasks.adapter import PROBES, WeightsFrom
 from amodalbench.tasks.detection.adapter import DetectionAdapter
 from amodalbench.tasks.detection.foreign import follows_caffe, read_foreign
 from amodalbench.tasks.detection.released import (
@@ -29,10 +29,10 @@ from amodalbench.tasks.heads import HeadAdapter
 
 
 class HeadInDetectorAdapter(HeadAdapter, DetectionAdapter):
-    def __init__(self, method: type[Method], settings: Any) -> None:
+    def __init__(self, method: type[Method], settings: Any, weights_from: WeightsFrom = "run") -> None:
         if (detector := settings.detector).caffe is None:  # settled now, since weights outlive their start
             settings = replace(settings, detector=replace(detector, caffe=follows_caffe(detector.weights)))
-        super().__init__(method, settings)
+        super().__init__(method, settings, weights_from)
 
     @property
     def features(self) -> tuple[int, int]:

@@ -34,10 +34,9 @@ class WholeDetectorAdapter(DetectionAdapter):
     targets = ("amodal", "visible", "invisible", "occluder")
     method: type[WholeDetector]
 
-    def unread(self) -> set[str]:
-        return (
-            super().unread() | {"prior"} | {f"detector.{it}" for it in {*Detector.__struct_fields__} - _READ}
-        )
+    def unused_settings(self) -> set[str]:
+        of_heads = {f"detector.{name}" for name in Detector.__struct_fields__ if name not in _READ}
+        return super().unused_settings() | of_heads
 
     def build(self, category_ids: list[Id]) -> nn.Module:
         return WholeDetectorModel(self.build_method(len(category_ids)), self.settings.detector, category_ids)
