@@ -5,9 +5,8 @@ import argparse
 from amodalbench.files import results_dir
 from amodalbench.gate.smoke import require_unchanged, store_summaries
 from amodalbench.plugins.registry import method_names
-from amodalbench.report.text import claims_markdown, markdown
+from amodalbench.report.publishing import publish
 from amodalbench.runs.migration import rekey
-from amodalbench.tables.publishing import Pages, publish
 from amodalbench.tables.spec import table_names
 
 
@@ -29,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     require_unchanged(args.same_output)
     for path in rekey(results_dir() / "records", args.same_output):
         print(path)
-    for path in publish(args.tables or table_names(), Pages(markdown, claims_markdown)):
+    for path in publish(args.tables or table_names()):
         print(path)
     if args.smoke is not None:
         store_summaries(args.smoke or method_names())

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from amodalbench.errors import BadInput
 from amodalbench.files import results_dir
 from amodalbench.gate.finding import Finding, verdict
-from amodalbench.report.text import claims_markdown, markdown
+from amodalbench.report.publishing import rendered
 from amodalbench.runs.lookup import why_stale
 from amodalbench.runs.plan import make_plan
 from amodalbench.store.record import file_name, read_record
-from amodalbench.tables.index import index_path, read_index
-from amodalbench.tables.publishing import Pages, index_entry, rendered
+from amodalbench.tables.lookup import index_entry, index_path, read_index
 
 
 def check_records() -> Iterator[Finding]:
@@ -35,7 +34,7 @@ def check_tables() -> Iterator[Finding]:
         wrong = [str(entry.request) for entry in index.values() if index_entry(entry.request) != entry]
         advice = f"{len(wrong)} outdated, such as {'; '.join(wrong[:3])}; run `amodalbench publish`"
         yield verdict(not wrong, index_path().name, advice if wrong else "as planned")
-    pages = rendered(Pages(markdown, claims_markdown))
+    pages = rendered()
     for path in sorted({*pages, *(results_dir() / "tables").glob("*.md")}):
         # As text, so that a checkout with Windows line endings passes.
         same = path in pages and path.exists() and path.read_text("utf-8") == pages[path].decode()

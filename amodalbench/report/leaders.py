@@ -6,7 +6,6 @@ from typing import NamedTuple
 from amodalbench.report import grid
 from amodalbench.store.record import Record, Store
 from amodalbench.tables.claims import Claim, judge
-from amodalbench.tables.lookup import look_up
 from amodalbench.tables.table import Block, Cell, Line, Table
 
 FINDINGS = {
@@ -45,7 +44,7 @@ def main_metric(line: Line) -> Cell:
 
 def standing(table: Table, block: Block, store: Store) -> Standing | None:
     def lead(lines: Sequence[Line]) -> Lead:
-        return paired_lead(lines[0], lines[1], [_every_seed(table, block, it, store) for it in lines[:2]])
+        return paired_lead(lines[0], lines[1], [it.records for it in lines[:2]])
 
     fair = (it for it in block.lines if main_metric(it).measured is not None and not it.first.trained_on_test)
     lines = sorted(fair, key=lambda line: -(main_metric(line).measured or 0))
@@ -78,16 +77,6 @@ def paired_lead(first: Line, second: Line, records: Sequence[list[Record]]) -> L
     if trained and verdict.seeds > (shown := max(cell.seeds for cell in cells)):
         evidence += f", where the table has {shown} seed{'s' * (shown > 1)}"
     return Lead(*cells, FINDINGS[verdict.outcome], evidence)
-
-
-def _every_seed(table: Table, block: Block, line: Line, store: Store) -> list[Record]:
-    """A table keeps the seeds that all its rows have. Two rows may share more, as the claims table finds."""
-    request = table.spec.request(line.row, block.column, table.tier, 0, table.protocol)
-    if not request or not line.records[0].keys.train:
-        return line.records
-    found = look_up(request, store)
-    records = found.records[: found.own or None]
-    return records if records[: len(line.records)] == line.records else line.records
 
 
 def opening(standings: Iterable[Standing]) -> list[Standing]:

@@ -13,8 +13,7 @@ from amodalbench.scoring.intervals import interval
 from amodalbench.scoring.scores import by_reason
 from amodalbench.store.record import Record, Store
 from amodalbench.store.request import Tier
-from amodalbench.tables.index import RunFacts
-from amodalbench.tables.lookup import Lookup, find_records, look_up
+from amodalbench.tables.lookup import Lookup, RunFacts, find_records
 from amodalbench.tables.published import published
 from amodalbench.tables.references import reference_for, source_of
 from amodalbench.tables.spec import METRICS, Column, Row, TableSpec
@@ -75,12 +74,12 @@ def _look_up_rows(
     spec: TableSpec, column: Column, tier: Tier, protocol: str, stores: list[Store], replan: bool
 ) -> list[Lookup]:
     requests = [spec.request(row, column, tier, 0, protocol) for row in spec.rows]
-    find = find_records if replan else look_up
-    rows = [find(it, store) if it else Lookup([]) for it, store in zip(requests, stores, strict=True)]
+    rows = [
+        find_records(it, store, not replan) if it else Lookup([])
+        for it, store in zip(requests, stores, strict=True)
+    ]
     if not replan and _on_other_data(rows):
         return _look_up_rows(spec, column, tier, protocol, stores, replan=True)
-    # A mean over seeds from this work folder and shipped ones would be neither's.
-    rows = [found._replace(records=found.records[: found.own or None]) for found in rows]
     # A mean of three seeds beside another row's one would show a difference that isn't there.
     seeds = min((len(it.records) for it in rows if it.records and it.records[0].keys.train), default=1)
     return [found._replace(records=found.records[:seeds]) for found in rows]
@@ -88,7 +87,7 @@ def _look_up_rows(
 
 def _on_other_data(rows: list[Lookup]) -> bool:
     """Whether the files here differ from those behind the records that the index gave."""
-    sides = [(bool(it.plan or it.own), it.records[0].fingerprints) for it in rows if it.records]
+    sides = [(not it.indexed, it.records[0].fingerprints) for it in rows if it.records]
     here = {name: key for checked, keys in sides if checked for name, key in keys.items()}
     return any(
         here.get(name, key) != key for checked, keys in sides if not checked for name, key in keys.items()
@@ -165,7 +164,7 @@ def _line(
         problem=found.problem,
     )
     if records:
-        common = replace(common, shipped=not found.own, **_recorded(records, spec))
+        common = replace(common, shipped=found.shipped, **_recorded(records, spec))
         # In generated scenes these are the fully hidden objects, which every protocol describes.
         if (unscored := records[0].scores.unscored) and not blank.generated:
             if row.method:  # it completes exactly those, so the evaluator's count of them adds nothing
@@ -189,7 +188,7 @@ def _line(
                 **quote,
             )
         )
-    return Line(row, cells, records, about.title, reference, found.stale)
+    return Line(row, cells, records, about.title, reference, found.stale, found.replaced)
 
 
 def _recorded(records: list[Record], spec: TableSpec) -> dict[str, Any]:

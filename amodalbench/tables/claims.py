@@ -10,7 +10,7 @@ from amodalbench.files import configs_dir, read_yaml
 from amodalbench.settings import Section
 from amodalbench.store.record import Record, Store
 from amodalbench.store.request import Tier
-from amodalbench.tables.lookup import look_up
+from amodalbench.tables.lookup import find_records
 from amodalbench.tables.spec import load_table
 from amodalbench.tables.table import Verdict
 
@@ -37,7 +37,10 @@ def judge_all(tier: Tier, store: Store) -> list[Verdict]:
         rows = {row.name: row for row in spec.rows}
         for column in spec.columns:
             requests = (spec.request(rows[name], column, tier, 0, spec.protocol(tier)) for name in claim.rows)
-            first, second = (look_up(request, store).records if request else [] for request in requests)
+            first, second = (
+                find_records(request, store, use_index=True).records if request else []
+                for request in requests
+            )
             verdicts.append(judge(claim, column.dataset(tier), first, second))
     return verdicts
 

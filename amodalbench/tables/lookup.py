@@ -1,124 +1,187 @@
-"""Find a request's current records: through the index where that is safe, and otherwise by planning."""
+"""Find a request's records. Tables, claims, leaders and the gate all ask here.
 
+The rule for seeds: a request's records are those of seeds 0, 1, 2 and so on, all from one folder. That is the
+work folder if it has seed 0, and otherwise the shipped one.
+
+Planning a request imports torch, so results/index.json lists what planning found for the shipped tables.
+"""
+
+from collections.abc import Iterable
 from functools import lru_cache
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from amodalbench.catalog import Source
 from amodalbench.errors import BadInput
-from amodalbench.files import results_dir, work_dir
+from amodalbench.files import key_of, results_dir, stamps, work_dir
 from amodalbench.store.overrides import flat
-from amodalbench.store.record import Record, Store, file_name, read_record
+from amodalbench.store.record import About, Record, Store, file_name, read_record
 from amodalbench.store.request import Request
-from amodalbench.tables import remembered
-from amodalbench.tables.index import RunFacts, read_index, request_key
 
 if TYPE_CHECKING:
     from amodalbench.runs.plan import Plan
 
+INDEX_VERSION = 1
+
+
+class RunFacts(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What planning tells about a row, whether or not it has been run."""
+
+    about: About = msgspec.field(default_factory=lambda: About("", ""))
+    citation: str = ""
+    changes: dict[str, Any] = {}  # the table's settings that the row reads
+
 
 class Lookup(NamedTuple):
-    records: list[Record]  # by seed, up to the first seed without one
+    records: list[Record]  # by seed
     facts: RunFacts | None = None  # None where there is nothing to run
-    plan: "Plan | None" = None  # of seed 0; None if nothing had to be planned
-    own: int = 0  # how many of the first records are from this work folder
+    shipped: bool = False
+    replaced: int = 0  # the number of shipped seeds that the work folder's records stand in place of
+    indexed: bool = False  # the answer is the index's, so the files here were not looked at
     stale: str = ""  # why an earlier record of the request no longer counts
-    problem: str = ""
+    problem: str = ""  # why the request can't be planned
 
 
-def look_up(request: Request, store: Store) -> Lookup:
-    """The index knows nothing of this work folder, so it answers only if no record here could."""
-    own = _earlier(request, [folder for folder in store.folders if folder == work_dir() / "records"])
-    if not any(_generated_set(record.request) == _generated_set(request) for record in own):
-        return _indexed(request, store) or find_records(request, store)
-    if memo := remembered.recall(request, store):
-        return Lookup([_read(Path(path)) for path in memo.records], memo.facts, None, memo.own, memo.stale)
-    before = remembered.surroundings(request, store)
-    found = find_records(request, store)
-    if found.plan and found.facts and (files := remembered.method_files(found.plan)):
-        paths = [str(_path(record, store)) for record in found.records]
-        memo = remembered.Memo(paths, found.facts, found.own, found.stale, before, files)
-        remembered.remember(request, store, memo)
-    return found
+class IndexEntry(msgspec.Struct, frozen=True):
+    request: Request  # of seed 0
+    records: list[str]  # file names, by seed
+    facts: RunFacts
 
 
-def find_records(request: Request, store: Store) -> Lookup:
-    """By planning, which imports torch and the method."""
-    from amodalbench.runs.lookup import current_record
-
+def find_records(request: Request, store: Store, use_index: bool = False) -> Lookup:
+    """Return the current records. With `use_index`, shipped records are taken as they were shipped."""
+    if use_index and (found := _from_index(request, store)):
+        return found
     try:
-        first = plan_anywhere(request, store)
+        plan = plan_anywhere(request, store)
     except BadInput as error:
         return Lookup([], RunFacts(), problem=str(error).splitlines()[0])
-    records: list[Record] = []
+    changes = {key: value for key, value in flat(request.shared).items() if key not in plan.unread}
+    facts = RunFacts(plan.about, plan.method.info.citation if plan.method else "", changes)
+    own = records_by_seed(plan, Store(shipped=False)) if _has_own(store) else []
+    shipped = records_by_seed(plan, Store(own=False)) if _has_shipped(store) else []
+    if own:
+        return Lookup(own, facts, replaced=len(shipped))
+    return Lookup(shipped, facts, shipped=bool(shipped), stale=_why_stale(plan, store))
+
+
+def records_by_seed(first: "Plan", store: Store) -> list[Record]:
+    """Return a record for each seed, up to the first seed without one. `first` is the plan of seed 0."""
+    from amodalbench.runs.lookup import current_record
+
+    records = []
     for seed in count():
-        plan = plan_anywhere(replace(request, seed=seed), store) if seed else first
-        if (seed and plan.key == first.key) or not (record := current_record(plan, store)):
+        plan = plan_anywhere(replace(first.request, seed=seed), store) if seed else first
+        seed_is_unread = seed > 0 and plan.key == first.key
+        if seed_is_unread or not (record := current_record(plan, store)):
             break
         records.append(record)
-    own = len(list(takewhile(lambda record: _path(record, store).parent == work_dir() / "records", records)))
-    return Lookup(records, _facts(first), first, own, "" if own else _why_stale(first, store))
+    return records
 
 
 def plan_anywhere(request: Request, store: Store) -> "Plan":
     """Plan even without the data of a named set, by trusting the fingerprints in earlier records."""
     from amodalbench.runs.plan import make_plan
 
-    earlier = reversed(_earlier(request, store.folders))
+    earlier = reversed(_of_method(request, store))
     return make_plan(request, {name: key for record in earlier for name, key in record.fingerprints.items()})
 
 
-def _indexed(request: Request, store: Store) -> Lookup | None:
-    shipped = results_dir() / "records"
-    if not (entry := read_index().get(request_key(request))):
-        return None
-    paths = [shipped / name for name in entry.records if shipped in store.folders]
-    return Lookup(list(map(_read, paths)), entry.facts) if all(path.exists() for path in paths) else None
+def _has_own(store: Store) -> bool:
+    return work_dir() / "records" in store.folders
 
 
-def _generated_set(request: Request) -> tuple[str, str] | None:
-    """Other data is known by its content, so any two names may be one set."""
-    source = Source.parse(request.test)
-    return (source.name, request.tier) if source.kind == "generated" else None
+def _has_shipped(store: Store) -> bool:
+    return results_dir() / "records" in store.folders
 
 
-def _earlier(request: Request, folders: list[Path]) -> list[Record]:
-    """Every record of the request's method."""
-    paths = (path for folder in folders for path in sorted(folder.glob(file_name(request, "?" * 16))))
-    return [] if request.predictions else list(map(_read, paths))
+def _of_method(request: Request, store: Store) -> list[Record]:
+    """Return every record of the request's method, current or not."""
+    if request.predictions:
+        return []
+    pattern = file_name(request, "?" * 16)
+    return [_read(path) for folder in store.folders for path in sorted(folder.glob(pattern))]
 
 
 def _read(path: Path) -> Record:
     """Callers share the result, so they must not change it."""
-    status = path.stat()
-    return _read_once(path, status.st_mtime_ns, status.st_size)
+    return _read_once(path, stamps([path]))
 
 
 @lru_cache(maxsize=1024)
-def _read_once(path: Path, *stamp: int) -> Record:
+def _read_once(path: Path, stamp: object) -> Record:
     return read_record(path)
 
 
-def _path(record: Record, store: Store) -> Path:
-    paths = (folder / file_name(record.request, record.keys.score) for folder in store.folders)
-    return next(path for path in paths if path.exists())
-
-
-def _facts(plan: "Plan") -> RunFacts:
-    changes = {key: value for key, value in flat(plan.request.shared).items() if key not in plan.unread}
-    return RunFacts(plan.about, plan.method.info.citation if plan.method else "", changes)
-
-
 def _why_stale(plan: "Plan", store: Store) -> str:
-    """Of the latest record that was measured for the plan's request and no longer counts."""
+    """Explain the latest record that was measured for the plan's request and no longer counts."""
     from amodalbench.runs.lookup import why_stale
 
-    request = plan.applied_request
-    # `run` leaves the task unsaid where it is the method's own.
-    same = [request, *[replace(request, task=None)] * bool(plan.method and plan.method.task == plan.task)]
-    earlier = (record for record in _earlier(request, store.folders) if record.request in same)
+    same = [plan.applied_request]
+    if plan.method and plan.method.task == plan.task:  # `run` leaves a method's own task unsaid
+        same.append(replace(plan.applied_request, task=None))
+    earlier = (record for record in _of_method(plan.request, store) if record.request in same)
     latest_first = sorted(earlier, key=lambda record: record.created, reverse=True)
     return next(filter(None, (why_stale(record, plan) for record in latest_first)), "")
+
+
+def _from_index(request: Request, store: Store) -> Lookup | None:
+    """The index knows nothing of the work folder, so it answers only if no record there could."""
+    entry = read_index().get(_request_key(request))
+    own = _of_method(request, Store(shipped=False)) if _has_own(store) else []
+    if not entry or any(_generated_set(record.request) == _generated_set(request) for record in own):
+        return None
+    paths = [results_dir() / "records" / name for name in entry.records] if _has_shipped(store) else []
+    if not all(path.exists() for path in paths):
+        return None
+    return Lookup(list(map(_read, paths)), entry.facts, shipped=bool(paths), indexed=True)
+
+
+def _generated_set(request: Request) -> tuple[str, str] | None:
+    """Return None for other data, which is known by its content, so that any two names may be one set."""
+    source = Source.parse(request.test)
+    return (source.name, request.tier) if source.kind == "generated" else None
+
+
+def index_path() -> Path:
+    return results_dir() / "index.json"
+
+
+def index_entry(request: Request) -> IndexEntry | None:
+    """Plan the request, and list its shipped records. Returns None if it can't be planned here."""
+    found = find_records(request, Store(own=False))
+    if found.problem or found.facts is None:
+        return None
+    return IndexEntry(request, [file_name(it.request, it.keys.score) for it in found.records], found.facts)
+
+
+def encode_index(entries: Iterable[IndexEntry]) -> bytes:
+    """Write a line for each entry, which keeps diffs short."""
+    lines = b",\n".join(sorted({msgspec.json.encode(entry) for entry in entries}))
+    return b'{"format_version": %d, "entries": [\n%b\n]}\n' % (INDEX_VERSION, lines)
+
+
+def read_index() -> dict[str, IndexEntry]:
+    """The index only saves time, so one that is absent or of another version counts as empty."""
+    path = index_path()
+    return _read_index(path, stamps([path])) if path.exists() else {}
+
+
+@lru_cache(maxsize=1)
+def _read_index(path: Path, stamp: object) -> dict[str, IndexEntry]:
+    try:
+        index = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+        if index.get("format_version") != INDEX_VERSION:
+            return {}
+        entries = msgspec.convert(index.get("entries"), list[IndexEntry])
+    except msgspec.DecodeError as error:
+        raise BadInput(f"{path} is damaged: {error}. `amodalbench publish` writes it again.") from error
+    return {_request_key(entry.request): entry for entry in entries}
+
+
+def _request_key(request: Request) -> str:
+    return key_of(msgspec.to_builtins(request))

@@ -12,7 +12,7 @@ from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.store.record import Record, Store
 from amodalbench.store.request import Request
 from amodalbench.tables.cells import fill
-from amodalbench.tables.lookup import look_up, plan_anywhere
+from amodalbench.tables.lookup import find_records, plan_anywhere
 from amodalbench.tables.selection import Selection
 from amodalbench.tables.spec import TableSpec
 from amodalbench.tables.table import Table
@@ -88,7 +88,7 @@ def expected_seconds(todo: list[Plan]) -> tuple[float, int]:
     unknown = 0
     for plan in todo:
         request = plan.request
-        if not (shipped := look_up(replace(request, seed=0), Store(own=False)).records):
+        if not (shipped := find_records(replace(request, seed=0), Store(own=False), use_index=True).records):
             unknown += 1
             continue
         record = shipped[0]
@@ -100,7 +100,6 @@ def expected_seconds(todo: list[Plan]) -> tuple[float, int]:
 
 def outcome(spec: TableSpec, chosen: Selection, runs: Runs) -> Table:
     """The table after its runs. No shipped value stands in for a run that failed or was refused."""
-    fill(spec, chosen.tier, Store())  # as `table` will ask, which then finds it remembered
     table = fill(spec, chosen.tier, Store(shipped=keeps_shipped(chosen)), own_only=chosen.adds)
     cached = {plan.key for plan in runs.cached}
     for line in table.lines:
@@ -122,7 +121,7 @@ def distances(table: Table) -> Iterator[Distance]:
             request = table.spec.request(line.row, block.column, table.tier, 0, table.protocol)
             if not request or not line.records or line.first.shipped or request.predictions:
                 continue
-            shipped = look_up(request, store).records[: len(line.records)]
+            shipped = find_records(request, store, use_index=True).records[: len(line.records)]
             for cell in line.cells:
                 here, there = mean(line.records[: len(shipped)], cell.metric), mean(shipped, cell.metric)
                 if here is not None and there is not None:

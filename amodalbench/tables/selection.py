@@ -12,7 +12,7 @@ from amodalbench.store.overrides import flat, merge, set_by_both
 from amodalbench.store.record import Store
 from amodalbench.store.request import Tier
 from amodalbench.tables.cells import published_table, score_files_and_fill
-from amodalbench.tables.lookup import look_up
+from amodalbench.tables.lookup import find_records
 from amodalbench.tables.spec import METRICS, Column, Row, TableSpec, Trait, load_table, with_rows
 from amodalbench.tables.table import Table
 
@@ -114,7 +114,7 @@ def _require_read(keys: set[str], tables: list[TableSpec], tier: Tier) -> None:
     for request in (request for spec in tables for request in spec.requests(tier)):
         if not keys:
             return
-        found = look_up(request, Store())
+        found = find_records(request, Store(), use_index=True)
         if found.problem:  # it is reported with the row, which may be the one that reads them
             return
         keys = keys - set(found.facts.changes if found.facts else ())
@@ -131,7 +131,14 @@ def _names(spec: TableSpec, chosen: Selection) -> dict[str, list[str]]:
         return names  # a title may take the import of its plugin
     for row in (row for row in rows if row.name == row.method):
         requests = (spec.request(row, column, tier, 0, "standard") for column in spec.columns)
-        facts = next((look_up(request, Store(own=False)).facts for request in requests if request), None)
+        facts = next(
+            (
+                find_records(request, Store(own=False), use_index=True).facts
+                for request in requests
+                if request
+            ),
+            None,
+        )
         names[row.name] += [facts.about.title] if facts and facts.about.title else []
     return names
 

@@ -73,6 +73,7 @@ class Line(NamedTuple):
     title: str = ""  # of its method
     reference: Reference | None = None
     stale: str = ""  # why an earlier record no longer counts
+    replaced: int = 0  # the number of shipped seeds that the work folder's records stand in place of
 
     @property
     def first(self) -> Cell:

@@ -31,8 +31,8 @@ def results(tmp_path, monkeypatch, work):
 def committed(cli, results, tmp_path, monkeypatch):
     """Convex on a small set in MOVi-B's layout, published as a `paper` record."""
     monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path / "data"))
-    monkeypatch.setattr("amodalbench.tables.publishing.table_names", lambda: ["eoras-1"])
-    monkeypatch.setattr("amodalbench.tables.publishing.judge_all", lambda tier, store: [])
+    monkeypatch.setattr("amodalbench.report.publishing.table_names", lambda: ["eoras-1"])
+    monkeypatch.setattr("amodalbench.report.publishing.judge_all", lambda tier, store: [])
     write_official("movi-b", tmp_path / "data")
     assert cli("reproduce", "eoras-1", "--tier", "paper", "--row", "convex", "--dataset", "movi-b")[0] == 0
     assert cli("publish", "eoras-1")[0] == 0
@@ -265,8 +265,8 @@ def test_retraining_is_held_to_the_spread_of_the_seeds(results, work):
 
 
 def test_a_seed_that_follows_committed_ones_is_published(cli, results, work, monkeypatch):
-    monkeypatch.setattr("amodalbench.tables.publishing.RESULT_TIERS", ("smoke",))
-    monkeypatch.setattr("amodalbench.tables.publishing.rendered", lambda pages: {})
+    monkeypatch.setattr("amodalbench.report.publishing.RESULT_TIERS", ("smoke",))
+    monkeypatch.setattr("amodalbench.report.publishing.rendered", dict)
     for seed in (0, 1):
         assert cli("run", "eoras", "orbit-simple", "--tier", "smoke", "--seed", seed)[0] == 0
         assert cli("publish", "demo")[0] == 0

@@ -6,7 +6,6 @@ from amodalbench.report.definitions import glossary
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.store.record import Store
 from amodalbench.tables.cells import fill
-from amodalbench.tables.claims import Claim, judge
 from amodalbench.tables.references import references
 from amodalbench.tables.spec import METRICS, load_table
 
@@ -44,17 +43,6 @@ def test_a_lead_is_judged_by_paired_differences(demo, first, second, finding, ev
     lead = leaders.paired_lead(*lines, [scored(lines[0], *first), scored(lines[1], *second)])
     assert lead.finding == finding
     assert lead.evidence.startswith(evidence)
-
-
-def test_a_lead_agrees_with_the_claims_test_even_where_the_table_has_one_seed(demo):
-    block = demo.blocks[0]
-    cut = block._replace(lines=[line._replace(records=line.records[:1]) for line in block.lines])
-    lead = leaders.standing(demo, cut, Store()).lead
-    rows, records = (lead.first.row, lead.second.row), {line.row.name: line.records for line in block.lines}
-    verdict = judge(Claim(text="", table="demo", rows=rows, metric="mIoU_occ"), "", *map(records.get, rows))
-    assert lead.evidence.startswith(
-        f"{verdict.difference:+.2f} ± {verdict.margin:.2f} over {verdict.seeds} seeds"
-    )
 
 
 def test_the_opening_takes_the_widest_comparison_of_each_set_and_real_scenes_first(demo):

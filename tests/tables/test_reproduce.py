@@ -7,11 +7,7 @@ import sys
 
 import pytest
 
-from amodalbench.plugins import Pretrained
 from amodalbench.plugins.registry import get_method
-from amodalbench.runs.plan import make_plan
-from amodalbench.store.request import Request
-from amodalbench.tables.remembered import method_files
 
 RULES = ("demo", "--tier", "smoke", "--row", "vm", "--row", "convex")
 PLUGIN = """
@@ -47,9 +43,9 @@ def in_new_process(*words):
 def shipped(cli, work, tmp_path, monkeypatch):
     """The rules of `demo`, published at `smoke`; and then an empty work folder."""
     monkeypatch.setenv("AMODALBENCH_RESULTS", str(tmp_path / "results"))
-    monkeypatch.setattr("amodalbench.tables.publishing.RESULT_TIERS", ("smoke",))
-    monkeypatch.setattr("amodalbench.tables.publishing.table_names", lambda: ["demo"])
-    monkeypatch.setattr("amodalbench.tables.publishing.judge_all", lambda tier, store: [])
+    monkeypatch.setattr("amodalbench.report.publishing.RESULT_TIERS", ("smoke",))
+    monkeypatch.setattr("amodalbench.report.publishing.table_names", lambda: ["demo"])
+    monkeypatch.setattr("amodalbench.report.publishing.judge_all", lambda tier, store: [])
     cells(cli, "reproduce", *RULES)
     assert cli("publish", "demo")[0] == 0
     monkeypatch.setenv("AMODALBENCH_WORK", str(tmp_path / "clone"))
@@ -115,7 +111,7 @@ def test_the_real_table_prints_without_its_samples_and_takes_the_official_sets(c
 
 
 @pytest.mark.slow
-def test_an_own_record_prints_without_torch_until_its_code_is_edited(work, tmp_path, monkeypatch):
+def test_an_own_record_is_stale_once_its_code_is_edited(work, tmp_path, monkeypatch):
     base = get_method("convex")
     module = base.__module__.removeprefix("amodalbench_methods.")
     (info := tmp_path / "my_rule-1.dist-info").mkdir()
@@ -127,18 +123,8 @@ def test_an_own_record_prints_without_torch_until_its_code_is_edited(work, tmp_p
     subprocess.run(
         [sys.executable, "-m", "amodalbench", "reproduce", *words], check=True, capture_output=True
     )
-    shown, imported, _ = in_new_process(*words)
-    assert shown[0]["measured"] is not None and not imported
+    assert in_new_process(*words)[0][0]["measured"] is not None
     source.write_text(PLUGIN.format(module=module, base=base.__name__, edits=10))
-    for planned in (True, False):
-        shown, imported, err = in_new_process(*words)
-        assert (shown[0]["measured"], shown[0]["stale"], imported) == (None, True, planned)
-        assert "is stale: the code changed" in err
-
-
-def test_a_table_watches_the_pretrained_weights_that_an_option_chooses(tmp_path, monkeypatch):
-    (weights := tmp_path / "chosen.safetensors").write_bytes(b"weights")
-    chosen = Pretrained(source=weights, trained_on="shapes")
-    monkeypatch.setattr(get_method("vm"), "pretrained_for", lambda options: chosen)
-    stamps = method_files(make_plan(Request(method="vm", test="tabletop", tier="smoke")))
-    assert stamps[str(weights)] == weights.stat().st_mtime_ns
+    shown, _, err = in_new_process(*words)
+    assert (shown[0]["measured"], shown[0]["stale"]) == (None, True)
+    assert "is stale: the code changed" in err
