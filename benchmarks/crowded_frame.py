@@ -16,7 +16,7 @@ import torch
 
 from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.masks import rle
-from amodalbench.masks.crop import crop_mask, paste
+from amodalbench.masks.crop import paste
 from amodalbench.plugins import Patch
 from amodalbench.runs.resolve import resolve
 from amodalbench_methods.pcnet import PCNet
@@ -45,7 +45,7 @@ def one_call(method: PCNet, dataset: Dataset, number: int, seen, occluders: list
     eraser = np.zeros_like(masks[number])
     for other in occluders:
         eraser |= masks[other]
-    (probabilities,) = method._probabilities([seen], crop_mask(eraser, seen.window, method.size)[None])
+    (probabilities,) = method._probabilities(method._input([seen], [[Patch.of(eraser)]], "complete"))
     amodal = paste(probabilities, seen.window, *eraser.shape, method.amodal_threshold)
     return rle.encode(masks[number] | (amodal & eraser))
 

@@ -6,12 +6,9 @@ from typing import Annotated
 from torch import Tensor
 from torch.nn import functional as F
 
-from amodalbench.plugins import Amount, BadInput, Count, Crop, MethodInfo, Shapes
+from amodalbench.plugins import Added, Amount, BadInput, Count, Crop, MethodInfo, Shapes
 
-from ..pcnet import PCNet, Probability, Threshold
-
-# The loss drives σ to zero wherever the mean is right, and then divides by it.
-MIN_SIGMA = 1e-2
+from ..pcnet import ClassNumbers, PCNet, Pixels, PreciseCrops, Probability, Threshold
 
 
 class ASBU(PCNet):
@@ -20,7 +17,7 @@ class ASBU(PCNet):
     info = MethodInfo(
         name="asbu",
         title="ASBU",
-        version=1,
+        version=2,
         citation="Nguyen and Todorovic, A Weakly Supervised Amodal Segmenter with Boundary Uncertainty "
         "Estimation, ICCV 2021",
         inputs=PCNet.info.inputs,
@@ -39,6 +36,11 @@ class ASBU(PCNet):
         confine: Annotated[bool, Shapes.PREDICTION] = False,
         boundary: bool = False,
         boundary_kernel: int = 5,
+        dilate_kernel: Pixels = 0,
+        gap_radius: Pixels = 0,
+        precise_crops: PreciseCrops = False,
+        class_numbers: ClassNumbers = (),
+        min_sigma: Annotated[Amount, Added(1e-2)] = 1e-6,
         num_classes: int = 1,
     ) -> None:
         super().__init__(
@@ -50,11 +52,16 @@ class ASBU(PCNet):
             order_threshold,
             amodal_threshold,
             confine,
+            dilate_kernel,
+            gap_radius,
+            precise_crops,
+            class_numbers,
             num_classes,
         )
         if boundary_kernel < 3 or boundary_kernel % 2 == 0:
             raise BadInput(f"model.boundary_kernel: must be odd and at least 3, not {boundary_kernel}")
         self.boundary, self.boundary_kernel = boundary, boundary_kernel
+        self.min_sigma = min_sigma  # the loss drives σ to zero wherever the mean is right, and divides by it
 
     def outputs(self, visible: Tensor, eraser: Tensor) -> Tensor:
         if self.boundary:
@@ -65,11 +72,11 @@ class ASBU(PCNet):
         return outputs[:, 0]
 
     def pixel_loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
-        mean, sigma = outputs[:, 0].sigmoid(), F.softplus(outputs[:, 1]) + MIN_SIGMA
+        mean, sigma = outputs[:, 0].sigmoid(), F.softplus(outputs[:, 1]) + self.min_sigma
         return (((truth - mean) / sigma) ** 2 + sigma**2) / 2
 
 
 def occlusion_boundary(visible: Tensor, eraser: Tensor, kernel: int) -> Tensor:
-    """0 or 1: where the dilations of two (N, 1, S, S) masks meet."""
+    """Mark with 1 where the dilations of two (N, 1, S, S) masks meet."""
     near_visible, near_eraser = (F.max_pool2d(mask, kernel, 1, kernel // 2) > 0 for mask in (visible, eraser))
     return (near_visible & near_eraser).to(eraser.dtype)

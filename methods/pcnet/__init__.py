@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from msgspec import Meta
@@ -12,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from amodalbench.plugins import (
+    Added,
     Amount,
     Arrays,
     BadInput,
@@ -28,18 +30,21 @@ from amodalbench.plugins import (
     Shapes,
     Tensors,
     Track,
-    crop_mask,
     flippable,
     patches_of,
     to_probabilities,
 )
 
-from .erasing import erase, square
-from .ordering import Order, Pair, ancestors, recover_order
-from .unet import UNet
+from .crops import Cropper, Step
+from .erasing import erase, large_enough
+from .ordering import Order, Pair, ancestors, close_gaps, recover_order
+from .unet import UNet, from_authors
 
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Threshold = Annotated[Probability, Shapes.PREDICTION]
+Pixels = Annotated[int, Meta(ge=0, le=64), Shapes.PREDICTION, Added(0)]
+PreciseCrops = Annotated[bool, Shapes.PREDICTION, Added(True)]
+ClassNumbers = Annotated[tuple[Count, ...], Added(())]
 
 PIXELS_PER_BATCH = 2**20  # of crops at test time, so that a crowded frame can't exhaust memory
 
@@ -49,7 +54,6 @@ class Seen(NamedTuple):
 
     visible: Patch
     window: Box
-    crop: Mask  # (S, S): the visible mask in the window
     number: float  # of its class
     can_hide: bool
 
@@ -60,7 +64,7 @@ class PCNet(CompletionNetwork):
     info = MethodInfo(
         name="pcnet",
         title="PCNet",
-        version=1,
+        version=2,
         citation="Zhan et al., Self-Supervised Scene De-occlusion, CVPR 2020",
         inputs=("visible_mask", "neighbours", "category"),
         config=Path(__file__).with_name("config.yaml"),
@@ -77,6 +81,10 @@ class PCNet(CompletionNetwork):
         order_threshold: Threshold = 0.1,
         amodal_threshold: Threshold = 0.2,
         confine: Annotated[bool, Shapes.PREDICTION] = False,
+        dilate_kernel: Pixels = 0,
+        gap_radius: Pixels = 0,
+        precise_crops: PreciseCrops = False,
+        class_numbers: ClassNumbers = (),
         num_classes: int = 1,
     ) -> None:
         super().__init__()
@@ -85,11 +93,17 @@ class PCNet(CompletionNetwork):
                 f"model.widths: needs 1 to {crop.size.bit_length()} levels at crop.size {crop.size}, "
                 f"not {len(widths)}"
             )
+        if use_category and class_numbers and len(class_numbers) != num_classes:
+            raise BadInput(
+                f"model.class_numbers: needs one for each of {num_classes} classes, not {len(class_numbers)}"
+            )
         self.unet = UNet(widths)
         self.use_category, self.confine = use_category, confine
         self.eraser_in_front, self.eraser_weight = eraser_in_front, eraser_weight
         self.order_threshold, self.amodal_threshold = order_threshold, amodal_threshold
-        self.num_classes, self.size = num_classes, (crop.size, crop.size)
+        self.dilate_kernel, self.gap_radius = dilate_kernel, gap_radius
+        self.class_numbers, self.num_classes = class_numbers, num_classes
+        self.cropper = Cropper(crop.size, precise_crops)
         self.batch_size = max(PIXELS_PER_BATCH // crop.size**2, 1)
 
     @classmethod
@@ -97,16 +111,27 @@ class PCNet(CompletionNetwork):
         inputs = super().inputs_for(options)
         return inputs if options.get("use_category", True) else inputs - {"category"}
 
+    def convert_checkpoint(self, state: Mapping[str, Any]) -> Mapping[str, Any]:
+        if "outc.conv.weight" not in state:
+            return state
+        if self.use_category and self.num_classes > 1 and not self.class_numbers:
+            raise BadInput(
+                "the authors' checkpoints don't say which class numbers they were trained with. For COCOA's, "
+                "set model.use_category=false. For KINS's, set model.class_numbers to the KINS id of each of "
+                f"the {self.num_classes} classes."
+            )
+        return {f"unet.{key}": value for key, value in from_authors(state).items()}
+
     def outputs(self, visible: Tensor, eraser: Tensor) -> Tensor:
-        """Two (N, 1, S, S) masks to the U-Net's (N, 2, S, S): the logits of background and object."""
+        """Map two (N, 1, S, S) masks to the U-Net's (N, 2, S, S): the logits of background and object."""
         return self.unet(torch.cat([visible, eraser], dim=1))
 
     def logits(self, outputs: Tensor) -> Tensor:
-        """The object's logits (N, S, S). Their sigmoid is the softmax over the two classes."""
+        """Return the object's logits (N, S, S). Their sigmoid is the softmax over the two classes."""
         return outputs[:, 1] - outputs[:, 0]
 
     def pixel_loss(self, outputs: Tensor, truth: Tensor) -> Tensor:
-        """(N, S, S), unweighted."""
+        """Return each pixel's unweighted loss, (N, S, S)."""
         return F.binary_cross_entropy_with_logits(self.logits(outputs), truth, reduction="none")
 
     def forward(self, clip: Tensors) -> Tensors:
@@ -121,10 +146,10 @@ class PCNet(CompletionNetwork):
 
     @flippable
     def training_pair(self, example: Example, crop: Crop, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
-        frames = [
-            erase(visible, example.other_patch(), crop.size, self.eraser_in_front, rng)
-            for visible in patches_of(example.visible)
-        ]
+        frames, draw = [], example.other_patch
+        for visible in patches_of(example.visible):
+            target, other = large_enough(visible, draw), large_enough(draw(), draw)
+            frames.append(erase(target, other, crop.size, self.eraser_in_front, rng))
         left, eraser, whole = np.array(frames, np.float32).swapaxes(0, 1)
         left *= self._number(example.track)
         return {"visible_mask": left[:, None], "eraser": eraser[:, None]}, {"visible": whole}
@@ -133,31 +158,42 @@ class PCNet(CompletionNetwork):
         """Order each frame's objects, then complete each under all its ancestors."""
         for time in range(len(scene)):
             tracks = scene.at(time)
-            objects = [self.seen(track) for track in tracks]
-            order = self.order(objects)
-            for start in range(0, len(objects), self.batch_size):
-                batch = range(len(objects))[start : start + self.batch_size]
-                occluders = [[objects[j].visible for j in ancestors(order, i)] for i in batch]
-                for i, amodal in zip(
-                    batch, self._complete([objects[i] for i in batch], occluders), strict=True
-                ):
+            given = [self.seen(track) for track in tracks]
+            closed = self._without_gaps(given)
+            order = self.order(closed)
+            for start in range(0, len(given), self.batch_size):
+                batch = range(len(given))[start : start + self.batch_size]
+                objects = [closed[i] if order[i].any() else given[i] for i in batch]
+                occluders = [[closed[j].visible for j in ancestors(order, i)] for i in batch]
+                for i, amodal in zip(batch, self._complete(objects, occluders), strict=True):
                     yield tracks[i].number, time, amodal
 
     def seen(self, track: Track) -> Seen:
-        """Of a track of one frame."""
-        window = square(visible := track.visible_patch[0])
-        return Seen(visible, window, visible.crop(window, self.size), self._number(track), track.is_neighbour)
+        """Describe a track of one frame."""
+        visible = track.visible_patch[0]
+        return Seen(visible, self.cropper.window(visible), self._number(track), track.is_neighbour)
+
+    def _without_gaps(self, objects: list[Seen]) -> list[Seen]:
+        """Close the gaps between the objects that can hide others."""
+        chosen = [i for i, each in enumerate(objects) if each.can_hide]
+        closed = list(objects)
+        for i, mask in zip(
+            chosen, close_gaps([objects[i].visible for i in chosen], self.gap_radius), strict=True
+        ):
+            closed[i] = objects[i]._replace(visible=mask, window=self.cropper.window(mask))
+        return closed
 
     def order(self, objects: Sequence[Seen]) -> Order:
         def growth(pairs: list[Pair]) -> list[float]:
             gains = []
             for start in range(0, len(pairs), self.batch_size):
-                batch = [(objects[i], objects[j]) for i, j in pairs[start : start + self.batch_size]]
-                erasers = np.stack([other.visible.crop(each.window, self.size) for each, other in batch])
-                grown = self._probabilities([each for each, _ in batch], erasers) > self.order_threshold
-                for (each, _), gained in zip(batch, grown & erasers, strict=True):
-                    zoom = (each.window[2] - each.window[0]) / self.size[0]
-                    gains.append(int(np.count_nonzero(gained)) * zoom**2)
+                batch = pairs[start : start + self.batch_size]
+                behind = [objects[i] for i, _ in batch]
+                masks = self._input(behind, [[objects[j].visible] for _, j in batch], "order")
+                gained = (self._probabilities(masks) > self.order_threshold) & (masks[:, 1] > 0)
+                for each, pixels in zip(behind, gained, strict=True):
+                    zoom = (each.window[2] - each.window[0]) / self.cropper.size
+                    gains.append(int(np.count_nonzero(pixels)) * zoom**2)
             return gains
 
         return recover_order([each.visible for each in objects], growth, [each.can_hide for each in objects])
@@ -167,33 +203,50 @@ class PCNet(CompletionNetwork):
         chosen = [i for i, above in enumerate(occluders) if above or not self.confine]
         if not chosen:
             return masks
-        erasers = [_union(occluders[i], objects[i].window) for i in chosen]
-        crops = np.stack([crop_mask(each, (0, 0, *each.shape), self.size) for each in erasers])  # type: ignore[arg-type]
-        for i, map_ in zip(chosen, self._probabilities([objects[i] for i in chosen], crops), strict=True):
+        crops = self._input([objects[i] for i in chosen], [occluders[i] for i in chosen], "complete")
+        for i, probabilities in zip(chosen, self._probabilities(crops), strict=True):
             visible, height, width = masks[i], masks[i].height, masks[i].width
-            masks[i] = amodal = Patch.pasted(map_, objects[i].window, height, width, self.amodal_threshold)
+            amodal = self.cropper.paste(
+                probabilities, self.amodal_threshold, objects[i].window, height, width
+            )
             if self.confine:
                 hidden = amodal.pixels & _union(occluders[i], amodal.box)
-                masks[i] = visible | Patch(hidden, amodal.box, height, width)
+                amodal = visible | Patch(hidden, amodal.box, height, width)
+            masks[i] = amodal
         return masks
 
+    def _input(self, objects: list[Seen], occluders: list[list[Patch]], step: Step) -> NDArray[np.float32]:
+        """Crop each object and the union of its occluders, the eraser, to (N, 2, S, S).
+
+        The eraser wins any overlap, as the two never overlapped in training.
+        """
+        crops = []
+        for each, above in zip(objects, occluders, strict=True):
+            visible = self.cropper.crop(each.visible.within(each.window), step)
+            eraser = self.cropper.crop(_union(above, each.window), step)
+            if self.dilate_kernel:
+                kernel = np.ones((self.dilate_kernel, self.dilate_kernel), np.uint8)
+                eraser = cv2.dilate(eraser.view(np.uint8), kernel).view(np.bool_)
+            crops.append([(visible & ~eraser) * each.number, eraser])
+        return np.array(crops, np.float32)
+
     @torch.no_grad()
-    def _probabilities(self, objects: Sequence[Seen], erasers: Mask) -> NDArray[np.float32]:
-        """Complete under (N, S, S) erasers. They win any overlap, as masks never overlapped in training."""
-        visible = np.stack([each.crop for each in objects])
-        numbers = np.array([each.number for each in objects], np.float32)
-        masks = np.stack([(visible & ~erasers) * numbers[:, None, None], erasers], axis=1)
+    def _probabilities(self, masks: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Map `_input`'s crops to the objects' probabilities, (N, S, S)."""
         left, eraser = torch.from_numpy(masks).to(self.unet.out.weight.device).split(1, dim=1)
         return to_probabilities(self.logits(self.outputs(left, eraser)), self)
 
     def _number(self, track: Track) -> float:
-        """What a visible mask is multiplied by. Labels start from 0, which would blank it.
+        """Return the factor on a visible mask. Labels start from 0, which would blank it.
 
-        A class that it was not trained on gets the middle of the range that it knows.
+        A class that the network was not trained on gets the middle of the range that it knows.
         """
         if not self.use_category:
             return 1
-        return track.category + 1 if track.category < self.num_classes else (self.num_classes + 1) / 2
+        numbers = self.class_numbers or range(1, self.num_classes + 1)
+        if track.category < self.num_classes:
+            return numbers[track.category]
+        return (min(numbers) + max(numbers)) / 2
 
 
 def _union(masks: Sequence[Patch], window: Box) -> Mask:

@@ -1,31 +1,39 @@
-"""Square crops, and the made-up occlusions that PCNet learns from."""
+"""Make up the occlusions that PCNet learns from."""
 
-from math import sqrt
+from collections.abc import Callable
 
+import cv2
 import numpy as np
 
-from amodalbench.plugins import Box, Mask, Patch
+from amodalbench.plugins import Mask, Patch
+
+from .crops import Square, resize
 
 SHIFT = 0.2  # of the crop's side
 SCALE = (0.8, 1.2)
 OVERLAP = (0.4, 1.0)  # of the eraser's crop with the object's
 COVER = (0.001, 0.9)  # of the object, by the eraser
+SMALLEST_SIDE = 5  # of a window, in pixels of the frame
 TRIES = 100
 
 
-def square(mask: Patch, rng: np.random.Generator | None = None) -> Box:
-    """A square window of three times the area of the mask's box; with `rng`, shifted and scaled at random."""
-    left, top, right, bottom = mask.box
-    width, height = right - left, bottom - top
-    x, y = left + width / 2, top + height / 2
-    side = max(sqrt(3 * width * height), 1.1 * width, 1.1 * height)
-    if rng is not None:
+def large_enough(mask: Patch, draw: Callable[[], Patch]) -> Patch:
+    """Replace a speck by a random object. The last try stands, as a set may hold nothing but specks."""
+    for _ in range(TRIES):
+        if Square.around(mask).side >= SMALLEST_SIDE:
+            break
+        mask = draw()
+    return mask
+
+
+def random_crop(mask: Patch, size: int, rng: np.random.Generator, shift: bool) -> Mask:
+    """Cut the mask to (size, size) in a window that is scaled at random, and with `shift` also moved."""
+    x, y, side = Square.around(mask)
+    if shift:
         x += side * rng.uniform(-SHIFT, SHIFT)
         y += side * rng.uniform(-SHIFT, SHIFT)
-        side /= rng.uniform(*SCALE)
-    pixels = max(round(side), 1)
-    x0, y0 = round(x - pixels / 2), round(y - pixels / 2)
-    return x0, y0, x0 + pixels, y0 + pixels
+    window = Square(x, y, side / rng.uniform(*SCALE)).truncated()
+    return resize(mask.within(window), size, cv2.INTER_NEAREST)
 
 
 def place(eraser: Mask, target: Mask, rng: np.random.Generator) -> Mask:
@@ -38,7 +46,7 @@ def place(eraser: Mask, target: Mask, rng: np.random.Generator) -> Mask:
         overlap = rng.uniform(*OVERLAP)
         dx = rng.uniform(overlap - 1, 1 - overlap)
         dy = (1 - overlap / (1 - abs(dx))) * (1 if rng.random() < 0.5 else -1)
-        x, y = round(size * (1 + dx)), round(size * (1 + dy))
+        x, y = size + int(size * dx), size + int(size * dy)
         placed = padded[y : y + size, x : x + size]
         if COVER[0] * area <= np.count_nonzero(placed & target) < COVER[1] * area:
             break
@@ -48,13 +56,13 @@ def place(eraser: Mask, target: Mask, rng: np.random.Generator) -> Mask:
 def erase(
     visible: Patch, other: Patch, size: int, in_front: float, rng: np.random.Generator
 ) -> tuple[Mask, Mask, Mask]:
-    """From two visible masks: what is left of the first, the eraser, and the first whole.
+    """Erase one visible mask with another. Return what is left of it, the eraser, and the whole mask.
 
     Each is (size, size). With probability `in_front` the eraser cuts the object. Otherwise the object cuts
     the eraser, which teaches the network that a neighbour need not be an occluder.
     """
-    target = visible.crop(square(visible, rng), (size, size))
-    eraser = other.crop(square(other), (size, size))
+    target = random_crop(visible, size, rng, shift=True)
+    eraser = random_crop(other, size, rng, shift=False)
     eraser = place(eraser[:, ::-1] if rng.random() < 0.5 else eraser, target, rng)
     if rng.random() < in_front:
         return target & ~eraser, eraser, target

@@ -1,4 +1,4 @@
-"""Who occludes whom, among the N visible masks of one frame."""
+"""Find who occludes whom, among the N visible masks of one frame."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,8 +15,31 @@ Order = NDArray[np.bool_]
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
+def close_gaps(masks: Sequence[Patch], radius: int) -> list[Patch]:
+    """Close the masks' union with a disc of this radius, and give each new pixel to the nearest mask."""
+    if not radius or len(masks) < 2:
+        return list(masks)
+    height, width = masks[0].height, masks[0].width
+    owners = np.full((height, width), -1, np.int32)
+    for index, mask in enumerate(masks):
+        x0, y0, x1, y1 = mask.box
+        owners[y0:y1, x0:x1][mask.pixels] = index
+    union = owners >= 0
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1, 2 * radius + 1))
+    # Without the padding, OpenCV would also close the gaps between masks and the frame's edge.
+    closed = cv2.morphologyEx(np.pad(union, radius).view(np.uint8), cv2.MORPH_CLOSE, disc)
+    gaps = closed[radius:-radius, radius:-radius].view(np.bool_) & ~union
+    # OpenCV numbers the union's pixels row by row, from 1.
+    _, nearest = cv2.distanceTransformWithLabels(
+        (~union).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    gap_owners = np.full((height, width), -1, np.int32)
+    gap_owners[gaps] = owners[union][nearest[gaps] - 1]
+    return [mask | Patch.of(gap_owners == index) for index, mask in enumerate(masks)]
+
+
 def touching(masks: Sequence[Patch]) -> list[Pair]:
-    """The pairs i < j that overlap or share a pixel's edge."""
+    """List the pairs i < j that overlap or share a pixel's edge."""
     boxes = np.array([mask.box for mask in masks]).reshape(-1, 2, 2)
     near = (boxes[:, None, 0] <= boxes[None, :, 1]).all(axis=2)
     pairs = []
@@ -47,7 +70,7 @@ def recover_order(
 
 
 def ancestors(order: Order, index: int) -> list[int]:
-    """An object's occluders, theirs, and so on. The order may have cycles."""
+    """List an object's occluders, theirs, and so on. The order may have cycles."""
     found, queue = {index}, [index]
     while queue:
         new = set(np.flatnonzero(order[queue.pop()]).tolist()) - found

@@ -1,11 +1,20 @@
-"""PCNet-M's U-Net."""
+"""PCNet-M's U-Net, and the names that its authors' checkpoints give to its tensors."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+INITIAL_SCALE = 0.02
+AUTHORS_NAMES = {
+    r"^inc\.conv\.conv\.": "down.0.",
+    r"^down(\d)\.mpconv\.1\.conv\.": r"down.\1.",
+    **{rf"^up{level + 1}\.conv\.conv\.": f"up.{level}." for level in range(4)},
+    r"^outc\.conv\.": "out.",
+}
 
 
 def _block(in_channels: int, out_channels: int) -> nn.Sequential:
@@ -20,7 +29,7 @@ def _block(in_channels: int, out_channels: int) -> nn.Sequential:
 
 
 class UNet(nn.Module):
-    """(N, 2, S, S) masks to (N, 2, S, S) raw outputs. Each of `widths` after the first halves the size."""
+    """Map (N, 2, S, S) masks to (N, 2, S, S) raw outputs. Each width after the first halves the size."""
 
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
@@ -32,6 +41,13 @@ class UNet(nn.Module):
             self.up.append(_block(channels + widths[level], narrower))
             channels = narrower
         self.out = nn.Conv2d(channels, 2, 1)
+        # Under BatchNorm, such small weights raise SGD's effective rate, which the authors' schedule needs.
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d):
+                nn.init.xavier_normal_(layer.weight, gain=INITIAL_SCALE)
+            elif isinstance(layer, nn.BatchNorm2d):
+                nn.init.normal_(layer.weight, mean=1, std=INITIAL_SCALE)
+        nn.init.zeros_(self.out.get_parameter("bias"))
 
     def forward(self, masks: Tensor) -> Tensor:
         # Pooling and narrow convolutions are much faster on a CPU with the channels last.
@@ -44,3 +60,16 @@ class UNet(nn.Module):
             x = F.interpolate(x, skip.shape[-2:], mode="bilinear", align_corners=True)
             x = block(torch.cat([skip, x], dim=1))
         return self.out(x)
+
+
+def from_authors(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Rename the authors' tensors, and fold each inner convolution's bias into the BatchNorm after it."""
+    renamed = {}
+    for key, value in state.items():
+        for theirs, ours in AUTHORS_NAMES.items():
+            key = re.sub(theirs, ours, key)
+        renamed[key] = value
+    for key in list(renamed):
+        if norm := re.fullmatch(r"(.+)\.(\d)\.running_mean", key):
+            renamed[key] = renamed[key] - renamed.pop(f"{norm[1]}.{int(norm[2]) - 1}.bias", 0)
+    return renamed

@@ -7,15 +7,14 @@ import torch
 from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.crop import crop_mask
 from amodalbench.plugins import Crop, Example, Neighbour, Patch, Scene, Track
 from amodalbench.tasks.completion.samples import TrainingClips
 from amodalbench.tasks.completion.tracks import TrackReader
 from amodalbench_methods import pcnet
-from amodalbench_methods.asbu import ASBU, MIN_SIGMA, occlusion_boundary
+from amodalbench_methods.asbu import ASBU, occlusion_boundary
 from amodalbench_methods.pcnet import PCNet
-from amodalbench_methods.pcnet.erasing import erase, square
-from amodalbench_methods.pcnet.ordering import ancestors, recover_order, touching
+from amodalbench_methods.pcnet.erasing import erase, large_enough, random_crop
+from amodalbench_methods.pcnet.ordering import ancestors, close_gaps, recover_order, touching
 
 CROP = Crop(size=32, mask_size=32)
 both = pytest.mark.parametrize("method", [PCNet, ASBU])
@@ -106,14 +105,57 @@ def test_the_eraser_is_in_front_or_behind_and_the_target_is_the_visible_mask():
     in_front = 0
     for seed in range(200):
         left, eraser, whole = erase(*patches([visible[1], visible[0]]), 32, 0.8, np.random.default_rng(seed))
-        assert (
-            whole
-            == crop_mask(visible[1], square(Patch.of(visible[1]), np.random.default_rng(seed)), (32, 32))
-        ).all()
+        assert (whole == random_crop(Patch.of(visible[1]), 32, np.random.default_rng(seed), shift=True)).all()
         assert (left == whole & ~eraser).all()
         assert left.sum() > 0.1 * whole.sum()
         in_front += (whole & eraser).any()
     assert 140 < in_front < 180
+
+
+def test_the_eraser_is_scaled_but_stays_in_the_middle_of_its_window():
+    square, rng = Patch.of(rectangle(20, 10, 60, 50)), np.random.default_rng(0)
+    crops = [random_crop(square, 64, rng, shift=False) for _ in range(200)]
+    zooms = [np.sqrt(3 * crop.mean()) for crop in crops]
+    assert (min(zooms), max(zooms)) == pytest.approx((0.8, 1.2), abs=0.04)
+    assert all(np.argwhere(crop).mean(axis=0) == pytest.approx(31.5, abs=2) for crop in crops)
+
+
+def test_a_speck_is_redrawn_unless_there_are_only_specks():
+    speck, larger = patches([rectangle(0, 0, 4, 2), rectangle(0, 0, 3, 3)])
+    assert large_enough(speck, iter([speck, larger]).__next__) is larger
+    assert large_enough(larger, lambda: speck) is larger
+    assert large_enough(speck, lambda: speck) is speck
+
+
+def test_a_gap_is_shared_between_its_two_sides_and_nothing_else_grows():
+    masks = patches([rectangle(1, 4, 10, 24), rectangle(14, 4, 30, 24), rectangle(40, 4, 60, 24)])
+    left, right, apart = (each.mask() for each in close_gaps(masks, 2))
+    assert (left[8:20] == rectangle(1, 4, 12, 24)[8:20]).all()
+    assert (right[8:20] == rectangle(12, 4, 30, 24)[8:20]).all()
+    assert (apart == masks[2].mask()).all()
+
+
+def test_closing_gaps_lets_a_mask_be_completed_and_leaves_its_occluder_alone():
+    front, behind = rectangle(4, 4, 24, 24), rectangle(12, 12, 44, 44)
+    masks = [front, behind & ~rectangle(2, 2, 26, 26)]
+    plain, closing = (small(BoxFiller, Crop(size=128), confine=True, gap_radius=radius) for radius in (0, 2))
+    assert (completed(plain, masks, 1) == masks[1]).all()
+    assert completed(closing, masks, 1)[14:26, 14:26].all()
+    assert (completed(closing, masks, 0) == front).all()
+
+
+def test_a_dilated_eraser_wins_the_overlap_in_ordering_and_in_completion():
+    def inputs(kernel):
+        model, seen = small(BoxFiller, confine=True, dilate_kernel=kernel), []
+        fill = model.outputs
+        model.outputs = lambda *masks: seen.append(masks) or fill(*masks)
+        completed(model, stacked(*CHAIN[:2])[1], 1)
+        return seen
+
+    assert len(inputs(3)) == 2
+    for (visible, eraser), (left, dilated) in zip(inputs(0), inputs(3), strict=True):
+        assert torch.equal(dilated, torch.nn.functional.max_pool2d(eraser, 3, 1, 1))
+        assert torch.equal(left, visible * (1 - dilated)) and left.sum() < visible.sum()
 
 
 def test_the_class_scales_the_mask_unless_switched_off():
@@ -222,8 +264,8 @@ def test_asbu_sees_only_the_boundary_of_the_eraser():
 
 def test_asbu_loss_is_least_where_the_variance_equals_the_error():
     sigma = torch.linspace(0.1, 2, 1000)
-    outputs = torch.stack([torch.zeros(1000), (sigma - MIN_SIGMA).expm1().log()], dim=1)
-    loss = small(ASBU).pixel_loss(outputs, torch.ones(1000))
+    outputs = torch.stack([torch.zeros(1000), (sigma - 0.05).expm1().log()], dim=1)
+    loss = small(ASBU, min_sigma=0.05).pixel_loss(outputs, torch.ones(1000))
     assert sigma[loss.argmin()].item() ** 2 == pytest.approx(0.5, abs=0.01)
     assert loss.min().item() == pytest.approx(0.5, abs=1e-4)
 
@@ -231,5 +273,7 @@ def test_asbu_loss_is_least_where_the_variance_equals_the_error():
 def test_sizes_that_cannot_work_are_refused():
     with pytest.raises(BadInput, match=r"model\.widths"):
         PCNet(Crop(size=8))
+    with pytest.raises(BadInput, match=r"model\.class_numbers"):
+        small(PCNet, class_numbers=(1, 2), num_classes=3)
     with pytest.raises(BadInput, match=r"model\.boundary_kernel"):
         small(ASBU, boundary_kernel=4)
