@@ -1,4 +1,4 @@
-"""`amodalbench data check | show | generate | paste`."""
+"""`amodalbench data download | check | show | generate | paste`."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from amodalbench import catalog, scenes
 from amodalbench.catalog import Source
+from amodalbench.cli import download
 from amodalbench.data import folders, inspection
 from amodalbench.data.cards import Split, cards, how_to_get
 from amodalbench.data.pasting.splits import make_pasted
@@ -26,6 +27,8 @@ def configure(parser: ArgumentParser) -> None:
         command = commands.add_parser(name, help=summary, description=summary)
         command.set_defaults(action=action)
         return command
+
+    download.configure(add("download", download.run, "fetch, verify and unpack a dataset"))
 
     check = add("check", _check, "report what is missing or different, and the occlusion statistics")
     check.add_argument("dataset", nargs="?", help=f"{_DATASET} (default: every official dataset)")

@@ -1,5 +1,6 @@
 """What we know of each named dataset that is not generated: one YAML card in `configs/datasets/`."""
 
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -12,6 +13,7 @@ from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, data_dir
 
+CHECKPOINTS = "released-checkpoints"
 TOLERANCE = 0.02  # of a count: the sources of the counts disagree a little among themselves
 
 
@@ -63,6 +65,18 @@ class Download(Struct, frozen=True, forbid_unknown_fields=True):
     def present(self) -> bool:
         return all((data_dir() / path).exists() for path in self.gives)
 
+    def serves(self, split: Split) -> bool:
+        read = [Path(name) for name in (*split.annotations, *split.also, split.images) if name]
+        return any(path.is_relative_to(given) for path in read for given in self.gives)
+
+
+def describe_size(downloads: Sequence[Download]) -> str:
+    known = sum(each.size or 0 for each in downloads)
+    if not known:
+        return "size not known"
+    size = f"{known / 1e9:.1f} GB" if known >= 1e9 else f"{known / 1e6:.3g} MB"
+    return size if all(each.size for each in downloads) else f"over {size}"
+
 
 class Pasting(Struct, frozen=True, forbid_unknown_fields=True):
     count: int
@@ -79,6 +93,12 @@ class Pasting(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def present_sources(self) -> dict[str, str]:
         return {name: folder for name, folder in self.sources.items() if (data_dir() / name).exists()}
+
+    def photo_downloads(self) -> Iterator[Download]:
+        """Yield each photo by itself, since COCO's archives are 200 times as large as these photos."""
+        for folder, ids in self.photos.items():
+            for name in (f"{folder}/{id_:012}.jpg" for id_ in ids):
+                yield Download("the listed photos", f"{self.photo_url}/{name}", (f"COCO/{name}",))
 
 
 class Card(Struct, frozen=True, forbid_unknown_fields=True):
@@ -108,6 +128,18 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True):
         paths = (data_dir() / name for name in (*self.splits[split].annotations, *self.splits[split].also))
         return [path for path in paths if not path.exists()]
 
+    def downloads_for(self, split: str = "") -> list[Download]:
+        """Return the downloads that are still needed, for one split or for all."""
+        if self.pasting:
+            return [each for each in (*self.downloads, *self.pasting.photo_downloads()) if not each.present]
+        others = [each for name, each in self.splits.items() if split and name != split]
+        return [
+            download
+            for download in self.downloads
+            if not download.present
+            and not (any(map(download.serves, others)) and not download.serves(self.splits[split]))
+        ]
+
 
 def how_to_get(name: str) -> str:
     card = cards()[name]
@@ -120,6 +152,18 @@ def how_to_get(name: str) -> str:
 def cards() -> dict[str, Card]:
     paths = sorted((configs_dir() / "datasets").glob("*.yaml"), key=lambda path: path.stem)
     return {path.stem: msgspec.yaml.decode(path.read_bytes(), type=Card) for path in paths}
+
+
+def download_card(name: str, split: str = "") -> Card:
+    """Return the card of a dataset, or of the authors' checkpoints."""
+    if name == CHECKPOINTS and not split:
+        return msgspec.yaml.decode((configs_dir() / "checkpoints.yaml").read_bytes(), type=Card)
+    if name not in cards():
+        names = [name for name, card in cards().items() if card.downloads]
+        raise BadInput(f"{name} can't be downloaded; choose from {', '.join([*names, CHECKPOINTS])}")
+    if split:
+        card_split(name, split)
+    return cards()[name]
 
 
 def card_split(name: str, split: str) -> Split:
