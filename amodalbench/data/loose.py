@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from amodalbench.data.mask_images import read_masks, refuse_inverted
+from amodalbench.data.mask_images import read_masks
 from amodalbench.data.pixels import checked_size, image_size, open_image
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
@@ -62,8 +62,7 @@ def add_masks(dataset: Dataset, path: Path, category_id: Id) -> list[Frame]:
         read = [read_masks([file])[0] for file in masked.values()]
     else:
         read = read_masks(list(masked.values()))
-    for (position, file), objects in zip(masked.items(), read, strict=True):
-        refuse_inverted(file, objects)
+    for position, objects in zip(masked, read, strict=True):
         add_objects(dataset, position, objects, category_id)
     if not dataset.instances:
         raise BadInput(f"{path}: every mask is empty, so there is nothing to complete")

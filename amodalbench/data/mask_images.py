@@ -1,6 +1,6 @@
-"""Masks saved as pictures, in the many ways that tools save them. docs/predict.md lists the rules."""
+"""Read masks that were saved as pictures. docs/formats.md lists the rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +12,13 @@ from PIL import Image, ImageOps
 from amodalbench.data.pixels import checked_size, deep_samples, image_size, open_image
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
+from amodalbench.masks.background import find_background
 from amodalbench.masks.encodings import empty
 from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import Ints, from_lengths
+from amodalbench.masks.runs import BadMask, Ints, from_lengths
 
 MAX_OBJECTS = 64  # in one file; photos and blurred masks have more values than this
+MAX_RUNS = 2_000_000  # of equal pixels down a file's columns; each takes about 100 bytes to read
 _VOID = 255  # in a palette, DAVIS's and VOC's mark for pixels that belong to no object
 _MOTS_IGNORE = 10_000
 _BLACK, _WHITE, _GREY_STEP = 0, 0xFFFFFF, 0x010101
@@ -25,69 +27,124 @@ _DARK = 64  # nobody paints this dark, so such levels are ids, and no blend of e
 _NOISE = 8  # how far from the line between two colours rounding can put their blend
 
 
-class _Region(NamedTuple):
-    """The pixels of one value."""
+class _Segment(NamedTuple):
+    """The pixels that have one value."""
 
     mask: Rle
     colour: int  # 0xRRGGBB; unused in a 16-bit file
     id: int | None = None  # a grey level or a 16-bit value
-    slot: int | None = None  # in a palette that may be one of ids
+    slot: int | None = None  # in a palette
+
+    @property
+    def key(self) -> int:
+        return -self.id if self.id else self.colour
 
 
-def read_masks(paths: Sequence[Path], max_objects: int = MAX_OBJECTS) -> list[dict[int, Rle]]:
-    """Each file's objects by number, in rising order. In a black-and-white file, white is object 1.
+class _File(NamedTuple):
+    path: Path
+    segments: list[_Segment]  # all but the blank one, which is 0, black or transparent
+    ids: bool  # whether it stores numbers, of which 0 means no object, and not paint
+    blank: int | None = None  # the blank segment's colour, if there is one
+    blank_slot: int | None = None
+
+
+def read_masks(paths: Sequence[Path]) -> list[dict[int, Rle]]:
+    """Return each file's objects by number, in rising order. White is object 1.
 
     Give a video's files together, so that a number means the same object in all of them.
     """
-    files = [_regions(path, max_objects) for path in paths]
-    regions = [region for file in files for region in file if region.id is None]
-    # An adaptive palette is in another order in every frame, and then only colours follow an object.
-    slots = {(region.slot, region.colour) for region in regions}
-    by_slot = None not in dict(slots) and len(dict(slots)) == len(slots)
-    grey = all(_is_grey(region.colour) for region in regions)
-
-    def number(region: _Region) -> int:
-        if known := region.id or (by_slot and region.slot):
-            return known
-        if region.colour == _WHITE:
-            return 1
-        return region.colour // _GREY_STEP if grey else region.colour
-
-    found = []
+    files = list(map(_read_file, paths))
     for file in files:
-        parts: dict[int, list[Rle]] = {}
-        for region in sorted(file, key=number):
-            parts.setdefault(number(region), []).append(region.mask)
-        found.append({key: each[0] if len(each) == 1 else rle.union(each) for key, each in parts.items()})
-    return found
+        if file.blank is not None and not file.ids:  # one inverted frame must not hide among the rest
+            _background([file])
+    background = _background(files)
+    objects = [_objects(file, background) for file in files]
+    painted = [segment for file in objects for segment in file if segment.id is None]
+    # An adaptive palette is in another order in every frame, and then only colours follow an object.
+    slots = {(segment.slot, segment.colour) for segment in painted}
+    by_slot = None not in dict(slots) and len(dict(slots)) == len(slots)
+    grey = all(_is_grey(segment.colour) for segment in painted)
+
+    def number(segment: _Segment) -> int:
+        if known := segment.id or (by_slot and segment.slot):
+            return known
+        if segment.colour == _WHITE:
+            return 1
+        return segment.colour // _GREY_STEP if grey else segment.colour
+
+    return [_united(sorted(file, key=number), number) for file in objects]
 
 
-def read_mask(path: Path) -> Rle:
-    """A picture of one object, or of none. There, 255 in a palette is the object unless it has another."""
-    regions = _regions(path, MAX_OBJECTS) or _regions(path, MAX_OBJECTS, void=0)
-    if len(regions) > 1:
-        raise BadInput(f"{path} has {len(regions)} values besides the background; save it as 0 and 255")
-    return regions[0].mask if regions else empty(*image_size(path))
+def read_single_masks(paths: Sequence[Path]) -> list[Rle]:
+    """Read pictures of one object each, or of none. They share one background, so one may be a wall's."""
+    files = list(map(_read_file, paths))
+    background, masks = _background(files), []
+    for file in files:
+        objects = _objects(file, background) or _objects(file, background, void=None)
+        if len(found := _united(objects, lambda segment: segment.key)) > 1:
+            raise BadInput(
+                f"{file.path} has {len(found)} values besides the background; save it as 0 and 255"
+            )
+        masks.append(found.popitem()[1] if found else empty(*image_size(file.path)))
+    return masks
 
 
-def looks_inverted(mask: Rle) -> bool:
-    """A paint program's canvas starts white, and would be taken for an object that has all the border."""
-    if rle.box(mask) != (0, 0, *mask["size"][::-1]):
-        return False
-    pixels = rle.decode(mask)
-    return bool(pixels[[0, -1]].all() and pixels[:, [0, -1]].all() and not pixels.all())
+def read_mask(path: Path, size: Sequence[int] | None = None) -> Rle:
+    """Read a picture of one object, or of none. `size` is the height and width that it must have."""
+    (mask,) = read_single_masks([path])
+    if size and mask["size"] != list(size):
+        raise BadInput(f"{path} is {mask['size'][1]}x{mask['size'][0]}, but its image is {size[1]}x{size[0]}")
+    return mask
 
 
-def inverted(path: Path) -> BadInput:
-    return BadInput(f"{path} is black on white, and black is the background; invert it")
+def _united(segments: list[_Segment], key: Callable[[_Segment], int]) -> dict[int, Rle]:
+    masks: dict[int, Rle] = {}
+    for segment in segments:
+        earlier = masks.get(key(segment))
+        masks[key(segment)] = rle.union([earlier, segment.mask]) if earlier else segment.mask
+    return masks
 
 
-def refuse_inverted(path: Path, objects: Mapping[int, Rle]) -> None:
-    if list(objects) == [1] and looks_inverted(objects[1]):
-        raise inverted(path)
+def _background(files: list[_File]) -> int | None:
+    """Return the key of the segment that is the background, or None if the blank one is."""
+    frames = [_united(file.segments, lambda segment: segment.key) for file in files]
+    try:
+        return find_background(frames, _describe, ids=all(file.ids for file in files))
+    except BadMask as error:
+        where = f"{files[0].path} and the other masks" if len(files) > 1 else files[0].path
+        raise BadInput(
+            f"{where}: {error}. If it is black on white, invert it. Otherwise save the background as 0, "
+            "and the objects as 1, 2, 3 and so on."
+        ) from None
 
 
-def _regions(path: Path, max_objects: int, void: int = _VOID) -> list[_Region]:
+def _describe(key: int) -> str:
+    if key < 0:
+        return f"the value {-key}"
+    return "white" if key == _WHITE else f"the colour #{key:06x}"
+
+
+def _objects(file: _File, background: int | None, void: int | None = _VOID) -> list[_Segment]:
+    """Return the segments that are objects, and refuse those that come from blurred edges."""
+    objects = [each for each in file.segments if each.key != background]
+    behind = next((each for each in file.segments if each.key == background), None)
+    first_is_background = (behind.slot if behind else file.blank_slot) == 0
+    if file.ids or (first_is_background and any(each.colour != _WHITE for each in objects)):
+        objects = [each for each in objects if void is None or each.slot != void]
+    else:  # a palette whose first entry isn't the background holds colours, and no ids
+        objects = [each._replace(slot=None) for each in objects]
+    colours = {each.colour for each in objects}
+    if len(colours) > 1 and _WHITE in colours and all(map(_is_grey, colours)):
+        raise _white_and_grey(file.path, len(colours) - 1)
+    if _has_soft_edges(objects, behind.colour if behind else file.blank or _BLACK):
+        raise BadInput(
+            f"{file.path} has soft edges: some of its {len(objects)} colours are blends of the others, and "
+            "each would become an object. Paint with a hard brush, or turn anti-aliasing off."
+        )
+    return objects
+
+
+def _read_file(path: Path) -> _File:
     with open_image(path) as image:
         checked_size(path, image.height, image.width)
         if image.format in ("JPEG", "MPO"):
@@ -95,46 +152,33 @@ def _regions(path: Path, max_objects: int, void: int = _VOID) -> list[_Region]:
         if getattr(image, "n_frames", 1) > 1:
             raise BadInput(f"{path} holds several frames or layers; save each as a file of its own")
         if (ids := _whole_numbers(path, image)) is not None:
-            return _id_regions(path, _Runs(ids), max_objects)
+            return _File(path, _id_segments(_Runs(path, ids)), ids=True)
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode in ("1", "L", "P"):
-            runs = _Runs(np.asarray(image).view(np.uint8))
-            rgba = _palette(image)[runs.values]
+        if (mode := image.mode) in ("1", "L", "P"):
+            runs = _Runs(path, np.asarray(image).view(np.uint8))
+            palette = _palette(image)
+            rgba = palette[runs.values]
         else:
-            runs = _Runs(np.asarray(image.convert("RGBA")).view("<u4")[..., 0])
+            runs = _Runs(path, np.asarray(image.convert("RGBA")).view("<u4")[..., 0])
             rgba = runs.values[:, None].view(np.uint8)
-        paletted, levels = image.mode == "P", image.mode == "L"
-        opaque = int(rgba[:, 3].max())  # a brush may be translucent throughout
-        first_is_blank = paletted and not _colours(_palette(image)[:1], opaque).any()
-    colours, clear = _colours(rgba, opaque), rgba[:, 3] <= opaque // 2
-    if clear.any() and not colours.any():  # painted in black on a clear layer
-        colours = np.where(clear, _BLACK, _WHITE)
-    used = set(np.unique(colours).tolist())
-    background = next((each for each in (_BLACK, _VIRIDIS_ZERO) if each in used), _BLACK)
-    if background not in used and _WHITE in used and not all(map(_is_grey, used)):  # colours on paper
-        background = _WHITE
-
-    of_ids = first_is_blank or background not in colours[runs.values != _VOID]
-    if paletted and of_ids and not used <= {_BLACK, _WHITE}:
-        masks = runs.masks(path, np.where(runs.values == void, 0, runs.values), 0, max_objects)
+    colours = _colours(rgba)
+    blank = next((each for each in (_BLACK, _VIRIDIS_ZERO) if each in colours), None)
+    is_blank = colours == blank
+    if mode == "P":
         colour_of = dict(zip(runs.values.tolist(), colours.tolist(), strict=True))
-        regions = [_Region(mask, colour_of[slot], slot=slot) for slot, mask in masks.items()]
-    else:
-        regions = [_Region(m, c) for c, m in runs.masks(path, colours, background, max_objects).items()]
-        if len(regions) > 1 and _WHITE in used and all(map(_is_grey, used)):
-            raise _white_and_grey(path, len(regions) - 1)
-    if _has_soft_edges(regions, background):
-        raise BadInput(
-            f"{path} has soft edges: some of its {len(regions)} colours are blends of the others, and each "
-            "would become an object. Paint with a hard brush, or turn anti-aliasing off."
-        )
-    if levels and _WHITE not in used:  # they are ids, also if the video's other frames have a palette
-        return [each._replace(id=each.colour // _GREY_STEP) for each in regions]
-    return regions
+        masks = runs.masks(runs.values, is_blank)
+        segments = [_Segment(mask, colour_of[slot], slot=slot) for slot, mask in masks.items()]
+        blank_slot = min(runs.values[is_blank].tolist(), default=None if palette[0, :3].any() else 0)
+        painted = _WHITE in colours[runs.values != _VOID] or set(colour_of.values()) == {_BLACK, _WHITE}
+        return _File(path, segments, blank_slot == 0 and not painted, blank, blank_slot)
+    segments = [_Segment(mask, colour) for colour, mask in runs.masks(colours, is_blank).items()]
+    if mode == "L" and _WHITE not in colours:  # they are ids, also if the video's other frames have a palette
+        return _File(path, [each._replace(id=each.colour // _GREY_STEP) for each in segments], True, blank)
+    return _File(path, segments, False, blank)
 
 
 def _whole_numbers(path: Path, image: Image.Image) -> NDArray[Any] | None:
-    """(H, W), for a file of more than 8 bits."""
+    """Return the values, (H, W), if the file has more than 8 bits."""
     if image.mode in ("I", "F"):
         ImageOps.exif_transpose(image, in_place=True)
         values = np.asarray(image)
@@ -150,13 +194,13 @@ def _whole_numbers(path: Path, image: Image.Image) -> NDArray[Any] | None:
     return None
 
 
-def _id_regions(path: Path, runs: "_Runs", max_objects: int) -> list[_Region]:
-    masks = runs.masks(path, np.where(runs.values == _MOTS_IGNORE, 0, runs.values), 0, max_objects)
+def _id_segments(runs: "_Runs") -> list[_Segment]:
+    masks = runs.masks(runs.values, np.isin(runs.values, (0, _MOTS_IGNORE)))
     if max(masks, default=0) in (255, 65535):
         if len(masks) > 1:
-            raise _white_and_grey(path, len(masks) - 1)
+            raise _white_and_grey(runs.path, len(masks) - 1)
         masks = {1: masks[max(masks)]}
-    return [_Region(mask, _BLACK, id=id_) for id_, mask in masks.items()]
+    return [_Segment(mask, _BLACK, id=id_) for id_, mask in masks.items()]
 
 
 def _white_and_grey(path: Path, greys: int) -> BadInput:
@@ -169,20 +213,26 @@ def _white_and_grey(path: Path, greys: int) -> BadInput:
 class _Runs:
     """A picture as runs of equal pixels down its columns, so that later steps cost only its outlines."""
 
-    def __init__(self, pixels: NDArray[Any]) -> None:
-        self.height, self.width = pixels.shape
+    def __init__(self, path: Path, pixels: NDArray[Any]) -> None:
+        self.path, (self.height, self.width) = path, pixels.shape
         signed = pixels.view(np.int32) if pixels.dtype == np.uint32 else pixels  # OpenCV's widest integer
         flat = cv2.transpose(signed).view(pixels.dtype).ravel()
-        starts = np.r_[0, np.flatnonzero(flat[1:] != flat[:-1]) + 1]
+        changes = flat[1:] != flat[:-1]
+        if (count := np.count_nonzero(changes)) > MAX_RUNS:
+            raise BadInput(
+                f"{path} changes value {count:,} times down its columns, and the limit for a mask is "
+                f"{MAX_RUNS:,}. Is it a photo, or noise?"
+            )
+        starts = np.r_[0, np.flatnonzero(changes) + 1]
         self.values = flat[starts]
         self.spans = np.c_[starts, np.r_[starts[1:], flat.size]]
 
-    def masks(self, path: Path, keys: NDArray[Any], background: int, most: int) -> dict[int, Rle]:
-        """One mask for each value of `keys`, which has an entry for each run."""
-        wanted = np.unique(keys[keys != background]).tolist()
-        if len(wanted) > most:
+    def masks(self, keys: NDArray[Any], blank: NDArray[np.bool_]) -> dict[int, Rle]:
+        """Return a mask for each key that is not blank. Both arrays have an entry for each run."""
+        wanted = np.unique(keys[~blank]).tolist()
+        if len(wanted) > MAX_OBJECTS:
             raise BadInput(
-                f"{path} has {len(wanted)} values, and a mask file may hold {most} objects. "
+                f"{self.path} has {len(wanted)} values, and a mask file may hold {MAX_OBJECTS} objects. "
                 "Is it a photo, or does it have soft edges?"
             )
         size = self.height, self.width
@@ -191,38 +241,42 @@ class _Runs:
 
 
 def _palette(image: Image.Image) -> NDArray[np.uint8]:
-    """(256, 4): the RGBA colour of each stored value."""
+    """Return the RGBA colour of each stored value, (256, 4)."""
     swatch = image.crop((0, 0, 256, 1))
     swatch.putdata(range(256))
     return np.asarray(swatch.convert("RGBA"))[0]
 
 
-def _colours(rgba: NDArray[np.uint8], opaque: int) -> Ints:
-    """0xRRGGBB, and black where alpha is at most half of `opaque`."""
-    return (rgba[:, :3] @ np.array([1 << 16, 1 << 8, 1])) * (rgba[:, 3] > opaque // 2)
+def _colours(rgba: NDArray[np.uint8]) -> Ints:
+    """Return 0xRRGGBB for each row, and black where it is transparent."""
+    colours = rgba[:, :3] @ np.array([1 << 16, 1 << 8, 1])
+    clear = rgba[:, 3] <= rgba[:, 3].max() // 2  # a brush may be translucent throughout
+    if clear.any():  # black is then paint like any other, and needs a colour that isn't blank
+        colours[colours == _BLACK] = _WHITE - 1 if _WHITE in colours[~clear] else _WHITE
+    return np.where(clear, _BLACK, colours)
 
 
 def _is_grey(colour: int) -> bool:
     return colour % _GREY_STEP == 0
 
 
-def _has_soft_edges(regions: list[_Region], background: int) -> bool:
-    """Whether half the colours or more are fringes: blends of two others, thin, and beside another."""
-    rgb = (np.array([*(each.colour for each in regions), background])[:, None] >> [16, 8, 0]) & 255
-    if len(regions) < 2 or rgb.max() <= _DARK:
+def _has_soft_edges(segments: list[_Segment], background: int) -> bool:
+    """Tell whether half the colours or more are fringes: blends of two others, thin, and beside another."""
+    rgb = (np.array([*(each.colour for each in segments), background])[:, None] >> [16, 8, 0]) & 255
+    if len(segments) < 2 or rgb.max() <= _DARK:
         return False
-    blends = [region for at, region in enumerate(regions) if _is_blend(rgb[at], np.delete(rgb, at, axis=0))]
-    if 2 * len(blends) < len(regions):
+    blends = [each for at, each in enumerate(segments) if _is_blend(rgb[at], np.delete(rgb, at, axis=0))]
+    if 2 * len(blends) < len(segments):
         return False
-    painted = rle.union([each.mask for each in regions])
+    painted = rle.union([each.mask for each in segments])
     x0, y0, x1, y1 = rle.box(painted)
     window, square = np.s_[y0:y1, x0:x1], np.ones((3, 3), np.uint8)
     everything, fringes = rle.decode(painted)[window], 0
-    for region in blends:
-        mask = rle.decode(region.mask)[window]
+    for segment in blends:
+        mask = rle.decode(segment.mask)[window]
         thin = cv2.erode(mask.astype(np.uint8), square, borderValue=0).sum() < mask.sum() / 10
         fringes += thin and cv2.dilate((everything & ~mask).view(np.uint8), square)[mask].mean() >= 0.5
-    return 2 * fringes >= len(regions)
+    return 2 * fringes >= len(segments)
 
 
 def _is_blend(colour: Ints, others: Ints) -> bool:

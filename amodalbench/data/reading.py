@@ -1,6 +1,5 @@
 """Open any supported dataset, recognising its format from the content."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -93,9 +92,7 @@ def _read_file(path: Path, root: Path) -> Dataset:
 
 def select(dataset: Dataset, wanted: Callable[[str], bool]) -> Dataset:
     """The frames whose file's name is wanted."""
-    kept = [at for at, frame in enumerate(dataset.frames) if wanted(Path(frame.path).name)]
-    instances = [replace(each, frame=new) for new, old in enumerate(kept) for each in dataset.by_frame[old]]
-    return dataclasses.replace(dataset, frames=[dataset.frames[at] for at in kept], instances=instances)
+    return dataset.subset(at for at, frame in enumerate(dataset.frames) if wanted(Path(frame.path).name))
 
 
 def join(parts: Sequence[Dataset], name: str) -> Dataset:

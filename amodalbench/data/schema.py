@@ -1,6 +1,7 @@
 """The one in-memory form of every dataset. An image is a one-frame video."""
 
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -92,6 +93,21 @@ class Dataset:
             structs.replace(each, amodal=None, visible=each.amodal or each.visible) for each in self.instances
         ]
         return replace(self, instances=[each for each in instances if each.visible], modal=False)
+
+    def subset(self, positions: Iterable[int]) -> "Dataset":
+        """Keep the frames at these positions, with their instances. Both stay in their order."""
+        moved = {old: new for new, old in enumerate(sorted(set(positions)))}
+        instances = [structs.replace(it, frame=moved[it.frame]) for it in self.instances if it.frame in moved]
+        return replace(self, frames=[self.frames[at] for at in moved], instances=instances)
+
+    def some_scenes(self, count: int | None) -> "Dataset":
+        """Keep `count` whole stills or videos, or all. Files are often sorted, so they are evenly spaced."""
+        owners = [(at if frame.video_id is None else frame.video_id) for at, frame in enumerate(self.frames)]
+        scenes = list(dict.fromkeys(owners))
+        if count is None or count >= len(scenes):
+            return self
+        chosen = {scenes[number * len(scenes) // count] for number in range(count)}
+        return self.subset(at for at, owner in enumerate(owners) if owner in chosen)
 
     @cached_property
     def category_ids(self) -> list[Id]:

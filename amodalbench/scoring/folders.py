@@ -6,7 +6,7 @@ from typing import Any
 
 from amodalbench.data.formats.jsonfile import positions, read_json
 from amodalbench.data.loose import is_image
-from amodalbench.data.mask_images import inverted, looks_inverted, read_mask
+from amodalbench.data.mask_images import read_single_masks
 from amodalbench.data.schema import Dataset, Id, Instance, class_key
 from amodalbench.errors import BadInput
 from amodalbench.scoring.notes import Note
@@ -25,21 +25,16 @@ def read_folder(folder: Path, truth: Dataset) -> tuple[Records, list[Note]]:
         return _detections(folder, detected, frames)
     records: Records = []
     taken: dict[int, Path] = {}
-    for path in _mask_files(folder):
+    paths = _mask_files(folder)
+    for path, mask in zip(paths, read_single_masks(paths), strict=True):
         *above, name, _ = path.relative_to(folder).parts
         at = frames.find(path, path.stem, next((part for part in above if part != "masks"), None))
         instance, frame = _object(path, name, truth, at), truth.frames[at]
         if taken.setdefault(id(instance), path) != path:
             raise BadInput(f"{path} and {taken[id(instance)]} complete the same object; keep one")
-        mask = read_mask(path)
         if (size := mask["size"]) != [frame.height, frame.width]:
             raise BadInput(f"{path} is {size[1]}x{size[0]}, but {frame.path} is {frame.width}x{frame.height}")
         records.append({**truth.address(instance), "segmentation": mask})
-    # One such file may be right: a wall's mask has all the border, and holes for the things before it.
-    pairs = zip(taken.values(), records, strict=True)
-    negatives = [path for path, record in pairs if looks_inverted(record["segmentation"])]
-    if 2 * len(negatives) > len(records):
-        raise inverted(negatives[0])
     return records, []
 
 

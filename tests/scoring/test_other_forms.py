@@ -114,7 +114,7 @@ def test_black_on_white_is_refused_if_most_files_are(cli, truth, folder):
     assert cli("evaluate", truth, folder)[0] == 0
     save(folder / "masks/12/2.png", wall)
     status, _, err = cli("evaluate", truth, folder)
-    assert status == 2 and "masks/11/1.png is black on white" in err
+    assert status == 2 and "masks/11/1.png" in err and "black on white" in err
 
 
 def test_a_folder_of_id_maps_is_told_the_layout(cli, truth, folder):

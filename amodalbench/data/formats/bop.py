@@ -10,7 +10,8 @@ from msgspec import Meta, Struct, field
 from amodalbench.data.folders import by_number
 from amodalbench.data.formats.jsonfile import read_json
 from amodalbench.data.formats.parsed import Layout, Part, Watched
-from amodalbench.data.formats.pictures import images_in, one_mask
+from amodalbench.data.formats.pictures import images_in
+from amodalbench.data.mask_images import read_mask
 from amodalbench.data.pixels import checked_size, image_size
 from amodalbench.data.schema import Frame, Instance
 from amodalbench.errors import BadInput
@@ -130,8 +131,8 @@ def _read(scene: Path, size: list[int], frames: list[tuple[int, Frame, list[int]
             name, instance = f"{number:06d}_{index:06d}.png", Instance(position, obj_id, None, None)
             instance.track_id, instance.region = (obj_id, None) if frame.video_id else (None, index + 1)
             try:
-                instance.visible = one_mask(scene / "mask_visib" / name, size)
-                amodal = one_mask(scene / "mask" / name, size)
+                instance.visible = read_mask(scene / "mask_visib" / name, size)
+                amodal = read_mask(scene / "mask" / name, size)
                 if rle.area(amodal):
                     instance.amodal = amodal
                 elif rle.area(instance.visible):

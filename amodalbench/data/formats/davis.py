@@ -7,7 +7,7 @@ from typing import Any
 from amodalbench.data.folders import by_number
 from amodalbench.data.formats.parsed import Layout, Part, Watched
 from amodalbench.data.formats.pictures import images_in
-from amodalbench.data.mask_images import read_masks, refuse_inverted
+from amodalbench.data.mask_images import read_masks
 from amodalbench.data.pixels import image_size
 from amodalbench.data.schema import Frame, Instance
 from amodalbench.errors import BadInput
@@ -60,7 +60,6 @@ def _read(frames: dict[Path, Frame]) -> Part:
                 f"{path} is {frame.width}x{frame.height}, but the video's first mask is "
                 f"{first.width}x{first.height}"
             )
-        refuse_inverted(path, objects)
         for id_, mask in objects.items():
             part.instances.append(instance := Instance(position, 1, None, mask))
             instance.track_id, instance.region = (id_, None) if frame.video_id else (None, id_)

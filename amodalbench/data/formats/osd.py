@@ -7,8 +7,8 @@ from typing import Any
 
 from amodalbench.data.folders import by_number
 from amodalbench.data.formats.parsed import Layout, Part, Watched
-from amodalbench.data.formats.pictures import images_in, one_mask
-from amodalbench.data.mask_images import read_masks
+from amodalbench.data.formats.pictures import images_in
+from amodalbench.data.mask_images import read_mask, read_masks
 from amodalbench.data.pixels import image_size
 from amodalbench.data.schema import Frame, Instance
 from amodalbench.errors import BadInput
@@ -57,7 +57,7 @@ def _read(path: Path, photo: str, amodal: dict[int, Path], hidden: dict[int, Pat
         try:
             if id_ not in amodal:
                 raise BadInput(f"{path}: object {id_} has no amodal_annotation/{path.stem}_{id_}.png")
-            if not rle.area(whole := one_mask(amodal[id_], [height, width])):
+            if not rle.area(whole := read_mask(amodal[id_], [height, width])):
                 raise BadInput(f"{amodal[id_]} is empty")
             visible = _visible(whole, drawn.get(id_), hidden, id_)
             part.instances.append(Instance(0, 1, whole, visible, region=id_))
@@ -72,4 +72,4 @@ def _visible(whole: Rle, drawn: Rle | None, hidden: dict[int, Path] | None, id_:
     """The id map was drawn apart from the amodal masks, and their stray edges would pass for occlusion."""
     if hidden is None:
         return drawn or without(whole, whole)
-    return without(whole, one_mask(hidden[id_], whole["size"])) if id_ in hidden else whole
+    return without(whole, read_mask(hidden[id_], whole["size"])) if id_ in hidden else whole
