@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from amodalbench import catalog, scoring
 from amodalbench.data.schema import Dataset
@@ -72,6 +73,13 @@ def compare(
     return scoring.compare(
         load_truth(truth, tier), _predictions(first), _predictions(second), protocol, task=task
     )
+
+
+def occlusion_order(visible: ArrayLike, amodal: ArrayLike) -> NDArray[np.int64]:
+    """From boolean masks (N, H, W), return (N, N): 1 where i is in front of j, -1 behind, else 0."""
+    from amodalbench.scoring import order
+
+    return order.occlusion_order(visible, amodal)
 
 
 def load(

@@ -89,7 +89,7 @@ yao2022savos:
   conference: NeurIPS
   year: 2022
 zhan2020pcnet:
-  methods: [pcnet, convex]
+  methods: [pcnet, convex, order-rule]
   authors: [Xiaohang Zhan, Xingang Pan, Bo Dai, Ziwei Liu, Dahua Lin, Chen Change Loy]
   title: Self-Supervised Scene De-occlusion
   conference: CVPR

@@ -99,15 +99,16 @@ def _print_all(results: list[Scores], as_json: bool) -> None:
     if as_json:
         print_json({"protocol": "all", "protocols": {each.protocol: _public(each) for each in results}})
         return
-    rows = []
+    rows, names = [], list(dict.fromkeys(name for each in results for name in each.metrics))
     for scores in results:
         cells = [
-            number(value) + (f" ({span(scores.intervals[name])})" if name in scores.intervals else "")
-            for name, value in scores.metrics.items()
+            number(scores.metrics.get(name))
+            + (f" ({span(scores.intervals[name])})" if name in scores.intervals else "")
+            for name in names
         ]
         rows.append([scores.protocol, f"{scores.counts['objects']:,}", *cells])
     print(f"{results[0].task.capitalize()}, in percent, under every protocol that applies")
-    print_table(["protocol", "objects", *results[0].metrics], rows)
+    print_table(["protocol", "objects", *names], rows)
     notes = {each.protocol: _unscored(each.unscored) + each.notes for each in results}
     common = [note for note in notes[results[0].protocol] if all(note in each for each in notes.values())]
     print_notes(common + [f"{name}: {n}" for name, each in notes.items() for n in each if n not in common])

@@ -13,6 +13,9 @@ metrics:
   mIoU_occ:
     - The mean IoU of the predicted and the true hidden part, over objects with a hidden pixel.
     - gao2023c2fseg
+  order_accuracy:
+    - The share of touching pairs, with one object behind the other, whose completions put the right one in front.
+    - zhan2020pcnet
   AP:
     - Average precision of amodal masks, as a mean over classes and over IoU thresholds from 0.50 to 0.95.
     - &coco COCO's evaluator
@@ -70,3 +73,4 @@ methods:
   vrsp-net: A mask head that segments the visible region, then completes it with remembered shapes.
   apsnet: The amodal instance head of a panoptic network, in which five heads pass their features on.
   sam2-amodal: Segment Anything 2.1 with its decoder tuned to complete objects, after an idea of SAMEO (Tai et al. 2025).
+  order-rule: Puts the larger, smaller or lower of two visible masks in front. Only its order counts, not its masks.

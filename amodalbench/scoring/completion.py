@@ -26,6 +26,8 @@ from amodalbench.scoring.scores import (
     ratio,
 )
 
+METRICS = ("mIoU_full", "mIoU_occ", "order_accuracy")  # only `pcnet` gives the last
+
 
 def score_completions(
     truth: Dataset, completions: Completions, samples: Resamples, protocol: Protocol, *, breakdown: bool
@@ -41,7 +43,7 @@ def score_completions(
     overlap = measure(truth, instances, predicted, protocol.needs_others)
     area, hidden = overlap.pixels(A), overlap.pixels(A & ~V)
     scored = (area > 0) & ((overlap.pixels(V) > 0) | protocol.scores_unseen)
-    metrics = dict(zip(("mIoU_full", "mIoU_occ"), protocol.completion(overlap), strict=True))
+    metrics = dict(zip(METRICS, protocol.completion(overlap), strict=False))
     unit = samples.unit[[each.frame for each in instances]]
     cluster = _clusters(truth, instances, protocol)
 
@@ -55,7 +57,10 @@ def score_completions(
         "objects": int(scored.sum()),
         "occluded": int((scored & (hidden > 0)).sum()),
         "missing": int((scored & ~given).sum()),
-        **{name: int((scored & terms.kept).sum()) if terms else 0 for name, terms in metrics.items()},
+        **{
+            name: int((terms.count * (scored & terms.kept)).sum()) if terms else 0
+            for name, terms in metrics.items()
+        },
     }
     notes = count_note("missing completions", counts["missing"])
     notes += count_note("unscored completions", len(completions.amodal) - (scored & given).sum())
@@ -110,5 +115,5 @@ def _mean(terms: Terms | None, members: Bools, cluster: Ints | None, unit: Ints,
     share = np.broadcast_to(terms.weight, members.shape)[kept].astype(np.float64)
     if cluster is not None:
         share /= np.bincount(cluster[kept])[cluster[kept]]
-    above, below = (np.bincount(unit[kept], w, weights.shape[1]) for w in (share * terms.iou[kept], share))
+    above, below = (np.bincount(unit[kept], w, weights.shape[1]) for w in (share * terms.score[kept], share))
     return ratio(weights @ above, weights @ below)

@@ -26,6 +26,7 @@ class Overlap:
 
     cells: Ints  # (N, 16)
     masks: list[list[Rle]]  # the columns Q, A, V and perhaps O
+    frame: Ints  # (N,): positions in Dataset.frames
 
     def pixels(self, region: Bools) -> Ints:
         return self.cells @ region
@@ -52,6 +53,15 @@ class Overlap:
             terms[:, at] = np.count_nonzero(first & second), np.count_nonzero(first | second)
         return terms[0], terms[1]
 
+    def order_terms(self) -> tuple[Ints, Ints]:
+        """Count each object's occluders that the completions put in front of it, and all its occluders."""
+        from amodalbench.scoring.order import ordered_pairs  # it imports OpenCV
+
+        terms, by_frame = np.zeros((2, len(self.cells)), np.int64), np.argsort(self.frame, kind="stable")
+        for rows in np.split(by_frame, np.flatnonzero(np.diff(self.frame[by_frame])) + 1):
+            terms[:, rows] = ordered_pairs(*([column[at] for at in rows] for column in self.masks[:3]))
+        return terms[0], terms[1]
+
 
 def measure(truth: Dataset, instances: list[Instance], predicted: list[Rle], with_others: bool) -> Overlap:
     masks = [predicted, [cast(Rle, i.amodal) for i in instances], [cast(Rle, i.visible) for i in instances]]
@@ -59,7 +69,7 @@ def measure(truth: Dataset, instances: list[Instance], predicted: list[Rle], wit
         masks.append(_others(truth, instances))
     cells = np.zeros((len(instances), 16), np.int64)
     cells[:, : 1 << len(masks)] = venn(*masks)
-    return Overlap(cells, masks)
+    return Overlap(cells, masks, np.array([each.frame for each in instances], np.int64))
 
 
 def _others(truth: Dataset, instances: list[Instance]) -> list[Rle]:

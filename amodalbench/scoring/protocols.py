@@ -20,13 +20,14 @@ _EPSILON = 1e-6
 class Terms(NamedTuple):
     """One metric's score for each object-frame."""
 
-    iou: Floats
+    score: Floats
     kept: Bools | bool = True  # False where the rule drops the score
     weight: Ints | int = 1
+    count: Ints | int = 1  # how many things the score stands for: one object, or several pairs
 
 
-Rule = Callable[[Overlap], tuple[Terms, Terms | None]]
-"""Gives the terms of mIoU_full and of mIoU_occ."""
+Rule = Callable[[Overlap], tuple[Terms | None, ...]]
+"""A rule gives the terms of the task's metrics, in their order. It may leave out the last."""
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,11 @@ def _savos(overlap: Overlap) -> tuple[Terms, Terms]:
     return terms(*overlap.iou_terms(V | Q & O, A)), terms(*overlap.iou_terms(Q & O, A & O))
 
 
-def _pcnet(overlap: Overlap) -> tuple[Terms, None]:
+def _pcnet(overlap: Overlap) -> tuple[Terms, None, Terms]:
     shared, union = overlap.iou_terms(Q, A)
-    return Terms(ratio(shared, union), weight=union), None
+    right, pairs = overlap.order_terms()
+    order = Terms(ratio(right, pairs), pairs > 0, weight=pairs, count=pairs)
+    return Terms(ratio(shared, union), weight=union), None, order
 
 
 def _diffusion_vas(overlap: Overlap) -> tuple[Terms, Terms]:
@@ -106,7 +109,13 @@ PROTOCOLS = {
             mean_within="frame",
             needs_others=True,
         ),
-        Protocol("pcnet", 1, "summed intersection over summed union", None, _pcnet, scores_unseen=True),
+        Protocol(
+            "pcnet",
+            2,
+            "summed intersection over summed union; the accuracy of occlusion order",
+            completion=_pcnet,
+            scores_unseen=True,
+        ),
         Protocol(
             "diffusion-vas",
             1,

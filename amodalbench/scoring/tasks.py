@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from amodalbench.scoring.completion import score_completions
+from amodalbench.scoring.completion import METRICS, score_completions
 from amodalbench.scoring.detection import score_detections
 from amodalbench.scoring.predictions import Completions, Detections, PredictionsFile
 from amodalbench.scoring.scores import Measured, Task
@@ -22,7 +22,7 @@ class TaskSpec:
 TASKS: dict[Task, TaskSpec] = {
     "completion": TaskSpec(
         name="completion",
-        metrics=("mIoU_full", "mIoU_occ"),
+        metrics=METRICS,
         main_metric="mIoU_full",
         smoke_set="orbit-simple",
         read=PredictionsFile.completions,

@@ -12,16 +12,14 @@ from msgspec.structs import replace
 
 from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, read_yaml
+from amodalbench.scoring import TASKS
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.settings import Section
 from amodalbench.store.overrides import merge, set_by_both
 from amodalbench.store.request import TIERS, Request, Tier
 from amodalbench.tables.published import protocols
 
-METRICS = {
-    "completion": ("mIoU_full", "mIoU_occ"),
-    "detection": ("AP", "AP50", "AP75", "AR1", "AR10", "AR100", "AP_occ", "AP_visible"),
-}
+METRICS = {name: task.metrics for name, task in TASKS.items()}
 
 
 class Column(Section, frozen=True, kw_only=True):
@@ -118,6 +116,8 @@ class TableSpec(Section, frozen=True, kw_only=True):
 
     def protocol(self, tier: Tier) -> str:
         """A published value is compared under its own protocol; everything else is `standard`."""
+        if "order_accuracy" in self.metrics:
+            return "pcnet"  # no other protocol has this metric
         published = protocols()[self.quotes] if self.quotes else self.paper_protocol
         return published if published and tier == "paper" else "standard"
 

@@ -5,6 +5,7 @@ columns:
   - {official: movi-b, generated: orbit-simple}
   - {official: d2sa, generated: tabletop}
 every_method: true
+without: [order-rule]
 rows:
   - {name: Confined convex, method: convex, set: {model.confine: true}}
   - name: Silhouette, trained

@@ -4,7 +4,7 @@ metrics: [AP, AP50, AP75, AR1, AP_occ]
 columns:
   - {official: d2sa, generated: tabletop}
 every_method: true
-without: [sam2, sam2-amodal]
+without: [order-rule, sam2, sam2-amodal]
 rows:
   - name: Silhouette, trained
     method: silhouette

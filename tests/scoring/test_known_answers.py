@@ -64,7 +64,7 @@ def worked_example(tmp_path, scale):
 )
 def test_the_worked_example(tmp_path, protocol, full, occluded):
     metrics = evaluate(*worked_example(tmp_path, 1), protocol).metrics
-    assert metrics == pytest.approx({"mIoU_full": full, "mIoU_occ": occluded}, abs=0.005)
+    assert (metrics["mIoU_full"], metrics["mIoU_occ"]) == pytest.approx((full, occluded), abs=0.005)
 
 
 def test_diffusion_vas_erodes_two_pixels_from_each_side(tmp_path):

@@ -162,9 +162,8 @@ def test_miou_is_the_dense_result(tmp_path, seed):
     seen = [each for each in labelled if each[2].any()]
 
     def metrics(protocol):
-        return [
-            value / 100 for value in evaluate(truth, path, protocol).metrics.values() if value is not None
-        ]
+        found = evaluate(truth, path, protocol).metrics
+        return [found[name] / 100 for name in ("mIoU_full", "mIoU_occ") if found[name] is not None]
 
     hidden = [iou(q & ~v, a & ~v) for q, a, v, _ in seen if (a & ~v).any()]
     assert metrics("standard") == pytest.approx(

@@ -1,0 +1,67 @@
+"""Occlusion order, read from completions.
+
+Of two objects, the one whose amodal mask covers more of the other's visible mask is behind.
+"""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+import cv2
+import numpy as np
+from pycocotools import mask as coco
+
+from amodalbench.errors import BadInput
+from amodalbench.masks import rle
+from amodalbench.masks.patch import Patch
+from amodalbench.masks.rle import Rle
+from amodalbench.masks.runs import Ints, areas
+
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+
+
+def covered_pixels(visible: Sequence[Rle], amodal: Sequence[Rle]) -> Ints:
+    """Return (N, N) counts: [i, j] is the visible pixels of object i that lie in the amodal mask of j."""
+    if not visible:
+        return np.zeros((0, 0), np.int64)
+    # Against a crowd, COCO's IoU is the share of the first mask that lies inside the second.
+    shares = coco.iou(cast(Any, list(visible)), cast(Any, list(amodal)), [1] * len(amodal))
+    return np.rint(np.asarray(shares) * areas(visible)[:, None]).astype(np.int64)
+
+
+def order_of(visible: Sequence[Rle], amodal: Sequence[Rle]) -> Ints:
+    """Return (N, N): 1 where object i is in front of j, -1 where it is behind, and otherwise 0."""
+    covered = covered_pixels(visible, amodal)
+    return np.sign(covered - covered.T)
+
+
+def occlusion_order(visible: Any, amodal: Any) -> Ints:
+    """Do as `order_of` does, from two boolean arrays (N, H, W)."""
+    visible, amodal = np.asarray(visible), np.asarray(amodal)
+    if visible.ndim != 3 or visible.shape != amodal.shape:
+        raise BadInput(f"the masks must both be (N, H, W), and are {visible.shape} and {amodal.shape}")
+    if not all(each.dtype == np.bool_ or np.isin(each, (0, 1, 255)).all() for each in (visible, amodal)):
+        raise BadInput("the masks must be boolean; threshold probabilities first")
+    return order_of([rle.encode(mask != 0) for mask in visible], [rle.encode(mask != 0) for mask in amodal])
+
+
+def ordered_pairs(
+    predicted: Sequence[Rle], amodal: Sequence[Rle], visible: Sequence[Rle]
+) -> tuple[Ints, Ints]:
+    """Score one frame as PCNet's authors do, on the touching pairs that have a true order.
+
+    For each object, return how many of its occluders the predictions put in front of it, and how many it has.
+    """
+    covered = covered_pixels(visible, amodal)
+    # The authors give a tie in the ground truth to the earlier object, unless both counts are zero.
+    in_front = (covered > covered.T) | np.triu((covered == covered.T) & (covered > 0), 1)
+    patches = {at: Patch.from_rle(visible[at]) for at in np.unique(np.argwhere(in_front))}
+    for front, back in np.argwhere(in_front):
+        in_front[front, back] = _touch(patches[front], patches[back])
+    right = in_front & (order_of(visible, predicted) == 1)
+    return right.sum(axis=0), in_front.sum(axis=0)
+
+
+def _touch(first: Patch, second: Patch) -> bool:
+    x0, y0, x1, y1 = first.box
+    window = (x0 - 1, y0 - 1, x1 + 1, y1 + 1)
+    return bool((cv2.dilate(first.within(window).view(np.uint8), _CROSS) & second.within(window)).any())
