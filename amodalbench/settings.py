@@ -75,7 +75,7 @@ class Crop(Section, frozen=True, kw_only=True):
     aspect: Count = 1  # crops and targets are this many times wider than high
     frames: Count = 1  # T in training; prediction takes the whole track
     augment: bool = False  # mirror clips and shuffle their colour channels at random
-    antialias: Annotated[bool, Added(False)] = False  # blur an image's window before shrinking it
+    antialias: Annotated[bool, Added(False)] = False  # resize images as scikit-image: blur, then shrink
 
 
 class Inference(Section, frozen=True, kw_only=True):

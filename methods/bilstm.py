@@ -7,7 +7,7 @@ from typing import Annotated
 import torch
 from torch import Tensor, nn
 
-from amodalbench.plugins import Backbone, MethodInfo, Shapes, Tensors
+from amodalbench.plugins import Added, Backbone, MethodInfo, Shapes, Tensors
 
 from .eoras import EoRaS
 from .eoras.base import TrackNetwork
@@ -32,6 +32,7 @@ class BiLSTM(TrackNetwork):
         *,
         visible_weight: float = 1.0,
         released_paste: Annotated[bool, Shapes.PREDICTION] = False,
+        released_targets: Annotated[bool, Added(False)] = False,
         norm_per_step: bool = True,
         quick_start: bool = False,
         dim: int = 512,
@@ -46,6 +47,7 @@ class BiLSTM(TrackNetwork):
             visible_weight=visible_weight,
             norm_per_step=norm_per_step,
             released_paste=released_paste,
+            released_targets=released_targets,
             quick_start=quick_start,
         )
         self.lstm = nn.LSTM(dim, dim, bidirectional=True)

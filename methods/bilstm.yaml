@@ -11,11 +11,10 @@ mini:
 
 # The paper gives one schedule, and calls this baseline a variant of EoRaS.
 paper:
+  model: {released_targets: true}
   completion:
-    crop: {size: 128, mask_size: 121, frames: 12, augment: false}
-    backbone: {pretrained: timm/resnet50.tv_in1k}
-    train: {epochs: 50, batch_size: 4, optimizer: adamw, lr: 1.0e-5, weight_decay: 5.0e-4, lr_decay: epochs, gamma: 0.95}
+    crop: {antialias: true}
     datasets:
       movi-b: {model: &released {released_paste: true}}
       movi-d: {model: *released}
-      kitti: {model: *released, train: {lr: 1.0e-4}}
+      kitti: {model: *released}

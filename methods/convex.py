@@ -1,4 +1,4 @@
-"""One filled convex hull around all parts of the visible mask."""
+"""Fill one convex hull around all parts of the visible mask."""
 
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""The floor of completion: predict nothing hidden."""
+"""Predict the visible mask and nothing hidden. Every completion method should beat this."""
 
 from collections.abc import Iterable
 

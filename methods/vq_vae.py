@@ -1,7 +1,7 @@
 """The vector-quantised shape code: classify a region into a VQ-VAE's codes, decode them, and refine.
 
-A reconstruction from the paper's outline. N is regions, S the side of a region's features, M = 2S the side
-of its masks, and G = S/2 the side of the grid of codes.
+It is a reconstruction from the paper's outline. N is regions, S the side of a region's features, M = 2S the
+side of its masks, and G = S/2 the side of the grid of codes.
 """
 
 from pathlib import Path
@@ -17,7 +17,7 @@ COMMITMENT = 0.25
 
 
 def as_channels(maps: Tensor) -> Tensor:
-    """(N, M, M) to (N, 4, S, S), losing nothing. `pixel_unshuffle` gives the wrong shape when N is 0."""
+    """Fold (N, M, M) into (N, 4, S, S). `pixel_unshuffle` would give the wrong shape when N is 0."""
     return maps.unfold(1, 2, 2).unfold(2, 2, 2).flatten(3).movedim(3, 1)
 
 
@@ -38,7 +38,7 @@ class ShapeCode(ShapePrior):
         )
 
     def encode(self, masks: Tensor) -> tuple[Tensor, Tensor]:
-        """0-or-1 floats (N, M, M) to vectors (N, G, G, code_dim) and their nearest codes (N, G, G)."""
+        """Map 0-or-1 floats (N, M, M) to vectors (N, G, G, code_dim) and their nearest codes (N, G, G)."""
         vectors = F.normalize(self.encoder(2 * masks[:, None] - 1).movedim(1, -1), dim=-1)
         return vectors, (vectors @ F.normalize(self.codebook, dim=1).T).argmax(-1)
 
@@ -46,7 +46,7 @@ class ShapeCode(ShapePrior):
         return F.embedding(codes, F.normalize(self.codebook, dim=1))
 
     def decode(self, vectors: Tensor) -> Tensor:
-        """Vectors (N, G, G, code_dim) to logits (N, M, M)."""
+        """Map vectors (N, G, G, code_dim) to logits (N, M, M)."""
         return self.decoder(vectors.movedim(-1, 1))[:, 0]
 
     def loss(self, masks: Tensor, labels: Tensor) -> dict[str, Tensor]:
@@ -102,7 +102,7 @@ class VQVAE(MaskHead):
         return losses | {"code": F.cross_entropy(code_logits, codes)}
 
     def _predict(self, features: Tensor, labels: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-        """Mask logits, and the logits of the codes (N, codes, G, G)."""
+        """Return the mask logits, and the logits of the codes (N, codes, G, G)."""
         occlusion = self.occlusion(channels_last(features))[:, 0]
         trunk = self.trunk(channels_last(torch.cat([features, as_channels(occlusion.sigmoid())], 1)))
         code_logits = self.classifier(trunk)

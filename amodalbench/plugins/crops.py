@@ -53,12 +53,18 @@ def crop_frame(
 
 
 def _antialiased(frame: NDArray[Any], window: Box, size: Size) -> NDArray[Any]:
-    """As scikit-image's `resize`: a Gaussian of σ = (factor − 1) / 2 along each axis that shrinks."""
+    """Resize as scikit-image does: blur an axis that shrinks by σ = (factor − 1) / 2, and mirror at edges."""
     height, width = window[3] - window[1], window[2] - window[0]
     sigmas = [max(0, (before / after - 1) / 2) for before, after in zip((height, width), size, strict=True)]
-    radii = [int(4 * sigma + 0.5) for sigma in sigmas]
-    if not any(radii):
-        return crop_image(frame, window, size)
-    rows, columns = (cv2.getGaussianKernel(2 * r + 1, sigma) for r, sigma in zip(radii, sigmas, strict=True))
+    rows, columns = (cv2.getGaussianKernel(2 * int(4 * sigma + 0.5) + 1, sigma) for sigma in sigmas)
     blurred = cv2.sepFilter2D(crop_image(frame, window, (height, width)), cv2.CV_32F, columns, rows)
-    return crop_image(blurred, (0, 0, width, height), size)
+    return _stretch_rows(_stretch_rows(blurred, size[0]).swapaxes(0, 1), size[1]).swapaxes(0, 1)
+
+
+def _stretch_rows(image: NDArray[np.float32], count: int) -> NDArray[np.float32]:
+    """Interpolate `count` rows of (H, W, C) linearly. OpenCV would repeat the edge, not mirror at it."""
+    last = len(image) - 1
+    places = (np.arange(count, dtype=np.float32) + 0.5) * len(image) / count - 0.5
+    places = np.maximum(last - np.abs(last - np.abs(places)), 0)
+    above, share = places.astype(int), (places % 1)[:, None, None]
+    return image[above] * (1 - share) + image[np.minimum(above + 1, last)] * share

@@ -1,4 +1,4 @@
-"""What EoRaS shares with its BiLSTM variant: everything but the temporal module.
+"""EoRaS and its BiLSTM variant share everything here; only their temporal modules differ.
 
 B is clips, T frames, S the side of a crop, G = S/8 the side of its features and M = 8G − 7 that of its masks.
 Inside, frames are stacked time first, as (T·B, ...), so that the frames of one time step lie together.
@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -21,6 +22,7 @@ from amodalbench.plugins import (
     CompletionNetwork,
     Crop,
     Example,
+    Mask,
     Patch,
     Tensors,
     Track,
@@ -28,6 +30,7 @@ from amodalbench.plugins import (
     crop_masks,
     doubled,
     flippable,
+    patches_of,
 )
 
 OUTPUTS = ("amodal", "visible")
@@ -35,7 +38,7 @@ CHUNK = 12  # time steps whose activations are held at once during inference
 
 
 def focal_loss(logits: Tensor, truth: Tensor) -> Tensor:
-    """The authors' focal loss (γ = 2, no α) of logits and 0-or-1 floats (B, T, M, M), per frame: (B, T)."""
+    """Compare logits with 0-or-1 floats (B, T, M, M) by the authors' focal loss (γ = 2, no α): (B, T)."""
     if logits.shape != truth.shape:
         logits = F.interpolate(logits, truth.shape[-2:], mode="bilinear")
     right = (logits.float() * (2 * truth - 1)).sigmoid()
@@ -45,6 +48,18 @@ def focal_loss(logits: Tensor, truth: Tensor) -> Tensor:
 def inside(windows: Sequence[Box], track: Track) -> list[Box]:
     """Crops and targets are cut within the frame, even where the paste reaches past it."""
     return [(x0, y0, min(x1, track.width), min(y1, track.height)) for x0, y0, x1, y1 in windows]
+
+
+def crop_as_released(
+    masks: Sequence[Mask | None], windows: Sequence[Box], size: tuple[int, int]
+) -> NDArray[np.float32]:
+    """Do what `crop_masks` does, but as scikit-image rounds: OpenCV differs on windows of even sides."""
+    crops = np.zeros((len(windows), *size), np.float32)
+    for crop, mask, window in zip(crops, patches_of(masks), windows, strict=True):
+        if mask is not None:
+            pixels = mask.within(window)
+            ndimage.zoom(pixels, np.divide(size, pixels.shape), crop, order=0, mode="mirror", grid_mode=True)
+    return crops
 
 
 class MaskDecoder(nn.Module):
@@ -63,7 +78,7 @@ class MaskDecoder(nn.Module):
             layer.weight.copy_(mix * taps.outer(taps))
 
     def forward(self, features: Tensor) -> Tensor:
-        """(N, channels, G, G) to logits (N, M, M)."""
+        """Map (N, channels, G, G) to logits (N, M, M)."""
         return self.deconv3(F.leaky_relu(self.deconv2(F.leaky_relu(self.deconv1(features)))))[:, 0]
 
 
@@ -83,6 +98,7 @@ class TrackNetwork(CompletionNetwork):
         visible_weight: float,
         norm_per_step: bool,
         released_paste: bool,
+        released_targets: bool,
         quick_start: bool,
     ) -> None:
         super().__init__()
@@ -93,6 +109,7 @@ class TrackNetwork(CompletionNetwork):
             raise ValueError("dim and the decoder's width must be at least 2")
         self.visible_weight = visible_weight
         self.norm_per_step, self.released_paste = norm_per_step, released_paste
+        self.released_targets = released_targets
         self.encoder = CropEncoder(backbone, in_channels)
         self.lift = nn.Linear(backbone.channels, dim)
         # A decoder that no loss trains would only give noise.
@@ -106,15 +123,15 @@ class TrackNetwork(CompletionNetwork):
         self.encoder.load_pretrained()
 
     def fuse(self, clip: Tensors, chunk: int) -> Iterator[Tensor]:
-        """Features (chunk·B, directions·dim, G, G) for each run of `chunk` time steps, in order."""
+        """Yield features (chunk·B, directions·dim, G, G) for each run of `chunk` time steps, in order."""
         raise NotImplementedError
 
     def norm_parts(self, steps: int) -> int:
-        """Into how many runs BatchNorm splits the frames of this many time steps."""
+        """Say into how many runs BatchNorm splits the frames of this many time steps."""
         return steps if self.norm_per_step else 1
 
     def encode(self, crops: Tensor) -> Tensor:
-        """Crops (B, T, C, S, S) to features (T·B, backbone.channels, G, G)."""
+        """Map crops (B, T, C, S, S) to features (T·B, backbone.channels, G, G)."""
         return self.encoder(crops.transpose(0, 1).flatten(0, 1), self.norm_parts(crops.shape[1]))
 
     def _logits(self, clip: Tensors, wanted: Sequence[str], chunk: int) -> Tensors:
@@ -155,7 +172,8 @@ class TrackNetwork(CompletionNetwork):
     def training_pair(self, example: Example, crop: Crop, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
         windows = inside(self.windows(example.track), example.track)
         size = (crop.mask_size, crop.mask_size * crop.aspect)
-        targets = {name: crop_masks(getattr(example, name), windows, size) for name in self.targets}
+        cut = crop_as_released if self.released_targets else crop_masks
+        targets = {name: cut(getattr(example, name), windows, size) for name in self.targets}
         return self.prepare(example.track, windows, crop), targets
 
     @batched

@@ -25,24 +25,24 @@ class BevTranslator(nn.Module):
             self.norms.extend(nn.BatchNorm2d(after) for _ in range(3))
 
     def volume(self, features: Tensor, grid: Tensor) -> Tensor:
-        """Features (N, C, G, G) to (N, C·heights, cells, cells), channel-major. Outside the crop is zero."""
+        """Sample (N, C, G, G) into (N, C·heights, cells, cells), channel-major. Outside the crop is zero."""
         sampled = F.grid_sample(features, grid.flatten(1, 2), align_corners=self.align_corners)
         return sampled.unflatten(2, (self.heights, -1)).flatten(1, 2)
 
     def sees_nothing(self, features: Tensor, grid: Tensor) -> bool:
-        """Whether every cell samples zeros, as with the authors' KITTI camera."""
+        """Say whether every cell samples zeros, as with the authors' KITTI camera."""
         ones = torch.ones(len(grid), 1, *features.shape[-2:], device=grid.device)
         return not self.volume(ones, grid).any()
 
     def compress(self, maps: Tensor, parts: int = 1) -> Tensor:
-        """Everything after the first convolution."""
+        """Run everything after the first convolution."""
         for position, (conv, norm) in enumerate(zip(self.convs, self.norms, strict=True)):
             maps = conv(maps) if position else maps.contiguous(memory_format=torch.channels_last)
             maps = F.leaky_relu(normalise_in_parts(norm, maps, parts))
         return maps
 
     def forward(self, features: Tensor, grid: Tensor, parts: int = 1) -> Tensor:
-        """Features (N, C, G, G) to (N, C, cells/4, cells/4). BatchNorm sees the batch in `parts` runs."""
+        """Map (N, C, G, G) to (N, C, cells/4, cells/4). BatchNorm sees the batch in `parts` runs."""
         first, grid = cast(nn.Conv2d, self.convs[0]), grid.to(features.device)
         # Sampling is linear, so the 1×1 convolution can come first, on G² positions instead of cells².
         # If it adds channels, that is a poor trade in training, where sampling's gradient is a slow scatter.

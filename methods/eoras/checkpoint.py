@@ -1,4 +1,4 @@
-"""The names in the authors' checkpoints, and ours."""
+"""Translate the names in the authors' checkpoints to ours."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -28,12 +28,12 @@ mini:
     crop: {mask_size: 41, frames: 4}
     train: {steps: 1700, batch_size: 8}
 
+# The crops and the schedule are the tier's, in configs/tiers/paper.yaml, so that its rivals share them.
 paper:
+  model: {copy_layers: true, released_targets: true}
   completion:
-    crop: {size: 128, mask_size: 121, frames: 12, augment: false}
-    backbone: {pretrained: timm/resnet50.tv_in1k}
-    train: {epochs: 50, batch_size: 4, optimizer: adamw, lr: 1.0e-5, weight_decay: 5.0e-4, lr_decay: epochs, gamma: 0.95}
+    crop: {antialias: true}
     datasets:
       movi-b: {model: &released {geometry: released, released_paste: true}}
       movi-d: {model: *released}
-      kitti: {model: *released, train: {lr: 1.0e-4}}
+      kitti: {model: *released}

@@ -1,4 +1,4 @@
-"""EoRaS computed as its authors compute it. Tests and benchmarks hold the batched network to this."""
+"""Compute EoRaS as its authors do. Tests and benchmarks hold the batched network to this."""
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from .network import EoRaS, sine_positions
 
 
 def frame_by_frame(network: EoRaS, clip: Tensors) -> Tensors:
-    """The logits of the full model's `forward`, one frame and one direction at a time, with no shortcut."""
+    """Compute the full model's `forward` one frame and one direction at a time, with no shortcut."""
     bev = network.bev
     assert bev is not None and network.directions == 2
     views = []

@@ -1,4 +1,4 @@
-"""Where each cell of the bird's-eye volume falls in a crop. Camera axes: x right, y down, z forward."""
+"""Locate each cell of the bird's-eye volume in a crop. The camera's x is right, y down and z forward."""
 
 import math
 from typing import Literal
@@ -16,7 +16,7 @@ MOVI_D_TILT = math.degrees(math.atan(1.5 / math.hypot(8.48113, 7.50764)))
 
 
 def cell_centres(cells: int, heights: int, tilt: float = 0.0) -> Tensor:
-    """Points (heights, depth cells, width cells, 3), rotated right-handedly about x by `tilt` degrees."""
+    """Return points (heights, depth cells, width cells, 3), turned `tilt` degrees right-handedly about x."""
 
     def centres(span: tuple[float, float], count: int) -> Tensor:
         return span[0] + (torch.arange(count) + 0.5) * (span[1] - span[0]) / count
@@ -28,7 +28,7 @@ def cell_centres(cells: int, heights: int, tilt: float = 0.0) -> Tensor:
 
 
 def project(points: Tensor, intrinsics: Tensor) -> Tensor:
-    """`grid_sample` coordinates (N, ..., 2) of points (..., 3), if cameras (N, 3, 3) map to 0..1."""
+    """Project points (..., 3) to `grid_sample`'s (N, ..., 2), by cameras (N, 3, 3) that map to 0..1."""
     with torch.autocast(intrinsics.device.type, enabled=False):
         projected = torch.einsum("nij,...j->n...i", intrinsics.float(), points)
     return 2 * (projected[..., :2] / projected[..., 2:] - 0.5)
@@ -37,7 +37,7 @@ def project(points: Tensor, intrinsics: Tensor) -> Tensor:
 def released_intrinsics(
     intrinsics: NDArray[np.float32], camera: Camera, height: int, width: int
 ) -> NDArray[np.float32]:
-    """The matrices (T, 3, 3) that the authors' loaders give, from ours in pixels of the whole frame.
+    """Convert matrices (T, 3, 3) in pixels of the whole frame to those that the authors' loaders give.
 
     Neither knows of the crop. Kubric's is in fractions of the frame, and its signs mirror x. KITTI's stays in
     pixels, so that the unit square, which the authors take for the crop, is the frame's first pixel.

@@ -1,6 +1,7 @@
 """The EoRaS network. `base` defines the dimension letters; D is `dim`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from amodalbench.nn.transformer import DecoderLayer, Stack
 from amodalbench.plugins import (
+    Added,
     Arrays,
     Backbone,
     BadInput,
@@ -31,7 +33,7 @@ Geometry = Literal["crop", "released", "size"]
 
 
 def sine_positions(tokens: Tensor) -> Tensor:
-    """Interleaved sines and cosines (K, D) of the index of tokens (..., K, D)."""
+    """Encode the index of tokens (..., K, D) as interleaved sines and cosines, (K, D)."""
     count, dim = tokens.shape[-2:]
     rates = 10000 ** (-torch.arange(0, dim, 2, device=tokens.device) / dim)
     angles = torch.arange(count, device=tokens.device)[:, None] * rates
@@ -77,8 +79,10 @@ class EoRaS(TrackNetwork):
         released_camera: Camera = "kubric",
         released_tilt: float = 0.0,
         released_paste: Annotated[bool, Shapes.PREDICTION] = False,
+        released_targets: Annotated[bool, Added(False)] = False,
         norm_per_step: bool = True,
         quick_start: bool = False,
+        copy_layers: Annotated[bool, Added(False)] = False,
         dim: int = 512,
         heads: int = 8,
         layers: int = 2,
@@ -104,6 +108,7 @@ class EoRaS(TrackNetwork):
             visible_weight=visible_weight,
             norm_per_step=norm_per_step,
             released_paste=released_paste,
+            released_targets=released_targets,
             quick_start=quick_start,
         )
         self.temporal, self.shape_guidance = temporal, shape_guidance
@@ -111,7 +116,8 @@ class EoRaS(TrackNetwork):
         self.centred = geometry == "size"
 
         def stack() -> Stack:
-            return Stack(DecoderLayer(dim, heads, hidden, dropout, fused_attention) for _ in range(layers))
+            drawn = [DecoderLayer(dim, heads, hidden, dropout, fused_attention) for _ in range(layers)]
+            return Stack([deepcopy(drawn[0]) for _ in drawn] if copy_layers else drawn)
 
         self.slots = nn.Parameter(torch.randn(slots, dim))
         self.read_front, self.complete_front = stack(), stack()  # equations 8 and 9
@@ -144,7 +150,7 @@ class EoRaS(TrackNetwork):
         return clip
 
     def sampling_grid(self, clip: Tensors) -> Tensor:
-        """Where each BEV cell falls in each crop: (T·B, heights, cells, cells, 2), the crop being −1 to 1."""
+        """Locate each BEV cell in each crop, which spans −1 to 1: (T·B, heights, cells, cells, 2)."""
         if self.released_geometry:
             intrinsics = clip["released_intrinsics"].unflatten(-1, (3, 3))
         else:
@@ -156,7 +162,7 @@ class EoRaS(TrackNetwork):
         return project(cell_centres(*self.grid).to(intrinsics.device), intrinsics)
 
     def views(self, clip: Tensors, chunk: int) -> tuple[list[Tensor], list[Tensor]]:
-        """For each time step, front-view tokens (B, G, G, D) and, if there is a BEV, its tokens likewise."""
+        """List each time step's front-view tokens (B, G, G, D), and its BEV tokens if there is a BEV."""
         clips, length = clip["rgb"].shape[:2]
         fronts: list[Tensor] = []
         birds: list[Tensor] = []
@@ -179,7 +185,7 @@ class EoRaS(TrackNetwork):
         return fronts, birds
 
     def track_slots(self, fronts: list[Tensor], birds: list[Tensor]) -> list[Tensor]:
-        """For each time step, the slots (directions, B, slots, D) once they have read that frame."""
+        """List each time step's slots (directions, B, slots, D), once they have read that frame."""
         clips, positions = len(fronts[0]), sine_positions(self.slots)
         readers = [(self.read_bev, birds)] if birds else []
         readers.append((self.read_front, fronts))

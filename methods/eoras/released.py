@@ -31,7 +31,7 @@ class ReleasedEoRaS(nn.Module):
 
 
 def load_released(state_dict: Mapping[str, Any], dataset: str = "movi-b") -> ReleasedEoRaS:
-    """The authors' network for `dataset`, in eval mode, from a checkpoint or its `model` entry."""
+    """Load the authors' network for `dataset`, in eval mode, from a checkpoint or its `model` entry."""
     if dataset not in TILTS:
         raise BadInput(f"dataset: the authors released {', '.join(TILTS)}, not {dataset!r}")
     network = EoRaS(Backbone(), geometry="released", released_tilt=TILTS[dataset])

@@ -50,7 +50,7 @@ PIXELS_PER_BATCH = 2**20  # of crops at test time, so that a crowded frame can't
 
 
 class Seen(NamedTuple):
-    """One object in one frame."""
+    """This is what the method knows of one object in one frame."""
 
     visible: Patch
     window: Box

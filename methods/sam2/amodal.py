@@ -70,7 +70,7 @@ class Sam2Amodal(SamMethod, CompletionNetwork):
         super().__init__(crop.size, tiny)
         self.size, self.train_size, self.side = size, train_size, crop.size
         self.mask_prompt, self.margin = mask_prompt, margin
-        # Or an unsure mask would give way to one of the three others, which are not tuned.
+        # Otherwise an unsure mask would give way to one of the three others, which are not tuned.
         self.sam.mask_decoder.dynamic_multimask_via_stability = False
         prompts = _BOX_PROMPT if mask_prompt else (*_BOX_PROMPT, "mask_embed")
         self.frozen = (
@@ -88,7 +88,7 @@ class Sam2Amodal(SamMethod, CompletionNetwork):
         return {name: each.half() for name, each in features.items()}
 
     def windows(self, track: Track) -> list[Box]:
-        """Squares, since the box of a visible sliver says little about the object's shape."""
+        """Use squares, since the box of a visible sliver says little about the object's shape."""
         windows = []
         for x0, y0, x1, y1 in track.visible_box:
             side = round(self.margin * max(x1 - x0, y1 - y0))
@@ -97,7 +97,7 @@ class Sam2Amodal(SamMethod, CompletionNetwork):
         return windows
 
     def prepare(self, track: Track, windows: Sequence[Box], crop: Crop) -> Arrays:
-        """Adds `window` (T, 4), as shares of the frame's width and height."""
+        """Add `window` (T, 4), as shares of the frame's width and height."""
         shares = np.divide(windows, (track.width, track.height) * 2, dtype=np.float32)
         return {**super().prepare(track, windows, crop), "window": shares}
 
@@ -123,7 +123,7 @@ class Sam2Amodal(SamMethod, CompletionNetwork):
         }
 
     def predict(self, track: Track, crop: Crop, wanted: Sequence[str]) -> Iterator[dict[str, Mask | Patch]]:
-        """A visible mask that was given is kept whole, at the frame's resolution."""
+        """Keep a given visible mask whole, at the frame's resolution."""
         for time, masks in enumerate(super().predict(track, crop, wanted)):
             yield (
                 {"amodal": Patch.of(masks["amodal"]) | track.visible_patch[time]}
@@ -133,13 +133,13 @@ class Sam2Amodal(SamMethod, CompletionNetwork):
 
 
 def cut_windows(maps: Tensor, windows: Tensor, side: int) -> Tensor:
-    """(N, C, side, side) from N square maps and a window of each. Outside the frame is zero."""
+    """Cut one window from each of N square maps, to (N, C, side, side). Outside the frame is zero."""
     numbers = torch.arange(len(windows), device=windows.device)[:, None]
     return roi_align(maps.float(), torch.cat([numbers, windows], 1), side, maps.shape[-1], aligned=True)
 
 
 def _dice_loss(probabilities: Tensor, truth: Tensor) -> Tensor:
-    """The mean over N masks (N, M, M). The slack keeps it defined where both are empty."""
+    """Average the Dice loss over N masks (N, M, M). The slack keeps it defined where both are empty."""
     slack = 0.002  # as a share of the window
     shared, total = (probabilities * truth).mean((1, 2)), (probabilities + truth).mean((1, 2))
     return (1 - (2 * shared + slack) / (total + slack)).mean()

@@ -1,4 +1,4 @@
-"""What both methods share: where the weights come from, and the image encoder."""
+"""Both SAM methods get their weights, their encoder and their decoder from here."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -37,14 +37,14 @@ class SamMethod(Method):
             sam.load_released(self.sam)
 
     def encode(self, rgb: NDArray[np.uint8], size: int) -> dict[str, Tensor]:
-        """For each of `LEVELS`, (C, size / stride, size / stride) over the whole picture."""
+        """Encode a whole picture as (C, size / stride, size / stride) for each of `LEVELS`."""
         pixels = sam.pixel_values(rgb, size)[None].to(self.sam.device)
         fine, middle, coarse = self.sam.vision_encoder(pixels).fpn_hidden_states
         decoder = self.sam.mask_decoder  # it holds the two layers that narrow the finer maps
         return {"fine": decoder.conv_s0(fine)[0], "middle": decoder.conv_s1(middle)[0], "coarse": coarse[0]}
 
     def decode(self, features: Mapping[str, Tensor], boxes: Tensor, masks: Tensor | None = None) -> Tensor:
-        """Logits (B, N, side / 4, side / 4) for `boxes` (B, N, 4), from B pictures' features.
+        """Decode B pictures' features to logits (B, N, side / 4, side / 4) for `boxes` (B, N, 4).
 
         `masks` (B, 1, side / 4, side / 4) are logits too, and prompt all of a picture's boxes.
         """
@@ -58,7 +58,7 @@ class SamMethod(Method):
 
 
 def _randomise(model: nn.Module, seed: int) -> None:
-    """The library's own start depends on its version, and is so small that every logit is near zero."""
+    """Draw fixed weights. The library's depend on its version, and leave every logit near zero."""
     rng = np.random.default_rng(seed)
     for name, tensor in sorted(model.state_dict().items()):
         if tensor.ndim == 1:

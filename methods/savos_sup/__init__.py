@@ -46,7 +46,7 @@ class SaVosSup(CompletionNetwork):
         self.decoder = decoder(2 * dim, width, 2, crop)
 
     def windows(self, track: Track) -> list[Box]:
-        """One size for the clip, set by the frame where most is visible; each is centred on its own box."""
+        """Centre each window on its own box, at the size that suits the frame where most is visible."""
         boxes = track.visible_box
         x0, y0, x1, y1 = boxes[
             int(np.argmax([np.count_nonzero(each.pixels) for each in track.visible_patch]))
@@ -64,7 +64,7 @@ class SaVosSup(CompletionNetwork):
     def loss(self, clip: Tensors, targets: Tensors) -> Tensors:
         labelled = targets["labelled"]
         if not labelled.any():
-            # A zero that depends on every weight, since distributed training waits for all gradients.
+            # This zero depends on every weight, since distributed training waits for all gradients.
             return {"amodal": self(clip)["amodal"].float().mean() * 0}
         # Unlabelled frames feed the LSTM, but nothing is gained by decoding them.
         logits = self._decode(self._remember(clip)[:, labelled], clip["visible_mask"][labelled])
@@ -73,11 +73,11 @@ class SaVosSup(CompletionNetwork):
         return {"amodal": F.binary_cross_entropy_with_logits(logits, truth)}
 
     def split_track(self, track: Track, crop: Crop) -> list[Track]:
-        """No longer than in training: one scale could not suit a car all the way from the horizon."""
+        """Cut clips no longer than in training, since one scale can't suit a car both near and far."""
         return even_parts(track, crop.frames)
 
     def _remember(self, clip: Tensors) -> Tensor:
-        """The LSTM's state at each frame, (2, B, T, dim): running forwards, then backwards."""
+        """Return the LSTM's state at each frame, (2, B, T, dim): running forwards, then backwards."""
         rgb, visible = clip["rgb"], clip["visible_mask"]
         flow = clip["flow"] / rgb.shape[-2]  # in patch heights, or it would drown the other channels
         forwards = torch.cat([rgb, visible, flow], dim=2)
@@ -90,7 +90,7 @@ class SaVosSup(CompletionNetwork):
         return torch.stack([ahead, back.flip(1)])
 
     def _decode(self, states: Tensor, visible: Tensor) -> Tensor:
-        """N frames' states (2, N, dim) and visible masks (N, 1, h, w) to amodal logits (N, h, w)."""
+        """Map N frames' states (2, N, dim) and visible masks (N, 1, h, w) to amodal logits (N, h, w)."""
         codes = torch.cat([states, self.mask_encoder(visible).expand_as(states)], dim=-1)
         logits, trust = self.decoder(codes.flatten(0, 1)).unflatten(0, (2, -1)).unbind(2)
         return (logits * trust.softmax(dim=0)).sum(dim=0)

@@ -1,4 +1,4 @@
-"""SaVos's encoder and decoder: a patch to a vector, and back with no skip connection."""
+"""SaVos's encoder maps a patch to a vector, and its decoder maps it back with no skip connection."""
 
 from torch import nn
 
@@ -11,7 +11,10 @@ Size = int | tuple[int, int]
 
 
 def _convolutions(in_channels: int, width: int, crop: Crop) -> list[tuple[int, int, Size, Size, int]]:
-    """Channels in and out, kernel, stride and padding: halve four times, make square, shrink to a point."""
+    """List each layer's channels in and out, kernel, stride and padding.
+
+    Four layers halve the patch, the fifth makes it square, and the last shrinks it to a point.
+    """
     channels = [in_channels, *(width * factor for factor in WIDTHS)]
     shapes: list[tuple[Size, Size, int]] = [(4, 2, 1)] * 4
     shapes += [((3, crop.aspect + 2), (1, crop.aspect), 1), (crop.size // STRIDE, 1, 0)]
@@ -19,7 +22,7 @@ def _convolutions(in_channels: int, width: int, crop: Crop) -> list[tuple[int, i
 
 
 def encoder(in_channels: int, width: int, dim: int, crop: Crop) -> nn.Sequential:
-    """(N, in_channels, size, size × aspect) to (N, dim)."""
+    """Build the layers from (N, in_channels, size, size × aspect) to (N, dim)."""
     layers: list[nn.Module] = []
     for narrow, wide, kernel, stride, padding in _convolutions(in_channels, width, crop):
         layers += [nn.Conv2d(narrow, wide, kernel, stride, padding), nn.GroupNorm(1, wide), nn.LeakyReLU()]
@@ -27,7 +30,7 @@ def encoder(in_channels: int, width: int, dim: int, crop: Crop) -> nn.Sequential
 
 
 def decoder(dim: int, width: int, out_channels: int, crop: Crop) -> nn.Sequential:
-    """(N, dim) to logits (N, out_channels, size, size × aspect)."""
+    """Build the layers from (N, dim) to logits (N, out_channels, size, size × aspect)."""
     layers: list[nn.Module] = [nn.Linear(dim, width * WIDTHS[-1]), nn.Unflatten(1, (-1, 1, 1))]
     for narrow, wide, kernel, stride, padding in reversed(_convolutions(out_channels, width, crop)):
         layers += [
@@ -39,7 +42,7 @@ def decoder(dim: int, width: int, out_channels: int, crop: Crop) -> nn.Sequentia
 
 
 def _initialised(layers: list[nn.Module]) -> nn.Sequential:
-    """With the default start, biases drown the input over 14 layers and training stalls at a mean shape."""
+    """Use Kaiming weights. PyTorch's biases drown the input, and training stalls at a mean shape."""
     for layer in layers:
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear) and layer.bias is not None:
             nn.init.kaiming_normal_(layer.weight)

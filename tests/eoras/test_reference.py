@@ -1,14 +1,13 @@
 """Our network computes the same function as the authors' code."""
 
-import csv
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from official_layouts import write_official
 from reference import weights
+from stand_in_weights import REFERENCE, stand_in_checkpoint
 
 from amodalbench import catalog
 from amodalbench.errors import BadInput
@@ -17,28 +16,19 @@ from amodalbench.masks.crop import doubled
 from amodalbench.tasks.completion.tracks import TrackReader
 from amodalbench_methods.eoras import load_released
 
-FOLDER = Path(weights.__file__).parent
 KUBRIC = torch.tensor([[1.09375, 0, -0.5], [0, -1.09375, -0.5], [0, 0, -1]])
 
 
 @pytest.fixture(scope="module")
 def checkpoint():
     """Every tensor of a released checkpoint, with stand-in values."""
-    state = {}
-    with (FOLDER / "eoras_keys.tsv").open() as file:
-        for row in csv.DictReader(file, delimiter="\t"):
-            shape = [int(side) for side in row["shape"].split("x") if side]
-            value = (
-                np.zeros(shape, np.float32) if row["role"] == "fixed" else weights.weight(row["key"], shape)
-            )
-            state["module." + row["key"]] = torch.from_numpy(value)
-    return state
+    return {f"module.{key}": value for key, value in stand_in_checkpoint("eoras_keys.tsv").items()}
 
 
 @pytest.mark.parametrize("dataset", ["movi-b", pytest.param("movi-d", marks=pytest.mark.slow)])
 @torch.no_grad()
 def test_matches_the_authors_outputs(checkpoint, dataset):
-    expected = np.load(FOLDER / f"eoras_{dataset.replace('-', '_')}.npz")
+    expected = np.load(REFERENCE / f"eoras_{dataset.replace('-', '_')}.npz")
     model, seen = load_released(checkpoint, dataset), {}
     model.network.bev.register_forward_hook(lambda module, inputs, output: seen.update(bev=output))
     logits = model(torch.from_numpy(weights.eoras_clip()), KUBRIC.expand(1, 3, 3, 3))

@@ -3,6 +3,7 @@
 import pytest
 from eoras_builders import eoras
 
+from amodalbench.engine.optimizer import learning_rate, total_steps
 from amodalbench.errors import BadInput
 from amodalbench.runs.resolve import resolve
 from amodalbench_methods.bilstm import BiLSTM
@@ -11,12 +12,17 @@ from amodalbench_methods.eoras.geometry import MOVI_D_TILT
 
 
 @pytest.mark.parametrize("method", [EoRaS, BiLSTM])
-@pytest.mark.parametrize(("dataset", "lr"), [("movi-b", 1e-5), ("movi-d", 1e-5), ("kitti", 1e-4)])
-def test_paper_configs_have_the_published_schedule(method, dataset, lr):
+@pytest.mark.parametrize(
+    ("dataset", "passes", "first", "last"),
+    [("movi-b", 50, 1e-5, 1e-5), ("movi-d", 50, 1e-5, 1e-5), ("kitti", 100, 1e-4, 1e-4 * 0.95**49)],
+)
+def test_paper_configs_have_the_schedule_of_the_authors_code(method, dataset, passes, first, last):
     settings = resolve(method, "completion", "paper", dataset, {}).settings
     train, crop = settings.train, settings.crop
-    assert (train.optimizer, train.lr, train.weight_decay) == ("adamw", lr, 5e-4)
-    assert (train.epochs, train.batch_size, train.lr_decay, train.gamma) == (50, 4, "epochs", 0.95)
+    assert (train.optimizer, train.batch_size, train.weight_decay) == ("adamw", 4, 5e-4)
+    assert total_steps(train, samples=4) == passes
+    assert [learning_rate(train, step, 4) for step in (0, passes - 1)] == pytest.approx([first, last])
+    assert crop.antialias and settings.model["released_targets"]
     assert (crop.size, crop.mask_size, crop.frames, crop.augment) == (128, 121, 12, False)
     assert settings.model["norm_per_step"] and settings.model["released_paste"] and not train.mixed_precision
 

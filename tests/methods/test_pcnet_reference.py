@@ -1,13 +1,11 @@
 """PCNet and ASBU compute what their authors' code does, and load its checkpoints."""
 
-import csv
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from reference import weights
+from stand_in_weights import REFERENCE, stand_in_checkpoint
 
 from amodalbench.masks import rle
 from amodalbench.plugins import Crop, Patch, Scene, Track
@@ -15,20 +13,12 @@ from amodalbench.runs.resolve import resolve
 from amodalbench_methods.asbu import ASBU
 from amodalbench_methods.pcnet import PCNet
 
-FOLDER = Path(weights.__file__).parent
-EXPECTED = np.load(FOLDER / "pcnet_reference.npz")
+EXPECTED = np.load(REFERENCE / "pcnet_reference.npz")
 
 
 @pytest.fixture(scope="module")
 def state():
-    """Every tensor of the authors' U-Net, with stand-in values."""
-    tensors = {}
-    with (FOLDER / "pcnet_reference_keys.tsv").open() as file:
-        for row in csv.DictReader(file, delimiter="\t"):
-            shape = [int(side) for side in row["shape"].split("x") if side]
-            value = 0 if row["role"] == "fixed" else weights.weight(row["key"], shape)
-            tensors[row["key"]] = torch.tensor(value)
-    return tensors
+    return stand_in_checkpoint("pcnet_reference_keys.tsv")
 
 
 def at_paper(method, dataset="", classes=1, **options):

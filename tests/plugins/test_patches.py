@@ -38,7 +38,7 @@ def test_patches_equal_full_frames(height, width):
         assert pasted.rle() == rle.encode(paste(probabilities, window, height, width, 0.4))
 
 
-@pytest.mark.parametrize("window", [(10, 5, 290, 115), (0, 0, 200, 20), (5, 5, 25, 25)])
+@pytest.mark.parametrize("window", [(10, 5, 290, 115), (0, 0, 200, 20), (5, 5, 25, 25), (9, 9, 10, 11)])
 def test_antialiasing_is_scikit_images_recipe(window):
     frame = cv2.blur(np.random.default_rng(0).integers(0, 256, (120, 300, 3), np.uint8), (2, 2))
     x0, y0, x1, y1 = window
@@ -46,6 +46,6 @@ def test_antialiasing_is_scikit_images_recipe(window):
     blurred = ndimage.gaussian_filter(
         frame[y0:y1, x0:x1].astype(float), np.maximum(0, (factors - 1) / 2), mode="mirror"
     )
-    expected = ndimage.zoom(blurred, 1 / factors, order=1, mode="nearest", grid_mode=True)
+    expected = ndimage.zoom(blurred, 1 / factors, order=1, mode="mirror", grid_mode=True)
     (crop,) = crop_frames([frame], [window], (32, 32), antialias=True)
-    np.testing.assert_allclose(crop.transpose(1, 2, 0), expected, atol=1)
+    np.testing.assert_allclose(crop.transpose(1, 2, 0), expected, atol=0.01)

@@ -32,8 +32,10 @@ def test_every_paper_config_builds_with_the_published_training(official):
         assert sum(parameter.numel() for parameter in model.parameters()) > 1e6
         train = step.adapter.settings.train
         if step.adapter.name in ("eoras", "bilstm", "aisformer"):
-            rate = 1e-4 if step.data.name.startswith("kitti") else 1e-5
-            assert (train.optimizer, train.lr, train.epochs, train.batch_size) == ("adamw", rate, 50, 4)
+            kitti = step.data.name.startswith("kitti")
+            schedule = (1e-4, 100, "epochs") if kitti else (1e-5, 50, "none")
+            assert (train.lr, train.epochs, train.lr_decay) == schedule
+            assert (train.optimizer, train.batch_size) == ("adamw", 4)
             assert (train.weight_decay, train.gamma, train.mixed_precision) == (5e-4, 0.95, False)
         if step.adapter.name == "eoras":
             assert step.adapter.settings.model["geometry"] == "released"
