@@ -19,7 +19,7 @@ from amodalbench.store.request import Request, Tier
 if TYPE_CHECKING:  # each function imports what it needs, so that scoring waits for neither torch nor pandas
     import pandas as pd
 
-    from amodalbench.predict.loaded import Model
+    from amodalbench.predict.model import Model
     from amodalbench.store.record import Record
 
 PathLike = str | os.PathLike[str]
@@ -86,6 +86,7 @@ def load(
     model: PathLike,
     *,
     train: PathLike | None = None,
+    train_images: PathLike | None = None,
     weights: PathLike | None = None,
     task: Task | None = None,
     tier: Tier = "mini",
@@ -93,14 +94,15 @@ def load(
     set: Mapping[str, Any] | None = None,
     device: str | None = None,
 ) -> "Model":
-    """A method by name, or a weights file, ready for `complete` or `detect`. The options are `predict`'s."""
+    """Load a method by name, or a weights file. The options are those of `amodalbench predict`."""
     from amodalbench.engine import devices
-    from amodalbench.predict.applying import Predictor, find_model
-    from amodalbench.predict.loaded import Model
+    from amodalbench.predict.model import Model
+    from amodalbench.predict.predictor import Predictor, find_model
 
-    dataset, file = (os.fspath(each) if each else None for each in (train, weights))
-    found = find_model(model, task, train=dataset, weights=file, tier=tier, seed=seed, overrides=set)
+    paths = {"train": train, "train_images": train_images, "weights": weights}
+    given = {name: os.fspath(path) for name, path in paths.items() if path}
     with devices.using(device):
+        found = find_model(model, task, **given, tier=tier, seed=seed, overrides=set)
         return Model(Predictor(*found))
 
 

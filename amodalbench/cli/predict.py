@@ -6,21 +6,14 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from amodalbench import api
 from amodalbench.cli import options
-from amodalbench.data.loose import read_frames
-from amodalbench.engine import devices, processes
 from amodalbench.errors import BadInput
-from amodalbench.predict.applying import Predictor, find_model
-from amodalbench.predict.output_folder import output_folder
-from amodalbench.predict.predicted import write_output
-from amodalbench.predict.segmenting import Prompts
-from amodalbench.predict.visible import add_visible
-from amodalbench.runs.machine import hardware
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a method's name, or a weights file that `run` wrote")
-    parser.add_argument("images", metavar="IMAGES", type=Path, help="a photo, or a folder of frames")
+    parser.add_argument("images", metavar="IMAGES", type=Path, help="a photo, or a folder")
     objects = parser.add_argument_group("objects to complete; by default, all that SAM 2.1 finds")
     objects.add_argument("--masks", type=Path, metavar="PATH", help="their visible masks: a file or a folder")
     numbers: dict[str, Any] = {"type": float, "nargs": "+", "action": "append", "default": []}
@@ -28,7 +21,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     objects.add_argument("--point", metavar="N", help="X Y on each one's visible part", **numbers)
     objects.add_argument("--category", metavar="NAME", help="their class, for a method that takes one")
     parser.add_argument("--out", type=Path, metavar="DIR", help="a new folder; default: under work/predicted")
-    parser.add_argument("--stills", action="store_true", help="the folder holds separate photos, not a video")
+    folder = parser.add_argument_group("a folder is a video with --masks, --box or --point, and else photos")
+    kind = folder.add_mutually_exclusive_group()
+    kind.add_argument("--video", action="store_true", default=None, help="it holds a video's frames")
+    kind.add_argument("--stills", action="store_false", dest="video", default=None, help="it holds photos")
     parser.add_argument("--min-score", type=_share, default=0.5, help="of detections to draw; default: 0.5")
     parser.add_argument("--attention", action="store_true", help="draw where each query attends")
     parser.add_argument("--task", choices=["completion", "detection"], help="default: the model's own")
@@ -49,47 +45,34 @@ def _share(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> int:
-    with devices.using(args.device), redirect_stdout(sys.stderr):
+    from amodalbench.engine import processes
+
+    if args.masks and (args.box or args.point):
+        raise BadInput("--masks gives the objects already; leave out --box and --point")
+    given = args.masks or args.box or args.point
+    if given and args.task == "detection":
+        raise BadInput("detection finds its own objects; leave out --masks, --box and --point")
+    with redirect_stdout(sys.stderr):
         processes.start()
-        summary = _predict(args)
-    print(summary)
+        model = api.load(
+            args.model,
+            task="completion" if given else args.task,
+            set=options.overrides(args),
+            **_named(args, "train", "train_images", "weights", "tier", "seed", "device"),
+        )
+        processes.say(f"device: {model.device}")
+        written = model.predict(
+            args.images,
+            boxes=_groups(args.box, 4),
+            points=_groups(args.point, 2),
+            **_named(args, "masks", "category", "video", "min_score", "attention", "out"),
+        )
+    print(f"{written.masks} mask(s) in {written.images} image(s): {written.folder}")
     return 0
 
 
-def _predict(args: argparse.Namespace) -> str:
-    prompts = Prompts(_groups(args.box, 4), _groups(args.point, 2))
-    if args.masks and prompts:
-        raise BadInput("--masks gives the objects already; leave out --box and --point")
-    if (args.masks or prompts) and args.task == "detection":
-        raise BadInput("detection finds its own objects; leave out --masks, --box and --point")
-    adapter, weights = find_model(
-        args.model,
-        "completion" if args.masks or prompts else args.task,
-        **{name: getattr(args, name) for name in ("train", "train_images", "weights", "tier", "seed")},
-        overrides=options.overrides(args),
-    )
-    if args.attention and not hasattr(adapter.method, "attention_maps"):
-        raise BadInput(f"--attention needs a mask head with `attention_maps`, and {adapter.name} has none")
-    predictor, completes = Predictor(adapter, weights), adapter.task == "completion"
-    video = completes and args.images.is_dir() and not args.stills
-    dataset = read_frames(args.images, predictor.categories, video)
-    prompts.check(dataset)
-    processes.say(f"device: {hardware()}")
-    inputs = [each for each in (args.images, args.masks, weights) if each]
-    with output_folder(args.out, args.images, adapter.name, inputs) as (out, draft):
-        if completes:
-            add_visible(dataset, predictor, args.masks or prompts, args.category)
-        count = write_output(
-            draft,
-            predictor,
-            dataset,
-            args.min_score,
-            visible=completes and not args.masks,
-            attention=args.attention,
-        )
-    if not count and not completes:
-        processes.say(f"No detection scores {args.min_score} or more; --min-score lowers the bar.")
-    return f"{count} mask(s) in {len(dataset.frames)} image(s): {out}"
+def _named(args: argparse.Namespace, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names}
 
 
 def _groups(lists: list[list[float]], size: int) -> list[list[float]]:

@@ -1,4 +1,4 @@
-"""Masks drawn over images: a light tint where an object is visible, stripes where it is occluded."""
+"""Draw masks over images: a light tint where an object is visible, stripes where it is occluded."""
 
 import colorsys
 import io
@@ -30,13 +30,13 @@ class Shape(NamedTuple):
 
 
 def colour(number: int) -> Colour:
-    """Bright, and far in hue from the colours of nearby numbers."""
+    """Return a bright colour, far in hue from those of nearby numbers."""
     red, green, blue = colorsys.hsv_to_rgb((0.13 + number * 0.618034) % 1, 0.85, 255)
     return int(red), int(green), int(blue)
 
 
 def overlay(rgb: Rgb, shapes: Sequence[Shape], side: int | None = None) -> Rgb:
-    """A copy with the shapes drawn. `side` first resizes it to that longer side, so lines stay thin."""
+    """Draw the shapes on a copy. `side` first resizes it to that longer side, so that lines stay thin."""
     scale = side / max(rgb.shape[:2]) if side else 1
     size = max(1, round(rgb.shape[1] * scale)), max(1, round(rgb.shape[0] * scale))
     canvas = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
@@ -55,7 +55,7 @@ def overlay(rgb: Rgb, shapes: Sequence[Shape], side: int | None = None) -> Rgb:
             cv2.copyTo(cv2.transform(area, tint), known[-1].pixels.view(np.uint8), area)
         if known and known[0].pixels.size:
             drawn.append((shape, known[0], known[-1]))
-    # A second pass, so that no occluder's tint covers the stripes of what it hides.
+    # Stripes come in a second pass, so that no occluder's tint covers the stripes of what it hides.
     for shape, amodal, visible in drawn:
         y, x = (amodal.pixels & ~visible.within(amodal.box)).nonzero()
         striped = (x + y + sum(amodal.box[:2])) // weight % 6 < 2
@@ -77,7 +77,7 @@ def _area(canvas: Rgb, patch: Patch) -> Rgb:
 
 
 def _middle(patch: Patch) -> tuple[int, int]:
-    """The x and y farthest inside. A corner of its box would often lie on another object."""
+    """Return the x and y farthest inside. A corner of its box would often lie on another object."""
     depth = cv2.distanceTransform(np.pad(patch.pixels, 1).view(np.uint8), cv2.DIST_L1, 3)
     y, x = divmod(int(depth.argmax()), depth.shape[1])
     return patch.box[0] + x - 1, patch.box[1] + y - 1
@@ -94,7 +94,7 @@ def _write(canvas: Rgb, text: str, centre: tuple[int, int], size: int) -> None:
 
 
 def sheet(tiles: Sequence[Rgb], captions: Sequence[str], columns: int) -> Rgb:
-    """One or more images in rows of `columns`, each above its caption."""
+    """Lay out one or more images in rows of `columns`, each above its caption."""
     height = max(tile.shape[0] for tile in tiles) + _CAPTION_HEIGHT + _GAP
     width = max(tile.shape[1] for tile in tiles) + _GAP
     rows = -(-len(tiles) // columns)

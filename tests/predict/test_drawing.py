@@ -1,32 +1,9 @@
-import io
-import zlib
-
-import cv2
 import numpy as np
 import pytest
-from PIL import Image
 
-from amodalbench.masks.patch import Patch
-from amodalbench.predict.mask_png import mask_png
 from amodalbench.report.drawing import Shape, overlay
 
 RED = 200, 0, 0
-
-
-@pytest.mark.parametrize("size", [(1, 1), (3, 70), (300, 401)])
-def test_a_mask_file_reads_back_in_other_libraries(size):
-    rng = np.random.default_rng(0)
-    masks = [np.zeros(size, bool), np.ones(size, bool)]
-    for _ in range(10):
-        (y0, y1), (x0, x1) = (np.sort(rng.integers(side + 1, size=2)) for side in size)
-        masks.append(np.zeros(size, bool))
-        masks[-1][y0:y1, x0:x1] = rng.random((y1 - y0, x1 - x0)) < 0.7
-    for mask in masks:
-        content = mask_png(Patch.of(mask))
-        assert np.array_equal(Image.open(io.BytesIO(content)), mask * 255)
-        assert np.array_equal(cv2.imdecode(np.frombuffer(content, np.uint8), -1), mask * 255)
-        stream = content[content.index(b"IDAT") + 4 : -16]  # zlib itself checks the checksum
-        assert len(zlib.decompress(stream)) == mask.size + len(mask)
 
 
 @pytest.mark.parametrize("zoom", [1, 2])

@@ -59,13 +59,16 @@ def test_the_objects_are_each_others_neighbours():
         ([split_bar() * 0.9], "Threshold"),
         ([split_bar() + 2 * POLE], "map of ids"),
         ([split_bar()[0]], "booleans"),
-        ([np.dstack([split_bar(), POLE])], "transpose"),
-        ([[[split_bar()], [POLE]]], "one photo's"),
+        ([np.dstack([split_bar(), POLE])], "moveaxis"),
+        ([np.stack([split_bar(), POLE])[..., None]], "a channel last"),
+        ([[np.dstack([split_bar(), POLE])] * 3], "moveaxis"),
+        ([[[split_bar()], [POLE]]], "video=True"),
+        ([[[split_bar()], [split_bar()]]], "video=True"),
         ([torch.ones(SIZE, requires_grad=True)], "detach"),
         ([[NOTHING, NOTHING[1:]]], "one array"),
         ([split_bar(), np.zeros((9, 7, 3), np.uint8)], "the image is 7x9"),
         ([split_bar(), np.zeros((*SIZE, 3))], "uint8"),
-        ([[[split_bar()]] * 2, np.zeros((*SIZE, 3), np.uint8)], "must hold 2 pictures"),
+        ([[[split_bar(), POLE]] * 2, np.zeros((*SIZE, 3), np.uint8)], "must hold 2 pictures"),
     ],
 )
 def test_bad_arrays_are_explained(arguments, message, convex):
@@ -80,6 +83,26 @@ def test_bad_arrays_are_explained(arguments, message, convex):
 def test_bad_prompts_are_explained(options, message, convex):
     with pytest.raises(amodalbench.BadInput, match=message):
         convex.detect(np.zeros((*SIZE, 3), np.uint8), **options)
+
+
+def test_video_says_what_the_first_axis_is():
+    model, masks = amodalbench.load("convex", set={"model.confine": True}), np.stack([split_bar(), POLE])
+    for shaped in (masks, masks[:, None]):
+        assert np.array_equal(model.complete(shaped, video=True), shaped)  # neither has a neighbour
+        assert np.array_equal(model.complete(shaped, video=False)[0].squeeze(), whole_bar())
+
+
+def test_the_background_of_a_one_hot_map_is_no_neighbour():
+    model = amodalbench.load("convex", set={"model.confine": True})
+    one_hot = np.stack([~split_bar(), split_bar()])
+    assert np.array_equal(model.complete(one_hot), one_hot)
+    halves = np.arange(SIZE[1]) // 28 == np.arange(2)[:, None, None] + np.zeros((SIZE[0], 1))
+    with pytest.raises(amodalbench.BadInput, match="background is unclear"):
+        model.complete(halves)
+
+
+def test_no_boxes_give_no_objects(convex):
+    assert convex.detect(np.zeros((*SIZE, 3), np.uint8), boxes=np.zeros((0, 4))) == []
 
 
 def test_a_category_is_a_name(convex):

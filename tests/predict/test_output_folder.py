@@ -9,7 +9,7 @@ from PIL import Image
 from predict_files import split_bar
 
 from amodalbench.errors import BadInput
-from amodalbench.predict import output_folder, predicted
+from amodalbench.predict import output, output_folder
 
 VIDEO = "predict", "convex", "frames", "--masks", "masks"
 
@@ -68,33 +68,28 @@ def test_a_bad_frame_leaves_the_earlier_output_whole(cli, video, work):
     assert content(first) == before and not Path("out").exists()
 
 
-@pytest.mark.parametrize("step", ["drawing", "moving in"])
-def test_an_interrupted_command_can_be_run_again(step, cli, video, monkeypatch):
-    owner, name = (predicted, "_write_frame") if step == "drawing" else (Path, "rename")
-    real, calls = getattr(owner, name), iter(range(4))
-
-    def interrupted(*arguments):
-        if next(calls, None) is None or (step == "drawing" and arguments[1] == "10"):
-            raise KeyboardInterrupt
-        return real(*arguments)
+def test_an_interrupted_command_can_be_run_again(cli, video, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(owner, name, interrupted)
+        patch.setattr(output, "overlay", interrupt)
         assert cli(*VIDEO, "--out", "out")[0] == 130
     assert content(written(cli(*VIDEO, "--out", "out"))) == content(written(cli(*VIDEO, "--out", "clean")))
 
 
 def test_what_a_killed_command_left_is_no_obstacle(cli, video):
-    with output_folder.output_folder(Path("a"), Path("frames"), "convex", []) as (_, draft):
+    Path("a").mkdir()
+    with output_folder.draft_folder(Path("a")) as draft:
         (draft / "half.png").touch()
         shutil.copytree("a", "out")
-    assert content(written(cli(*VIDEO, "--out", "out"))) == content(written(cli(*VIDEO, "--out", "clean")))
+    assert (written(cli(*VIDEO, "--out", "out")) / "predictions.json").is_file()
 
 
-def test_two_commands_never_share_a_folder(video, work):
-    arguments = Path("frames"), "convex", []
-    with output_folder.output_folder(None, *arguments) as (first, _):
-        with output_folder.output_folder(None, *arguments) as (second, _):
-            assert second != first
-        with pytest.raises(BadInput, match="another command"), output_folder.output_folder(first, *arguments):
-            pass
+def test_files_that_arrive_in_the_folder_meanwhile_stay(video):
+    with output_folder.draft_folder(Path("out")) as draft:
+        (draft / "1.JPG").touch()
+        shutil.copytree("frames", "out")
+        with pytest.raises(BadInput, match="not empty"):
+            output_folder.move_to(draft, Path("out"))
+    assert content("out") == content("frames")

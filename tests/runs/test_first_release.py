@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from amodalbench import scenes
-from amodalbench.predict.applying import find_model
+from amodalbench.predict.predictor import find_model
 from amodalbench.runs import steps
 from amodalbench.runs.migration import rekey
 from amodalbench.store.record import Store, read_record

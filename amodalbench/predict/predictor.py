@@ -1,4 +1,4 @@
-"""Apply a finished model to a user's own images, outside any run: nothing is trained, keyed or scored."""
+"""Find a finished model and apply it outside any run, so that nothing is trained, cached or scored."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,17 +10,18 @@ import torch
 from amodalbench.data.schema import Dataset, Id, class_key
 from amodalbench.engine import devices
 from amodalbench.engine.checkpoint import FILE_NAME
-from amodalbench.engine.infer import Items, predict_items
+from amodalbench.engine.infer import Items, Predictions, predict_items
 from amodalbench.engine.runner import progress
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir
+from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Rle
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method, method_names
-from amodalbench.runs import migration
+from amodalbench.report.drawing import Shape, colour
 from amodalbench.runs.plan import plan_model
 from amodalbench.runs.prediction import explaining_unknown_classes
-from amodalbench.runs.steps import Prediction, Training
+from amodalbench.runs.steps import Training
 from amodalbench.runs.training import unfinished
 from amodalbench.runs.weights import load_model, read_header
 from amodalbench.store.request import Request, Tier
@@ -29,8 +30,6 @@ from amodalbench.tasks.adapter import Adapter
 UNKNOWN = ""  # the category id of objects whose class nobody gave
 
 Item = TypeVar("Item")
-Records = list[dict[str, Any]]
-"""As in a predictions file."""
 
 
 class Predicted(NamedTuple):
@@ -41,6 +40,15 @@ class Predicted(NamedTuple):
     visible: Rle | None
     category: str | None = None  # of a detection, as is the score
     score: float | None = None
+
+    def shape(self) -> Shape:
+        """Return it as it is drawn: only what the method predicted, even if that misses visible pixels."""
+        amodal, visible = Patch.from_rle(self.amodal), None
+        if self.visible:
+            pixels = Patch.from_rle(self.visible).within(amodal.box) & amodal.pixels
+            visible = Patch(pixels, amodal.box, amodal.height, amodal.width)
+        label = str(self.number) if self.score is None else f"{self.number}: {self.category} {self.score:.2f}"
+        return Shape(amodal, visible, colour(self.number - 1), label)
 
 
 def find_model(
@@ -54,7 +62,7 @@ def find_model(
     seed: int = 0,
     overrides: Mapping[str, Any] | None = None,
 ) -> tuple[Adapter, Path | None]:
-    """A method's name or a weights file, to the method with its settings and its weights. Nothing is built.
+    """Return the method with its settings, and its weights, for a method's name or a weights file.
 
     Without `task`, it is the one that the weights were trained for, or else the method's own.
     """
@@ -70,7 +78,7 @@ def find_model(
         raise BadInput("--train and --weights each choose the weights; give one of them")
     header = read_header(Path(weights)) if weights else None
     if header and task and header.task != task:
-        advice = "; leave out --masks, --box and --point" * (task == "completion")
+        advice = "; leave out --masks, --box and --point" if task == "completion" else ""
         raise BadInput(f"{weights} holds weights for {header.task}{advice}")
     task = task or (header.task if header else get_method(name).task)
     request = Request(
@@ -89,8 +97,6 @@ def find_model(
     if isinstance(origin, Training) and not train:
         raise BadInput(f"{name} needs weights; add --train DATASET, naming what `run` trained it on")
     if isinstance(origin, Training) and not origin.path.exists():
-        migration.adopt(Prediction(adapter, {}, origin.data, origin), request)
-    if isinstance(origin, Training) and not origin.path.exists():
         if (checkpoint := unfinished(origin.path) / FILE_NAME).exists():
             raise BadInput(f"that training is unfinished. To use it as it stands, give {checkpoint} as MODEL")
         raise BadInput(f"{work_dir()} has no such weights. Train them with: {request.command()}")
@@ -98,14 +104,12 @@ def find_model(
 
 
 class Predictor:
-    """A model, built once, for datasets whose categories are `self.categories`."""
+    """Holds a model, built once, for datasets whose categories are `self.categories`."""
 
     def __init__(self, adapter: Adapter, weights: Path | None) -> None:
         header = read_header(weights) if weights else None
-        self.adapter, self.device = adapter, devices.device()
-        self.classes = dict(
-            header.categories if header else adapter.own_classes(weights) or ()
-        )  # may be empty
+        self.adapter, self.weights, self.device = adapter, weights, devices.device()
+        self.classes = dict(header.categories if header else adapter.own_classes(weights) or ())
         named = Dataset(adapter.name, "images", Path(), self.classes or {1: "object"}, [], [])
         with torch.random.fork_rng([]):  # fresh weights are drawn before the real ones replace them
             self.model, self.labels = load_model(adapter, weights, named)
@@ -113,7 +117,7 @@ class Predictor:
         self.categories = named.categories | ({UNKNOWN: "unknown"} if adapter.task == "completion" else {})
 
     def category_id(self, name: str | None) -> Id:
-        """For objects to complete. An unnamed class never passes for one of the model's several."""
+        """Return a class's id. An object without a class never passes for one of the model's several."""
         if not self.classes:
             return 1
         if name is None:
@@ -126,14 +130,14 @@ class Predictor:
     def test(self, dataset: Dataset) -> tuple[Any, Items]:
         return self.adapter.test(self.model, dataset, self.labels)
 
-    def predict(self, dataset: Dataset, title: str | None = None) -> Records:
-        """With a `title`, progress is shown."""
+    def predict(self, dataset: Dataset, title: str | None = None) -> Predictions:
+        """Return the records of a predictions file. With a `title`, progress is shown."""
         if self.adapter.task == "completion" and not dataset.instances:
             return []
         model, items = self.test(dataset)
-        records: Records = []
+        records: Predictions = []
         with explaining_unknown_classes(self.adapter, dataset, self.labels):
-            for predictions in shown(predict_items(model, items), len(items), title, "item"):
+            for predictions in with_progress(predict_items(model, items), len(items), title, "item"):
                 records += predictions
         # Negative numbers are neighbours, which nobody asked to have completed.
         return [each for each in records if _number(each) >= 0]
@@ -143,8 +147,8 @@ def _number(address: Mapping[str, Any]) -> int:
     return int(address.get("track_id", address.get("region", 0)))
 
 
-def by_frame(dataset: Dataset, records: Records, min_score: float = 0) -> list[list[Predicted]]:
-    """Each frame's completions in the order of `dataset`, or its detections from the best to `min_score`."""
+def by_frame(dataset: Dataset, records: Predictions, min_score: float = 0) -> list[list[Predicted]]:
+    """List each frame's completions in the dataset's order, or its detections from best to `min_score`."""
     frames: list[list[Predicted]] = [[] for _ in dataset.frames]
     if dataset.instances:
         addresses = [dataset.address(each) for each in dataset.instances]
@@ -162,8 +166,10 @@ def by_frame(dataset: Dataset, records: Records, min_score: float = 0) -> list[l
     return frames
 
 
-def shown(items: Iterable[Item], total: int, title: str | None, unit: str = "frame") -> Iterator[Item]:
-    """`items`, with a progress bar if there are several and it has a title."""
+def with_progress(
+    items: Iterable[Item], total: int, title: str | None, unit: str = "frame"
+) -> Iterator[Item]:
+    """Yield `items`, with a progress bar if there are several and it has a title."""
     if not title or total < 2:
         yield from items
         return

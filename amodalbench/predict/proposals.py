@@ -1,4 +1,4 @@
-"""From a segmenter's overlapping proposals to the separate things in a picture."""
+"""Turn SAM's overlapping proposals into the separate things of a picture."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Proposal(NamedTuple):
 
 
 def points_to_try(objects: Sequence[Logits], side: int, budget: int) -> Ints:
-    """(N, 2) as x, y, in an order that spreads them. Given objects, only where an occluder would be."""
+    """Return points (N, 2) as x, y, in random order. Given objects, they lie where an occluder would."""
     region = np.full((side, side), not objects, np.uint8)
     for mask in (each > 0 for each in objects):
         if mask.any():
@@ -52,7 +52,7 @@ def is_sound(proposal: Proposal) -> bool:
 
 
 def choose(proposals: Sequence[Proposal], objects: Sequence[Logits]) -> list[Logits]:
-    """The things besides `objects`, largest first. Wholes are preferred to their parts.
+    """Return the things besides `objects`, largest first. Wholes are preferred to their parts.
 
     A backdrop hides nothing, and as a neighbour it would invite every object to grow into it.
     """
@@ -81,18 +81,30 @@ def _same(first: Mask, second: Mask) -> bool:
     return bool(np.count_nonzero(first & second) > SAME_IOU * np.count_nonzero(first | second))
 
 
-def separate(objects: Sequence[Logits], others: Sequence[Logits], height: int, width: int) -> list[Rle]:
-    """Masks of both, at the picture's size. A contested pixel goes to an object, and then to the smaller.
+def box_fit(logits: Logits, box: NDArray[np.floating]) -> float:
+    """Return the IoU of the mask's own box with `box`, whose corners (2, 2) are in the logits' cells."""
+    x, y, width, height = cv2.boundingRect((logits > 0).view(np.uint8))
+    shared = (np.minimum(box[1], (x + width, y + height)) - np.maximum(box[0], (x, y))).clip(0).prod()
+    return float(shared / (width * height + (box[1] - box[0]).prod() - shared))
 
-    An object that repeats an earlier one is empty, or the slivers between the two would be completed.
+
+def without_duplicates(objects: Sequence[Logits], claims: Sequence[float]) -> list[Logits]:
+    """Empty each mask that repeats one with a higher claim, or an earlier one with the same claim.
+
+    Otherwise the slivers between the two would be completed.
     """
-    every = [*objects, *others]
-    kept: list[Mask] = []
-    for at, mask in enumerate(logits > 0 for logits in objects):
-        if any(_same(mask, earlier) for earlier in kept):
-            every[at] = np.full_like(every[at], -1)
+    result, kept = list(objects), list[Mask]()
+    for at in sorted(range(len(objects)), key=lambda at: -claims[at]):
+        if any(_same(objects[at] > 0, other) for other in kept):
+            result[at] = np.full_like(objects[at], -1)
         else:
-            kept.append(mask)
+            kept.append(objects[at] > 0)
+    return result
+
+
+def separate(objects: Sequence[Logits], others: Sequence[Logits], height: int, width: int) -> list[Rle]:
+    """Return masks of both at the picture's size. A shared pixel goes to an object, then to the smaller."""
+    every = [*without_duplicates(objects, [0] * len(objects)), *others]
     order = sorted(range(len(every)), key=lambda at: (at >= len(objects), (every[at] > 0).sum()))
     free, masks = np.ones((height, width), np.bool_), {}
     for at in order:

@@ -11,9 +11,9 @@ from predict_files import SIZE, read_mask, split_bar, whole_bar
 import amodalbench
 from amodalbench.masks import rle
 from amodalbench.nn import sam
-from amodalbench.predict import segments
-from amodalbench.predict.segmenting import Segmented, Segmenter
-from amodalbench.predict.segments import Proposal
+from amodalbench.predict import proposals
+from amodalbench.predict.proposals import Proposal
+from amodalbench.predict.segmenter import Segmented, Segmenter
 
 CONFINED = "--set", "model.confine=true"  # a hull that needs neighbours
 
@@ -48,15 +48,15 @@ def tiny_sam(monkeypatch):
 
 def test_a_whole_is_preferred_to_its_parts_and_the_backdrop_is_no_object():
     whole, other, wall = block(4, 4, 16, 16), block(20, 20, 26, 26), block(0, 0, 32, 10)
-    proposals = [Proposal(each, 0.9) for each in (block(4, 4, 8, 8), other, wall, whole)]
-    assert np.array_equal(segments.choose(proposals, []), [whole, other])
-    assert np.array_equal(segments.choose(proposals, [block(5, 5, 17, 17)]), [other])
+    offers = [Proposal(each, 0.9) for each in (block(4, 4, 8, 8), other, wall, whole)]
+    assert np.array_equal(proposals.choose(offers, []), [whole, other])
+    assert np.array_equal(proposals.choose(offers, [block(5, 5, 17, 17)]), [other])
 
 
 def test_masks_are_separated_and_cleared_of_specks():
     large, small, neighbour = block(0, 0, 20, 20), block(16, 16, 24, 24), block(22, 22, 26, 26)
     large[30, 30] = 9
-    masks = [rle.decode(each) for each in segments.separate([large, small], [neighbour], 32, 32)]
+    masks = [rle.decode(each) for each in proposals.separate([large, small], [neighbour], 32, 32)]
     assert np.array_equal(masks[0], (block(0, 0, 20, 20) > 0) & (small < 0))
     assert np.array_equal(masks[1], small > 0)
     assert np.array_equal(masks[2], (neighbour > 0) & (small < 0))
@@ -64,7 +64,7 @@ def test_masks_are_separated_and_cleared_of_specks():
 
 def test_a_second_prompt_on_one_object_leaves_no_slivers_to_complete():
     first, again = block(4, 4, 24, 24), block(5, 5, 24, 25)
-    masks = [rle.decode(each) for each in segments.separate([first, again], [], 32, 32)]
+    masks = [rle.decode(each) for each in proposals.separate([first, again], [], 32, 32)]
     assert np.array_equal(masks, [first > 0, np.zeros((32, 32), bool)])
 
 
@@ -76,12 +76,13 @@ def test_other_segments_are_neighbours_and_no_part_of_the_output(cli, video, mon
     monkeypatch.setattr(Segmenter, "__init__", lambda *_: None)
     monkeypatch.setattr(Segmenter, "segment", segment)
     status, _, err = cli("predict", "convex", "frames", *CONFINED, "--point", 9, 12, 2, 2, "--out", "out")
-    assert status == 0 and "at prompt 2" in err
+    assert status == 0 and "Prompt 2" in err
     assert [path.name for path in Path("out/masks").iterdir()] == ["1"]
     assert len(json.loads(Path("out/predictions.json").read_text())) == 4
     assert np.array_equal(read_mask("out/masks/1/11.png"), whole_bar())
     model = amodalbench.load("convex", set={"model.confine": True})
-    found, lost = model.detect("photo.png", points=[(9, 12), (2, 2)])
+    with pytest.warns(UserWarning, match="Prompt 2 gave an empty or duplicate mask"):
+        found, lost = model.detect("photo.png", points=[(9, 12), (2, 2)])
     assert np.array_equal([found.amodal, found.visible], [whole_bar(), split_bar()])
     assert lost.amodal.shape == SIZE and not lost.amodal.any()
 
@@ -100,6 +101,27 @@ def test_a_picture_without_objects_says_so(cli, video, tiny_sam):
     for images in ("photo.png", "frames"):
         status, out, err = cli("predict", "convex", images, *CONFINED, "--out", f"{images}-out")
         assert status == 0 and out.startswith("0 mask(s)") and "SAM found no object" in err
+
+
+def test_photos_of_one_size_are_each_searched_unless_they_are_called_a_video(cli, video, monkeypatch):
+    def segment(self, frames, prompts, *, video, neighbours):
+        return (Segmented({1: rle.encode(split_bar())}, []) for _ in frames)
+
+    monkeypatch.setattr(Segmenter, "__init__", lambda *_: None)
+    monkeypatch.setattr(Segmenter, "segment", segment)
+    for words, field in (([], "region"), (["--video"], "track_id")):
+        assert cli("predict", "convex", "frames", *words, "--out", field)[0] == 0
+        assert [each[field] for each in json.loads(Path(field, "predictions.json").read_text())] == [1] * 4
+
+
+@pytest.mark.slow
+def test_a_person_on_a_chair_goes_to_the_box_that_fits_the_person(real):
+    photo = next((real / "coco128").rglob("*0536.jpg"))
+    with pytest.warns(UserWarning, match="Prompt 1 gave"):
+        chair, person = amodalbench.load("vm").detect(
+            photo, boxes=[[288, 139, 445, 335], [293, 134, 448, 332]]
+        )
+    assert not chair.visible.any() and person.visible.sum() > 14_000
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Visible masks for pictures that come without any, from SAM 2.1. S is the side of its square input."""
+"""Get visible masks from SAM 2.1, for pictures that come without any."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Rle
 from amodalbench.nn import sam
-from amodalbench.predict import segments
-from amodalbench.predict.applying import shown
-from amodalbench.predict.segments import Logits, Proposal
+from amodalbench.predict import proposals
+from amodalbench.predict.predictor import with_progress
+from amodalbench.predict.proposals import Logits, Proposal
 
 # Without prompts, the largest segments become objects. In a video each costs a pass in every frame.
 MOST_FOUND, MOST_TRACKED = 20, 8
@@ -31,7 +31,7 @@ _POINTS_AT_ONCE = 4  # larger batches leave the processor's cache, and are slowe
 
 @dataclass(frozen=True)
 class Prompts:
-    """One object each, numbered from 1 with the boxes first. In pixels of the upright picture."""
+    """Each marks one object, in pixels of the upright picture. They are numbered from 1, boxes first."""
 
     boxes: Sequence[Sequence[float]] = ()  # x0, y0, x1, y1
     points: Sequence[Sequence[float]] = ()  # x, y
@@ -75,14 +75,12 @@ class Segmenter:
         sam.load_released(self.model)
         self.model.to(self.device)
 
-    def annotate(
-        self, dataset: Dataset, prompts: Prompts, category: Id, neighbours: bool, title: str | None = None
-    ) -> None:
+    def annotate(self, dataset: Dataset, prompts: Prompts, category: Id, neighbours: bool) -> None:
         """Add the objects to `dataset`, and the `neighbours` as objects with negative numbers."""
         frames, video = dataset.frames, dataset.frames[0].video_id is not None
         pictures = (read_rgb(dataset, frame) for frame in frames)
         found = self.segment(pictures, prompts, video=video, neighbours=neighbours)
-        for position, (objects, others) in enumerate(shown(found, len(frames), title)):
+        for position, (objects, others) in enumerate(with_progress(found, len(frames), "segment")):
             numbers = count(-1 - len(dataset.instances), -1)  # none recurs, since none is tracked
             add_objects(dataset, position, objects | dict(zip(numbers, others, strict=False)), category)
 
@@ -106,7 +104,7 @@ class Segmenter:
                 objects, others = found[:most], found[most:]
             if neighbours and others is None:
                 others = self._search(features, objects, _POINTS_PER_FRAME if video else _POINTS_AROUND)
-            masks = segments.separate(objects, others if others and neighbours else [], *rgb.shape[:2])
+            masks = proposals.separate(objects, others if others and neighbours else [], *rgb.shape[:2])
             numbered = {at + 1: mask for at, mask in enumerate(masks[: len(objects)]) if rle.area(mask)}
             yield Segmented(numbered, [mask for mask in masks[len(objects) :] if rle.area(mask)])
             if video and session is None:
@@ -117,34 +115,37 @@ class Segmenter:
 
     def _prompted(self, features: Any, prompts: Prompts, height: int, width: int) -> list[Logits]:
         scale = np.array([self.size / width, self.size / height])
-        found = []
+        found, claims = [], []
         for box in prompts.boxes:
             corners = np.clip(np.reshape(box, (2, 2)) * scale, 0, self.size)
             found.append(self._decode(features, boxes=corners.reshape(1, 4))[0][0].logits)
+            claims.append(proposals.box_fit(found[-1], corners / 4))
         for point in prompts.points:  # it may mean a part or the whole, so SAM offers three
             (offers,) = self._decode(features, points=np.array([point]) * scale)
             found.append(max(offers, key=lambda offer: offer.quality).logits)
-        return found
+            claims.append(0)
+        # A chair's box and that of the person on it may both give the person, who goes to the closer box.
+        return proposals.without_duplicates(found, claims)
 
     def _search(self, features: Any, objects: list[Logits], budget: int) -> list[Logits]:
-        """Other things, largest first: all over the picture, or around the `objects` if there are any."""
+        """Find other things, largest first: around the `objects`, or everywhere if there are none."""
         side = self.size // 4
-        points, proposals = segments.points_to_try(objects, side, budget), list[Proposal]()
+        points, sound = proposals.points_to_try(objects, side, budget), list[Proposal]()
         for _ in range(budget // _POINTS_AT_ONCE):
             if not len(points):
                 break
             tried, points = points[:_POINTS_AT_ONCE], points[_POINTS_AT_ONCE:]
             for offers in self._decode(features, points=4 * tried + 1.5):
-                proposals += filter(segments.is_sound, offers)
+                sound += filter(proposals.is_sound, offers)
                 best = max(offers, key=lambda offer: offer.quality)
-                if segments.is_sound(best) and (best.logits > 0).mean() < 0.5:  # or it may cover objects
+                if proposals.is_sound(best) and (best.logits > 0).mean() < 0.5:  # or it may cover objects
                     points = points[best.logits[points[:, 1], points[:, 0]] <= 0]
-        return segments.choose(proposals, objects)
+        return proposals.choose(sound, objects)
 
     def _decode(
         self, features: Any, points: NDArray[Any] | None = None, boxes: NDArray[Any] | None = None
     ) -> list[list[Proposal]]:
-        """Three proposals for each of `points` (N, 2), or one for each of `boxes` (N, 4)."""
+        """Return three proposals for each of `points` (N, 2), or one for each of `boxes` (N, 4)."""
         model, (*fine, coarse) = self.model, features.fpn_hidden_states
         maps = [
             each.permute(1, 2, 0).unflatten(2, tuple(size))
