@@ -112,13 +112,11 @@ def _count_mismatch(source: Source, dataset: Dataset) -> str:
     return card_split(source.name, source.split).count_mismatch(dataset) if source.kind == "official" else ""
 
 
-def fingerprint(source: Source, images: bool | None = None, flow: bool = False) -> str:
-    """Of the annotations, and of the images and flow files if a step reads those. It stays when files move.
+def fingerprint(source: Source, images: bool = False, flow: bool = False) -> str:
+    """Hash the annotations, and the images and flow files if asked. Moving files does not change it.
 
     A generated or pasted set has one value, which follows from how it is made.
     """
-    if images is None:
-        return fingerprint_v1(source)
     if source.kind == "generated":
         key = scenes.identity(source.name, source.tier, source.split)
     elif pasting := _pasting(source):
@@ -133,11 +131,6 @@ def fingerprint(source: Source, images: bool | None = None, flow: bool = False) 
     if images:
         key = key_of(key, digests.images_key(load(source)))
     return key_of(key, "flow", digests.flow_key(load(source))) if flow else key
-
-
-def fingerprint_v1(source: Source) -> str:
-    """The value in work folders of the first format, which covered only a user's own images."""
-    return fingerprint(source, images=source.kind == "path" or source.images is not None)
 
 
 def require_known(source: Source) -> None:

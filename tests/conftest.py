@@ -1,6 +1,4 @@
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 # Before torch or OpenCV load: several threads on busy cores are many times slower than one.
@@ -37,25 +35,6 @@ def real():
     if not (SHARED / "real").is_dir():
         pytest.skip("../shared/real is absent")
     return SHARED / "real"
-
-
-@pytest.fixture(scope="session")
-def first_release(tmp_path_factory):
-    """Run Python code against the release that wrote version 1 of every format, with this environment."""
-    folder = tmp_path_factory.mktemp("first-release")
-    command = ["git", "archive", "bbd2923", "amodalbench", "configs", "methods", "results"]
-    archive = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True)
-    if archive.returncode:
-        pytest.skip("this copy has no git history")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    (folder / "methods").rename(folder / "amodalbench_methods")
-    for name in ("configs", "results"):
-        (folder / name).rename(folder / "amodalbench" / name)
-
-    def run(code):
-        subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
-
-    return run
 
 
 @pytest.fixture

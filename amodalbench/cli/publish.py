@@ -6,7 +6,7 @@ from amodalbench.files import results_dir
 from amodalbench.gate.smoke import require_unchanged, store_summaries
 from amodalbench.plugins.registry import method_names
 from amodalbench.report.publishing import publish
-from amodalbench.runs.migration import rekey
+from amodalbench.runs.lookup import carry_over
 from amodalbench.tables.spec import table_names
 
 
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     require_unchanged(args.same_output)
-    for path in rekey(results_dir() / "records", args.same_output):
+    for path in carry_over(results_dir() / "records", args.same_output):
         print(path)
     for path in publish(args.tables or table_names()):
         print(path)

@@ -18,7 +18,6 @@ from amodalbench.gate.rectangles import score_rectangles
 from amodalbench.gate.reruns import EXACT, close, empty_work_folder
 from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method, method_names
-from amodalbench.runs.first_keys import first_key
 from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import make_plan
 from amodalbench.scoring.protocols import PROTOCOLS, Protocol
@@ -41,11 +40,7 @@ class Summary(msgspec.Struct, omit_defaults=True):
     losses: list[float]  # of each training stage
     metrics: dict[str, float | None]
     outputs: dict[str, list[float]] = {}  # see `probe`
-    first_key: str | None = None  # what `key` was in format 1; never stored
     network: bool = False  # trained or pretrained, so another CPU may move its scores; never stored
-
-    def is_for(self, now: "Summary") -> bool:
-        return self.key in (now.key, now.first_key)
 
     def changes(self, now: "Summary") -> Iterator[str]:
         if len(self.losses) != len(now.losses) or not all(
@@ -82,7 +77,7 @@ def summarise(method: str, task: Task | None = None) -> Summary:
         record = measure(plan, Store(shipped=False))
         losses = [stage.loss for stage in record.stages]
         network = bool(record.trained_on)
-        return Summary(plan.lineage, losses, record.scores.metrics, probe(plan), first_key(plan), network)
+        return Summary(plan.lineage, losses, record.scores.metrics, probe(plan), network)
 
 
 def _summarise_protocol(protocol: Protocol, task: Task) -> Summary:
@@ -122,7 +117,7 @@ def require_unchanged(methods: list[str]) -> None:
     stored = stored_summaries().methods
     for name, make in subjects(methods)["methods"].items():
         if (finding := _check(name, stored.get(name), make)).outcome != "pass":
-            raise BadInput(f"{name} is not shown to give the same output: {finding.detail}")
+            raise BadInput(f"can't keep the records of {name}, as its smoke test fails: {finding.detail}")
 
 
 def _check(subject: str, before: Summary | None, make: Callable[[], Summary]) -> Finding:
@@ -134,7 +129,7 @@ def _check(subject: str, before: Summary | None, make: Callable[[], Summary]) ->
         return Finding("FAIL", subject, str(error))
     except Exception:  # a bug in one plugin must not stop the others' checks
         return Finding("FAIL", subject, traceback.format_exc().rstrip())
-    if not before.is_for(now):
+    if before.key != now.key:
         return Finding("FAIL", subject, "its summary is stale; run `amodalbench publish --smoke`")
     changes = "; ".join(before.changes(now))
     return verdict(not changes, subject, f"with no new version, {changes}" if changes else "unchanged")
@@ -147,10 +142,10 @@ def store_summaries(methods: list[str]) -> None:
         stored: dict[str, Summary] = getattr(summaries, field)
         for name, make in makers.items():
             before, now = stored.get(name), make()
-            if before and before.is_for(now):
-                before.key, before.outputs = now.key, now.outputs | before.outputs
+            if before and before.key == now.key:
+                before.outputs = now.outputs | before.outputs
             else:
-                stored[name] = msgspec.structs.replace(now, first_key=None, network=False)
+                stored[name] = msgspec.structs.replace(now, network=False)
     summaries.format_version = Summaries().format_version
     write_atomic(
         results_dir() / "smoke.json", msgspec.json.format(msgspec.json.encode(summaries), indent=1) + b"\n"

@@ -10,9 +10,8 @@ from amodalbench.data import pixels
 from amodalbench.engine import devices, processes
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir
-from amodalbench.runs import fresh, machine, migration
-from amodalbench.runs.describing import described
-from amodalbench.runs.lookup import current_record
+from amodalbench.runs import fresh, machine
+from amodalbench.runs.lookup import current_record, described
 from amodalbench.runs.origin import read_origin, reuse_weights_after_edit
 from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.runs.prediction import Facts, predict, read_facts
@@ -31,7 +30,6 @@ def run(request: Request, *, afresh: bool = False, keep_weights: bool = False) -
     plan = make_plan(request)
     if not afresh:
         return measure(plan, Store(shipped=False), keep_weights)
-    processes.on_first_rank(lambda: migration.adopt(plan, request))  # or older results could return later
     staged = make_plan(request, root=fresh.folder(plan))
     _carry_out(staged)
     record = processes.on_first_rank(lambda: _score(staged))

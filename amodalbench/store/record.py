@@ -136,12 +136,6 @@ class Store:
         path = folder / file_name(request, score_key)
         return read_record(path) if path.exists() else None
 
-    @staticmethod
-    def has_first_format(folder: Path, request: Request) -> bool:
-        """Whether any record of the request's method is of format 1, which its second line tells."""
-        paths = folder.glob(file_name(request, "?" * 16))
-        return any(b'"format_version": 1,' in path.read_bytes()[:40] for path in paths)
-
     def of_method(self, name: str) -> Iterator[Record]:
         return map(read_record, self._paths(name))
 

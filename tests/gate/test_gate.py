@@ -242,14 +242,13 @@ def test_a_head_that_trains_alike_and_predicts_otherwise_fails(results, monkeypa
 
 
 def test_a_summary_stored_without_outputs_passes_and_gains_them(results):
-    summary = smoke.summarise("mask-rcnn", "detection")
-    stored = {"key": summary.first_key, "losses": summary.losses, "metrics": summary.metrics}
-    results.mkdir(exist_ok=True)
-    (results / "smoke.json").write_text(json.dumps({"format_version": 1, "methods": {"mask-rcnn": stored}}))
-    assert outcomes("mask-rcnn") == ["pass"]
-    smoke.store_summaries(["mask-rcnn"])
-    gained = smoke.stored_summaries().methods["mask-rcnn"]
-    assert (gained.key, gained.outputs) == (summary.key, summary.outputs) and gained.outputs
+    smoke.store_summaries(["pcnet"])
+    stored = json.loads((path := results / "smoke.json").read_text())
+    outputs = stored["methods"]["pcnet"].pop("outputs")
+    path.write_text(json.dumps(stored))
+    assert outcomes("pcnet") == ["pass"]
+    smoke.store_summaries(["pcnet"])
+    assert smoke.stored_summaries().methods["pcnet"].outputs == outputs
 
 
 def test_retraining_is_held_to_the_spread_of_the_seeds(results, work):

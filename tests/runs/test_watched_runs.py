@@ -193,26 +193,3 @@ def test_a_head_starts_from_its_weights_for_the_other_task(work):
 def test_a_start_that_would_do_nothing_is_refused(cli, work, method, setting, message):
     status, _, err = cli("run", method, "tabletop", "--tier", "smoke", "--set", setting)
     assert status == 2 and message in err
-
-
-@pytest.mark.slow
-def test_a_training_that_the_first_release_left_unfinished_resumes(first_release, tmp_path, monkeypatch):
-    asked = request(settings={"train.steps": 4})
-    words = ["run", "pcnet", "tabletop", "--tier", "smoke", "--set", "train.steps=4"]
-    monkeypatch.setenv("AMODALBENCH_WORK", str(tmp_path / "resumed"))
-    first_release(f"""
-from amodalbench.cli.main import main
-from amodalbench.engine import training as fit
-def save_and_stop(path, state, save=fit.save_checkpoint):
-    save(path, state)
-    if state["stats"]["steps"] == 2:
-        raise KeyboardInterrupt
-fit.save_checkpoint, fit.CHECKPOINT_SECONDS, fit.CHECKPOINT_SHARE = save_and_stop, 0, float("inf")
-assert main({words}) == 130
-""")
-    run(request(settings=WATCHED))
-    resumed = weights_of(asked)
-    assert [step for step, _ in read_curve(resumed).loss] == [3, 4]
-    monkeypatch.setenv("AMODALBENCH_WORK", str(tmp_path / "unbroken"))
-    run(asked)
-    same(resumed, weights_of(asked))
