@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -17,17 +18,17 @@ from amodalbench.errors import BadInput
 
 
 def work_dir() -> Path:
-    """Checkpoints, predictions, records and caches."""
+    """Return the folder of checkpoints, predictions, records and caches."""
     return Path(os.environ.get("AMODALBENCH_WORK", "work")).absolute()
 
 
 def data_dir() -> Path:
-    """Downloaded and generated datasets."""
+    """Return the folder of downloaded and generated datasets."""
     return Path(os.environ.get("AMODALBENCH_DATA", "datasets")).absolute()
 
 
 def results_dir() -> Path:
-    """Committed records and tables: those that ship with the package, unless a project keeps its own."""
+    """Return the folder of committed records and tables: the package's, unless a project keeps its own."""
     return Path(os.environ.get("AMODALBENCH_RESULTS") or str(resources.files("amodalbench.results")))
 
 
@@ -64,7 +65,11 @@ def _parse_yaml(content: bytes) -> dict[str, Any]:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary name that replaces `path` on success, so no reader sees half a file."""
+    """Yield a temporary name that replaces `path` on success, so no reader sees half a file.
+
+    As with an ordinary write, a symbolic link is followed and an existing file keeps its permissions.
+    """
+    path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     # A killed process leaves it behind, so it must not match a pattern such as `*.json`.
     partial = path.with_name(f".{os.getpid()}.{path.name}.partial")
@@ -72,6 +77,8 @@ def atomic(path: Path) -> Iterator[Path]:
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
+        if path.is_file():
+            shutil.copymode(path, partial)
         partial.replace(path)
     except OSError as error:
         if error.errno and not error.filename:  # a full disk names no file
@@ -103,7 +110,7 @@ def _stamp(path: str) -> Stamp:
 
 
 def file_digest(path: Path) -> str:
-    """SHA-256 of a file, or of a folder's names and contents, hidden files aside."""
+    """Return the SHA-256 of a file, or of a folder's names and contents, hidden files aside."""
     if path.is_dir():
         entries = sorted(each for each in path.iterdir() if not each.name.startswith("."))
         return hashlib.sha256(json.dumps([(it.name, file_digest(it)) for it in entries]).encode()).hexdigest()
@@ -112,6 +119,6 @@ def file_digest(path: Path) -> str:
 
 
 def key_of(*parts: Any) -> str:
-    """A short stable hash of JSON-like values. Key order does not matter, and 1 equals 1.0."""
+    """Return a short stable hash of JSON-like values. Key order does not matter, and 1 equals 1.0."""
     plain = json.loads(json.dumps(parts), parse_int=float)
     return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
