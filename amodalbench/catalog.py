@@ -1,5 +1,6 @@
 """From what a user calls a dataset (a generated set, an official one, or a path) to its annotations."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -112,8 +113,8 @@ def _count_mismatch(source: Source, dataset: Dataset) -> str:
     return card_split(source.name, source.split).count_mismatch(dataset) if source.kind == "official" else ""
 
 
-def fingerprint(source: Source, images: bool = False, flow: bool = False) -> str:
-    """Hash the annotations, and the images and flow files if asked. Moving files does not change it.
+def fingerprint(source: Source, files: Sequence[str] = ()) -> str:
+    """Hash the annotations, and these kinds of file (see `digests.paths_of`). Moving them changes nothing.
 
     A generated or pasted set has one value, which follows from how it is made.
     """
@@ -128,9 +129,10 @@ def fingerprint(source: Source, images: bool = False, flow: bool = False) -> str
             key = key_of(key, only)
     if nature(source) in ("generated", "pasted") and not source.images:
         return key
-    if images:
-        key = key_of(key, digests.images_key(load(source)))
-    return key_of(key, "flow", digests.flow_key(load(source))) if flow else key
+    for kind in files:
+        content = digests.files_key(load(source), kind)
+        key = key_of(key, content) if kind == "images" else key_of(key, kind, content)
+    return key
 
 
 def require_known(source: Source) -> None:

@@ -5,11 +5,8 @@ import re
 import shlex
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
-from amodalbench.plugins.registry import method_names
 
 CLASS_NAMES = {"rule": "Completer", "network": "Network", "head": "Head"}
 
@@ -27,6 +24,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    from amodalbench.plugins.registry import method_names
+
     folder, name = args.folder, args.folder.resolve().name
     if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,62}[A-Za-z0-9])?", name):
         raise BadInput(

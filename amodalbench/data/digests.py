@@ -7,23 +7,22 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from amodalbench.data.schema import Dataset
+from amodalbench.data.schema import Dataset, Frame
 from amodalbench.errors import BadInput
 from amodalbench.files import file_digest, key_of, stamps, work_dir, write_atomic
 
 
-def _whole(dataset: Dataset, paths: list[str]) -> list[str]:
-    root = dataset.root.absolute()
-    return [path if path.startswith("/") else f"{root}/{path}" for path in paths]
+def paths_of(dataset: Dataset, kind: str, frames: Iterable[Frame] | None = None) -> list[str]:
+    """List the frames' files of one kind: `images`, or a field of `Frame` that has a `path`."""
+    root, frames = dataset.root.absolute(), dataset.frames if frames is None else frames
+    files = (frame if kind == "images" else getattr(frame, kind) for frame in frames)
+    return [file.path if file.path.startswith("/") else f"{root}/{file.path}" for file in files if file]
 
 
-def images_key(dataset: Dataset) -> str:
-    """Of the bytes of those images that are there."""
-    return _files_key(_whole(dataset, [frame.path for frame in dataset.frames]))
-
-
-def flow_key(dataset: Dataset) -> str:
-    return _files_key(_whole(dataset, [frame.flow.path for frame in dataset.frames if frame.flow]))
+def files_key(dataset: Dataset, kind: str) -> str:
+    """Hash the bytes of those files of one kind that are there."""
+    paths = paths_of(dataset, kind)
+    return _kept("files", paths, lambda: key_of(_each(file_digest, filter(Path.is_file, map(Path, paths)))))
 
 
 def image_digests(dataset: Dataset) -> list[str | None]:
@@ -31,12 +30,8 @@ def image_digests(dataset: Dataset) -> list[str | None]:
 
     None where the image is missing or unreadable.
     """
-    paths = _whole(dataset, [frame.path for frame in dataset.frames])
+    paths = paths_of(dataset, "images")
     return _kept("pixels", paths, lambda: _each(_pixel_digest, map(Path, paths)))
-
-
-def _files_key(paths: list[str]) -> str:
-    return _kept("files", paths, lambda: key_of(_each(file_digest, filter(Path.is_file, map(Path, paths)))))
 
 
 def _pixel_digest(path: Path) -> str | None:

@@ -18,7 +18,7 @@ class Samples(Protocol):
 
 
 def passes_per_step(schedule: Schedule) -> int:
-    """The fewest equal passes, of at most `device_batch` samples, that make up this process's share."""
+    """Count the fewest equal passes, of at most `device_batch` samples, in this process's share."""
     share, left_over = divmod(schedule.batch_size, dist.get_world_size())
     if left_over:
         raise BadInput(
@@ -30,7 +30,7 @@ def passes_per_step(schedule: Schedule) -> int:
 
 
 class Batches:
-    """This rank's share of each step's batch, going through the samples in a new order every epoch."""
+    """Makes this rank's share of each step's batch. The samples come in a new order every epoch."""
 
     def __init__(self, samples: Samples, batch_size: int, seed: int, passes: int = 1) -> None:
         self.samples, self.batch_size, self.seed, self.passes = samples, batch_size, seed, passes
@@ -42,7 +42,7 @@ class Batches:
         return self.batch_size // self.ranks // self.passes
 
     def __getitem__(self, step: int) -> list[Any] | BadInput:
-        """One collated batch for each pass."""
+        """Return one collated batch for each pass."""
         numbers = range(step * self.batch_size + self.rank, (step + 1) * self.batch_size, self.ranks)
         size = self.pass_size
         try:

@@ -23,7 +23,7 @@ def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
 
 
 def peek_checkpoint(path: Path) -> dict[str, Any] | None:
-    """None for any other file, such as someone else's weights."""
+    """Load a checkpoint, or return None for any other file, such as someone else's weights."""
     if path.suffix != Path(FILE_NAME).suffix or not zipfile.is_zipfile(path):
         return None
     try:

@@ -29,7 +29,7 @@ class Curve(msgspec.Struct):
 
 
 def read_curve(weights: Path) -> Curve | None:
-    """The curve of the training that wrote, or is yet to write, `weights`. None if it kept none."""
+    """Read the curve of the training that wrote, or will write, `weights`. Return None if it has none."""
     path = weights.with_name(FILE_NAME)
     if not path.is_file():
         return None
@@ -58,5 +58,6 @@ def curve_of(rows: list[Row]) -> Curve:
         rate=train.get("base_lr") or train.get("lr", []),
         step_seconds=train.get("time", []),
         data_seconds=train.get("data_time", []),
+        # Earlier releases also logged a validation's times.
         validation={name: each for name, each in under("val/").items() if name not in ("time", "data_time")},
     )

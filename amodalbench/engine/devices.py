@@ -17,7 +17,7 @@ VARIABLE = "AMODALBENCH_DEVICE"
 
 
 def asked() -> str:
-    """`auto`, `cpu`, `cuda`, `cuda:N` or `mps`, whether or not this machine has it."""
+    """Return `auto`, `cpu`, `cuda`, `cuda:N` or `mps`, whether or not this machine has it."""
     name = os.environ.get(VARIABLE) or "auto"
     if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?", name):
         raise BadInput(
@@ -70,7 +70,7 @@ def on_cuda() -> bool:
 
 
 def cuda_names() -> list[str]:
-    """The GPUs that runs may be spread over, as CUDA_VISIBLE_DEVICES names them."""
+    """List the GPUs that runs may be spread over, as CUDA_VISIBLE_DEVICES names them."""
     if not on_cuda():
         return []
     count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -99,7 +99,7 @@ def seed_gpu(seed: int) -> None:
 
 
 def peak_memory() -> int:
-    """The most bytes that this process has held on the device; MPS knows only those held now."""
+    """Return the most bytes that this process has held on the device. MPS knows only those held now."""
     if on_cuda():
         return torch.cuda.max_memory_reserved(device())
     if on_gpu():
@@ -110,7 +110,7 @@ def peak_memory() -> int:
 
 
 def forget_peak_memory() -> None:
-    """Only CUDA can."""
+    """Start `peak_memory` afresh, which only CUDA can do."""
     if on_cuda():
         torch.cuda.init()  # until then it knows no device whose peak it could reset
         torch.cuda.empty_cache()

@@ -20,7 +20,7 @@ from amodalbench.engine.loop import ProgressHook, ResumableLoop, StepHook, Train
 from amodalbench.engine.optimizer import build_optimizer, total_steps
 from amodalbench.engine.runner import QuietRunner, loader, progress
 from amodalbench.engine.state import load_state, trained_state
-from amodalbench.engine.validation import Validation, validation_steps
+from amodalbench.engine.validation import Validation
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.settings import Schedule
 
@@ -42,7 +42,7 @@ class CheckpointHook(Hook):
         if time.monotonic() >= self.due and runner.iter + 1 not in runner.train_loop.val_steps:
             self._save()
 
-    def after_val(self, runner: Any) -> None:
+    def after_validation(self, runner: Any, score: float | None) -> None:
         self._save()
 
     def _save(self) -> None:
@@ -60,11 +60,11 @@ class BestHook(Hook):
     def __init__(self, best_step: Callable[[], int | None], keep: Callable[[], None]) -> None:
         self.best_step, self.keep = best_step, keep
 
-    def after_val(self, runner: Any) -> None:
+    def after_validation(self, runner: Any, score: float | None = None) -> None:
         if dist.is_main_process() and self.best_step() == runner.iter:
             self.keep()
 
-    before_train = after_val
+    before_train = after_validation
 
 
 def fit(
@@ -91,25 +91,20 @@ def fit(
     saved = _resume(model, folder / FILE_NAME)
     stats = TrainStats(**saved.get("stats", {}))
     curve = CurveBackend(logs or folder, saved.get("curve", []))
-    workers = processes.loader_workers() if schedule.workers is None else schedule.workers
     runner = QuietRunner(
         model,
         folder,
         seed,
         sync_batch_norm=(schedule.device_batch or schedule.batch_size) >= schedule.batch_size,
-        train_dataloader=loader(batches, range(stats.steps, steps), workers),
-        train_cfg={},
-        optim_wrapper={},
+        train_dataloader=loader(batches, range(stats.steps, steps), _workers(schedule, batches)),
         **logging_parts(schedule, curve),
-        **(validation.parts() if validation else {}),
     )
     # Built only now that the Runner has moved the parameters to their device.
     runner.optim_wrapper = build_optimizer(model, schedule)
     if saved:
         runner.optim_wrapper.load_state_dict(saved["optimizer"])
         restore_unlogged(runner, saved["unlogged"])
-    val_steps = validation_steps(steps, schedule.validations) if validation else set()
-    runner._train_loop = ResumableLoop(runner, steps, stats, val_steps)
+    runner._train_loop = ResumableLoop(runner, steps, stats, validation, schedule.validations)
 
     def state() -> dict[str, Any]:
         return {
@@ -128,7 +123,7 @@ def fit(
     torch.set_flush_denormal(True)  # tiny gradients otherwise slow a CPU several times over
     try:
         with closing(runner.visualizer), progress(title, steps, stats.steps) as bar:
-            runner.register_hook(ProgressHook(bar, stats, validation.metric if validation else None))
+            runner.register_hook(ProgressHook(bar, stats))
             runner.train()
     except torch.OutOfMemoryError as error:
         raise RunFailed(
@@ -138,6 +133,23 @@ def fit(
     finally:
         torch.set_flush_denormal(False)
     return stats
+
+
+def _workers(schedule: Schedule, batches: Batches) -> int:
+    """Count the processes that prepare batches. There are none if preparing one runs a layer.
+
+    A forked process can't use CUDA, and on a CPU it would keep the weights of the first step.
+    """
+    workers = processes.loader_workers() if schedule.workers is None else schedule.workers
+    if not workers:
+        return 0
+    layers: list[nn.Module] = []
+    with nn.modules.module.register_module_forward_pre_hook(lambda layer, inputs: layers.append(layer)):
+        batches[0]
+    if layers:
+        processes.say("The method runs a layer as it prepares a batch, so no workers prepare batches.")
+        return 0
+    return workers
 
 
 def _resume(model: nn.Module, path: Path) -> dict[str, Any]:

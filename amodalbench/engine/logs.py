@@ -43,7 +43,7 @@ class CurveBackend(BaseVisBackend):
 
 class _WandbBackend(WandbVisBackend):
     def add_scalars(self, scalar_dict: dict[str, Any], step: int = 0, file_path: Any = None) -> None:
-        super().add_scalars({**scalar_dict, "iter": step})  # MMEngine's leaves the step out of validations
+        super().add_scalars({**scalar_dict, "iter": step})  # MMEngine's backend ignores `step`
 
 
 class _RuntimeInfoHook(RuntimeInfoHook):
@@ -62,11 +62,6 @@ class _LoggerHook(LoggerHook):
         if self.every_n_inner_iters(batch_idx, self.interval):
             runner.message_hub.log_scalars.clear()
 
-    def after_val(self, runner: Any) -> None:
-        scalars = runner.message_hub.log_scalars
-        for name in [name for name in scalars if name.startswith("val/")]:
-            del scalars[name]
-
     def after_run(self, runner: Any) -> None:
         """`fit` closes the backends, also after a failure."""
 
@@ -77,7 +72,7 @@ class _LogProcessor(LogProcessor):
 
 
 def logging_parts(schedule: Schedule, curve: CurveBackend) -> dict[str, Any]:
-    """A Runner's arguments. Backends other than `curve` write beside its file."""
+    """Return a Runner's arguments. Backends other than `curve` write beside its file."""
     folder, backends = curve.path.parent, [curve]
     wanted = (schedule.log_to,) if isinstance(schedule.log_to, str) else schedule.log_to
     for name in wanted:
@@ -101,7 +96,7 @@ def logging_parts(schedule: Schedule, curve: CurveBackend) -> dict[str, Any]:
 
 
 def unlogged(runner: Any) -> dict[str, list[float]]:
-    """The hub's values since the last row of the curve, which a resumed run needs for the next one."""
+    """Return the hub's values since the curve's last row, which a resumed run needs for the next one."""
     return {name: history.data[0].tolist() for name, history in runner.message_hub.log_scalars.items()}
 
 

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from amodalbench.engine import devices
 from amodalbench.engine.optimizer import learning_rate
+from amodalbench.engine.validation import Validation, validation_steps
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.settings import Schedule
 
@@ -36,9 +37,12 @@ class ResumableLoop(IterBasedTrainLoop):
     checkpoints count the same steps with accumulation as without, and none falls between two passes.
     """
 
-    def __init__(self, runner: Any, max_iters: int, stats: TrainStats, val_steps: set[int]) -> None:
+    def __init__(
+        self, runner: Any, max_iters: int, stats: TrainStats, validation: Validation | None, validations: int
+    ) -> None:
         super().__init__(runner, runner._train_dataloader, max_iters)
-        self.stats, self._iter, self.val_steps = stats, stats.steps, val_steps
+        self.stats, self._iter, self.validation = stats, stats.steps, validation
+        self.val_steps = validation_steps(max_iters, validations) if validation else set()
 
     def run(self) -> nn.Module:
         runner, passes = self.runner, self.dataloader.dataset.passes
@@ -51,8 +55,8 @@ class ResumableLoop(IterBasedTrainLoop):
             runner.model.train()
             while self.iter < end:
                 self._timed_step()
-            if end in self.val_steps:
-                self._validate()
+            if self.validation and end in self.val_steps:
+                self._validate(self.validation)
         runner.call_hook("after_train")
         return runner.model
 
@@ -69,7 +73,7 @@ class ResumableLoop(IterBasedTrainLoop):
 
     def _timed_step(self) -> None:
         started, cpu_started = time.perf_counter(), time.process_time()
-        batches = next(self.dataloader_iterator)["batch"]
+        batches = next(self.dataloader_iterator)
         if isinstance(batches, BadInput):
             raise batches
         self.stats.data_seconds += time.perf_counter() - started
@@ -77,11 +81,14 @@ class ResumableLoop(IterBasedTrainLoop):
         self.stats.seconds += time.perf_counter() - started
         self.stats.cpu_seconds += time.process_time() - cpu_started
 
-    def _validate(self) -> None:
+    def _validate(self, validation: Validation) -> None:
+        self.runner.model.eval()
         try:
-            self.runner.val_loop.run()
+            metrics = validation.run()
         except BadInput as error:
             raise BadInput(f"validation: {error} (--set train.validations=0 goes on without it)") from error
+        self.runner.visualizer.add_scalars({f"val/{name}": it for name, it in metrics.items()}, self.iter)
+        self.runner.call_hook("after_validation", score=metrics.get(validation.metric))
 
 
 class StepHook(Hook):
@@ -117,16 +124,16 @@ class StepHook(Hook):
 
 
 class ProgressHook(Hook):
-    def __init__(self, bar: tqdm, stats: TrainStats, metric: str | None) -> None:
-        self.bar, self.stats, self.metric, self.validated = bar, stats, metric, ""
+    def __init__(self, bar: tqdm, stats: TrainStats) -> None:
+        self.bar, self.stats, self.validated = bar, stats, ""
 
     def after_train_iter(self, runner: Any, **step: Any) -> None:
         self._describe()
         self.bar.update()
 
-    def after_val_epoch(self, runner: Any, metrics: dict[str, float]) -> None:
-        if self.metric in metrics:
-            self.validated = f", val {self.metric} {metrics[self.metric]:.1f} at step {runner.iter}"
+    def after_validation(self, runner: Any, score: float | None) -> None:
+        if score is not None:
+            self.validated = f", val {runner.train_loop.validation.metric} {score:.1f} at step {runner.iter}"
             self._describe()
 
     def _describe(self) -> None:

@@ -1,4 +1,4 @@
-"""From a `Schedule` to an optimiser and a learning rate for each step."""
+"""Turn a `Schedule` into an optimiser, and a learning rate for each step."""
 
 import math
 from typing import Any
@@ -49,7 +49,7 @@ def _groups(model: nn.Module, trained: list[nn.Parameter], schedule: Schedule) -
 
 
 def _paramwise(model: nn.Module, setting: str, rules: dict[str, Any]) -> dict[nn.Parameter, float]:
-    """The factor that MMEngine's `paramwise_cfg` rules put on a setting, for the parameters they touch."""
+    """Return the factor that MMEngine's `paramwise_cfg` rules put on a setting, by parameter."""
     groups: list[dict[str, Any]] = []
     constructor = DefaultOptimWrapperConstructor({"optimizer": {"lr": 1.0, "weight_decay": 1.0}}, rules)
     constructor.add_params(groups, model)
@@ -61,7 +61,7 @@ def total_steps(schedule: Schedule, samples: int) -> int:
 
 
 def learning_rate(schedule: Schedule, step: int, samples: int) -> float:
-    """A function of the step alone, so a checkpoint needs no scheduler state."""
+    """The rate depends on the step alone, so a checkpoint needs no scheduler state."""
     rate = schedule.lr
     if step < schedule.warmup_steps:
         rate *= schedule.warmup_factor + (1 - schedule.warmup_factor) * step / schedule.warmup_steps

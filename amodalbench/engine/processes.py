@@ -37,7 +37,7 @@ def start() -> None:
 
 
 def loader_workers() -> int:
-    """How many processes prepare training batches by default. On a CPU they would slow the training."""
+    """Count the processes that prepare training batches by default. On a CPU they would slow the training."""
     if not devices.on_cuda() or sys.platform != "linux":
         return 0
     sharers = int(os.environ.get("LOCAL_WORLD_SIZE") or os.environ.get("AMODALBENCH_JOBS") or 1)

@@ -4,7 +4,6 @@ import gc
 import logging
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -14,7 +13,6 @@ from mmengine import dist
 from mmengine.logging import MMLogger
 from mmengine.model import BaseModel, MMDistributedDataParallel
 from mmengine.runner import Runner
-from mmengine.visualization import Visualizer
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
@@ -26,12 +24,11 @@ DEFAULT_HOOKS = ("runtime_info", "timer", "sampler_seed", "logger", "param_sched
 
 
 class _Wrapped(BaseModel):
-    """Presents a module with `forward(batch) -> losses` and `predict(item)` to MMEngine."""
+    """Presents a module with `forward(batch) -> losses` to MMEngine."""
 
-    def __init__(self, module: nn.Module, predict: Callable[[Any], Any] | None = None) -> None:
+    def __init__(self, module: nn.Module) -> None:
         super().__init__()
-        self.inner: Any = module
-        self.predict = predict
+        self.inner = module
 
     def init_weights(self) -> None:
         """Modules arrive initialised; MMEngine's pass over them would undo pretrained weights."""
@@ -40,24 +37,21 @@ class _Wrapped(BaseModel):
         # MMEngine sums only the entries with "loss" in their name.
         return {f"loss/{name}": value for name, value in self.inner(batch).items()}
 
-    def test_step(self, data: Any) -> list[Any]:
-        return [(self.predict or self.inner.predict)(data["batch"])]
-
-    val_step = test_step
-
 
 class QuietRunner(Runner):
     def __init__(
-        self, module: nn.Module, folder: Path, seed: int = 0, sync_batch_norm: bool = True, **parts: Any
+        self, module: nn.Module, folder: Path, seed: int, sync_batch_norm: bool, **parts: Any
     ) -> None:
-        self._trains, self._sync_batch_norm = "train_cfg" in parts, sync_batch_norm
+        self._sync_batch_norm = sync_batch_norm
         super().__init__(
-            _Wrapped(module, parts.pop("predict", None)),
+            _Wrapped(module),
             str(folder),
+            train_cfg={},  # `fit` sets the loop and the optimiser once the model is on its device
+            optim_wrapper={},
             launcher="pytorch" if dist.is_distributed() else "none",
             env_cfg={},
             default_scope=None,
-            default_hooks=dict.fromkeys(DEFAULT_HOOKS) | parts.pop("default_hooks", {}),
+            default_hooks=dict.fromkeys(DEFAULT_HOOKS) | parts.pop("default_hooks"),
             experiment_name=uuid4().hex,  # runners that start in one second would share a message hub
             randomness={"seed": seed},
             **parts,
@@ -68,7 +62,7 @@ class QuietRunner(Runner):
         if on_cuda:
             torch.cuda.set_device(devices.device())
         model = model.to(devices.device())
-        if not (self.distributed and self._trains):
+        if not self.distributed:
             return model
         return MMDistributedDataParallel(
             # Torch synchronises BatchNorm on CUDA only.
@@ -86,18 +80,11 @@ class QuietRunner(Runner):
         logger.setLevel(logging.ERROR)
         return logger
 
-    def build_visualizer(self, visualizer: Visualizer | None = None) -> Visualizer:
-        return visualizer or Visualizer.get_instance("amodalbench")
-
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
         """Records hold the versions; collecting them here would start a compiler on every run."""
 
     def dump_config(self) -> None:
         """Settings are stored as JSON, with the weights and in the record."""
-
-
-def _as_batch(item: Any) -> dict[str, Any]:
-    return {"batch": item}
 
 
 class _Loader(DataLoader[Any]):
@@ -109,20 +96,20 @@ class _Loader(DataLoader[Any]):
             gc.unfreeze()
 
 
-def loader(items: Any, indices: range, workers: int = 0) -> DataLoader[Any]:
+def loader(items: Any, indices: range, workers: int) -> DataLoader[Any]:
     """Read `items[i]` for each index, as it is. Workers send items back pickled."""
     return _Loader(
         items,
         batch_size=None,
         sampler=indices,
-        collate_fn=_as_batch,
+        collate_fn=lambda item: item,
         num_workers=workers,
         multiprocessing_context="fork" if workers else None,  # `items` holds caches that can't be pickled
     )
 
 
 def progress(title: str, total: int, done: int = 0, unit: str = "step") -> tqdm:
-    """A bar with the time remaining. In a log, or beside other jobs, it is a line now and then."""
+    """Make a bar with the time remaining. In a log, or beside other jobs, it is a line now and then."""
     live = sys.stderr.isatty() and "AMODALBENCH_JOBS" not in os.environ
     interval = 0.2 if live else 30.0
     return tqdm(

@@ -9,7 +9,7 @@ from amodalbench.errors import BadInput
 
 
 def frozen_parts(model: nn.Module) -> dict[str, nn.Module]:
-    """By their path in `model`: the submodules that its methods name in `frozen`."""
+    """Return the submodules that a method names in `frozen`, by their path in `model`."""
     return {
         f"{path}.{part}".lstrip("."): module.get_submodule(part)
         for path, module in model.named_modules()
@@ -21,7 +21,7 @@ def frozen_parts(model: nn.Module) -> dict[str, nn.Module]:
 def freeze(model: nn.Module) -> None:
     for part in frozen_parts(model).values():
         part.requires_grad_(False).eval()
-        # Or the runner's `train()` would switch its dropout and BatchNorm on again.
+        # Otherwise the runner's `train()` would switch its dropout and BatchNorm on again.
         part.train = lambda mode=True, part=part: part  # type: ignore[method-assign,misc]
 
 

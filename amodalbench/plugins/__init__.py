@@ -4,15 +4,21 @@ from amodalbench.errors import BadInput, RunFailed
 from amodalbench.masks.crop import crop_image, crop_mask, doubled
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Box, Mask
-from amodalbench.plugins.completion import Arrays, CompletionNetwork, Rule, Tensors, even_parts
+from amodalbench.plugins.completion import (
+    Arrays,
+    CompletionNetwork,
+    Rule,
+    Tensors,
+    batched,
+    even_parts,
+    flippable,
+    to_probabilities,
+)
 from amodalbench.plugins.crops import crop_frames, crop_masks
 from amodalbench.plugins.detector import WholeDetector
 from amodalbench.plugins.head import MaskHead, ShapePrior
-from amodalbench.plugins.info import Input, Method, MethodInfo, Pretrained
-from amodalbench.plugins.outputs import to_probabilities
-from amodalbench.plugins.promises import batched, flippable
-from amodalbench.plugins.sequences import patches_of
-from amodalbench.plugins.track import Example, Neighbour, Scene, Track
+from amodalbench.plugins.info import Method, MethodInfo, Pretrained
+from amodalbench.plugins.track import Example, Input, Neighbour, Scene, Track, patches_of
 from amodalbench.settings import Added, Amount, Backbone, Count, Crop, Shapes
 
 __all__ = [

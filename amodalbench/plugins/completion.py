@@ -4,9 +4,9 @@ B is clips in a batch, T frames in a clip, S the side of a crop and M the side o
 cover the same window of the frame.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -18,31 +18,47 @@ from amodalbench.errors import RunFailed
 from amodalbench.masks.crop import doubled, paste
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Box, Mask
-from amodalbench.plugins.crops import crop_frames, crop_masks
+from amodalbench.plugins.crops import crop_masks
 from amodalbench.plugins.info import Method
-from amodalbench.plugins.outputs import to_probabilities
-from amodalbench.plugins.promises import batched, flippable, owners
+from amodalbench.plugins.inputs import INPUTS, Windows
 from amodalbench.plugins.track import Example, Scene, Track
 from amodalbench.settings import Crop
 
 Arrays = dict[str, NDArray[Any]]
 Tensors = dict[str, Tensor]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def batched(step: Function) -> Function:
+    """Promise that this `infer` or `paste` serves any B, and reads nothing that a step left on `self`."""
+    step.promise = "batched"  # type: ignore[attr-defined]
+    return step
+
+
+def flippable(step: Function) -> Function:
+    """Promise that the result of this `prepare` or `training_pair` may be mirrored in place of its input.
+
+    Every array that it adds or changes is then a picture, with three or more axes of which x is the last,
+    or has fewer axes and is the same in a mirror.
+    """
+    step.promise = "flippable"  # type: ignore[attr-defined]
+    return step
 
 
 class Completer(Method):
-    """The two steps that either kind can override, to think in frames or in scenes."""
+    """Holds the two steps that either kind can override, to work on frames or on scenes."""
 
     task = "completion"
 
     def encode_frame(self, rgb: NDArray[np.uint8]) -> Tensors:
-        """Named features of one image (H, W, 3), from `frozen` parts alone and without a batch dimension.
+        """Return named features of one image (H, W, 3), from `frozen` parts and with no batch dimension.
 
         The harness calls it once for each frame, and keeps the result for all the frame's objects.
         """
         raise NotImplementedError
 
     def complete_scene(self, scene: Scene) -> Iterable[tuple[int, int, Mask | Patch]]:
-        """A track's number, one of its `times` and its amodal mask then: each once, in any order.
+        """Yield a track's number, one of its `times` and its amodal mask then: each once, in any order.
 
         If it is overridden, it replaces all the steps that take one track.
         """
@@ -53,7 +69,7 @@ class Rule(Completer):
     """A completion method that is not trained here."""
 
     def complete(self, track: Track) -> Iterable[Mask | Patch]:
-        """One amodal mask per frame of the track."""
+        """Return or yield one amodal mask for each frame of the track."""
         raise NotImplementedError
 
 
@@ -69,7 +85,7 @@ class CompletionNetwork(Completer):
         raise NotImplementedError
 
     def loss(self, clip: Tensors, targets: Tensors) -> Tensors:
-        """Named scalars, already weighted; training minimises their sum.
+        """Return named scalars, already weighted; training minimises their sum.
 
         `targets` holds 0-or-1 floats (B, T, M, M) for each of `self.targets`, and `labelled` (B, T), which
         is false where a frame has no amodal label. The default is cross-entropy on the labelled frames.
@@ -79,7 +95,7 @@ class CompletionNetwork(Completer):
         return {"amodal": F.binary_cross_entropy_with_logits(logits[labelled], truth[labelled])}
 
     def windows(self, track: Track) -> list[Box]:
-        """The part of each frame to look at and predict in. It may reach outside the frame."""
+        """Return the part of each frame to look at and predict in. It may reach outside the frame."""
         return [doubled(box, track.height, track.width) for box in track.visible_box]
 
     @flippable
@@ -95,44 +111,22 @@ class CompletionNetwork(Completer):
         | `intrinsics` | (T, 3, 3) | in pixels of the crop |
         | `category` | () | the label |
         """
-        size = (crop.size, crop.size * crop.aspect)
-        corners = np.array(windows, np.float32)
-        zoom = np.array(size[::-1], np.float32) / (corners[:, 2:] - corners[:, :2])  # (T, 2): x, y
-        clip: Arrays = {}
-        if "rgb" in track.inputs and not overrides(self, "encode_frame"):
-            clip["rgb"] = crop_frames(track.rgb, windows, size, crop.antialias) / np.float32(255)
-        if "visible_box" in track.inputs:
-            points = np.array(track.visible_box, np.float32).reshape(-1, 2, 2)
-            clip["visible_box"] = ((points - corners[:, None, :2]) * zoom[:, None]).reshape(-1, 4)
-        if "visible_mask" in track.inputs:
-            clip["visible_mask"] = crop_masks(track.visible_mask, windows, size)[:, None]
-        if "neighbours" in track.inputs:
-            clip["neighbours"] = merged = np.zeros((len(track), 1, *size), np.float32)
-            for time, (near, window) in enumerate(zip(track.neighbour_patches, windows, strict=True)):
-                merged[time] = np.any(
-                    [each.crop(window, size) for each in near if each.meets(window)], axis=0
-                )
-        if "flow" in track.inputs:
-            clip["flow"] = crop_frames(track.flow, windows, size) * zoom[:, :, None, None]
-        if "intrinsics" in track.inputs:
-            intrinsics = track.intrinsics.copy()
-            intrinsics[:, :2, 2] -= corners[:, :2]
-            intrinsics[:, :2] *= zoom[:, :, None]
-            clip["intrinsics"] = intrinsics
-        if "category" in track.inputs:
-            clip["category"] = np.array(track.category)
-        return clip
+        names = [name for name in INPUTS if name in track.inputs]
+        if overrides(self, "encode_frame"):
+            names = [name for name in names if name != "rgb"]
+        cut = Windows(windows, (crop.size, crop.size * crop.aspect), crop.antialias)
+        return {name: INPUTS[name].crop(track, cut) for name in names}
 
     @flippable
     def training_pair(self, example: Example, crop: Crop, rng: np.random.Generator) -> tuple[Arrays, Arrays]:
-        """One clip and its targets. Take all randomness from `rng`, so that a resumed run is exact."""
+        """Return a clip and its targets. Take all randomness from `rng`, so that a resumed run is exact."""
         windows = self.windows(example.track)
         size = (crop.mask_size, crop.mask_size * crop.aspect)
         targets = {name: crop_masks(getattr(example, name), windows, size) for name in self.targets}
         return self.prepare(example.track, windows, crop), targets
 
     def split_track(self, track: Track, crop: Crop) -> list[Track]:
-        """The runs of a test track's frames that are predicted apart, in order.
+        """Return the runs of a test track's frames that are predicted apart, in order.
 
         The default is the whole track. With `encode_frame`, it is `even_parts` of up to `crop.frames`.
         """
@@ -140,7 +134,7 @@ class CompletionNetwork(Completer):
 
     @batched
     def infer(self, clip: Tensors, wanted: Sequence[str]) -> Tensors:
-        """`forward` at test time, where T may be long. Outputs that are not `wanted` can be skipped."""
+        """Run `forward` at test time, where T may be long. Outputs that are not `wanted` can be skipped."""
         return self(clip)
 
     @batched
@@ -148,29 +142,68 @@ class CompletionNetwork(Completer):
         return paste(probabilities, window, height, width)
 
     def predict(self, track: Track, crop: Crop, wanted: Sequence[str]) -> Iterator[dict[str, Mask | Patch]]:
-        """For each frame, the masks of those `wanted` outputs that the network has."""
-        device = next(self.parameters()).device
+        """Yield for each frame the masks of those `wanted` outputs that the network has."""
         for part in self.split_track(track, crop):
             windows = self.windows(part)
-            clip = {
-                k: torch.from_numpy(v)[None].to(device) for k, v in self.prepare(part, windows, crop).items()
-            }
-            if "features" in part.inputs:
-                clip = with_features(clip, [part.features])
-            logits = self.infer(clip, wanted)
-            maps = {name: to_probabilities(logits[name][0], self) for name in wanted if name in logits}
+            clip = Clip(windows, self.prepare(part, windows, crop), getattr(part, "features", None))
+            logits = infer_clips(self, [clip], wanted)
+            maps = {name: to_probabilities(each[0], self) for name, each in logits.items()}
             for time, window in enumerate(windows):
                 yield {name: self.paste(p[time], window, part.height, part.width) for name, p in maps.items()}
 
 
+class Clip(NamedTuple):
+    """A run of a test track, cut for the network."""
+
+    windows: list[Box]
+    arrays: Arrays
+    features: Sequence[Tensors] | None
+
+
+def infer_clips(network: CompletionNetwork, clips: list[Clip], wanted: Sequence[str]) -> Tensors:
+    """Stack clips of one shape, and return the logits (B, T, M, M) of the `wanted` outputs that exist."""
+    device, frames = next(network.parameters()).device, len(clips[0].windows)
+    arrays = {name: np.stack([clip.arrays[name] for clip in clips]) for name in clips[0].arrays}
+    batch = {name: torch.from_numpy(each).to(device) for name, each in arrays.items()}
+    if features := [clip.features for clip in clips if clip.features]:
+        batch = with_features(batch, features)
+    outputs = network.infer(batch, wanted)
+    logits = {name: outputs[name] for name in wanted if name in outputs}
+    for name, each in logits.items():
+        if each.shape[:2] != (len(clips), frames):
+            raise RunFailed(
+                f"{network.info.name} returned `{name}` logits of shape {tuple(each.shape)}; "
+                f"for this batch they must be ({len(clips)}, {frames}, M, M)"
+            )
+    return logits
+
+
+def to_probabilities(logits: Tensor, method: Method) -> NDArray[np.float32]:
+    """Return the sigmoid as an array. NaN fails the run, since it would pass for an empty mask."""
+    probabilities = logits.float().sigmoid().cpu().numpy()
+    if np.isnan(probabilities).any():
+        raise RunFailed(f"{method.info.name} predicts NaN. If its training diverged, lower train.lr.")
+    return probabilities
+
+
 def overrides(method: object, step: str) -> bool:
-    """`method` is a class or an instance."""
-    owner = next(each for each in owners(method) if step in vars(each))
-    return owner not in (Completer, Rule, CompletionNetwork)
+    """Say whether a method, given as a class or an instance, replaces this step's default."""
+    return len(_definitions(method, step)) > 1
+
+
+def promised(method: object, promise: str, *steps: str) -> bool:
+    """Say whether every definition of these steps makes the promise. Each may call the one it replaces."""
+    definitions = (each for step in steps for each in _definitions(method, step))
+    return all(getattr(each, "promise", None) == promise for each in definitions)
+
+
+def _definitions(method: object, step: str) -> list[Any]:
+    owners = method.__mro__ if isinstance(method, type) else (method, *type(method).__mro__)
+    return [vars(owner)[step] for owner in owners if step in vars(owner)]
 
 
 def even_parts(track: Track, most: int) -> list[Track]:
-    """The fewest runs of at most this many frames, as equal as can be."""
+    """Split a track into the fewest runs of at most this many frames, as equal as they can be."""
     runs = np.array_split(np.arange(len(track)), ceil(len(track) / most))
     return [track.part(run[0], run[-1] + 1) for run in runs]
 

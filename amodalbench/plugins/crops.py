@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from amodalbench.masks.crop import crop_image, crop_mask
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Box, Mask
-from amodalbench.plugins.sequences import Frames, Masks, patches_of
+from amodalbench.plugins.track import Frames, Masks, patches_of
 
 Size = tuple[int, int]
 
@@ -18,21 +18,21 @@ Size = tuple[int, int]
 def crop_masks(
     masks: Iterable[Mask | Patch | None], windows: Sequence[Box], size: Size
 ) -> NDArray[np.float32]:
-    """0-or-1 floats (T, *size); a missing mask gives zeros."""
+    """Return 0-or-1 floats (T, *size). A missing mask gives zeros."""
     crops = np.zeros((len(windows), *size), np.float32)
     given = patches_of(masks) if isinstance(masks, Masks) else masks
     for time, (mask, window) in enumerate(zip(given, windows, strict=True)):
-        if mask is not None:
-            crops[time] = (
-                mask.crop(window, size) if isinstance(mask, Patch) else crop_mask(mask, window, size)
-            )
+        if isinstance(mask, Patch):
+            crops[time] = mask.crop(window, size)
+        elif mask is not None:
+            crops[time] = crop_mask(mask, window, size)
     return crops
 
 
 def crop_frames(
     frames: Sequence[NDArray[Any]], windows: Sequence[Box], size: Size, antialias: bool = False
 ) -> NDArray[np.float32]:
-    """Frames (H, W, C) to floats (T, C, *size) of the same range, bilinearly. Outside the frame is zero."""
+    """Stretch frames (H, W, C) bilinearly to floats (T, C, *size). Pixels outside the frame are zero."""
     crops = [crop_frame(frames, time, window, size, antialias) for time, window in enumerate(windows)]
     if len(crops) != len(frames):
         raise ValueError(f"there are {len(windows)} windows for {len(frames)} frames")
@@ -42,7 +42,7 @@ def crop_frames(
 def crop_frame(
     frames: Sequence[NDArray[Any]], time: int, window: Box, size: Size, antialias: bool, keep: bool = False
 ) -> NDArray[Any]:
-    """With `keep`, the next call for this crop won't read the frame again."""
+    """Cut one frame. With `keep`, the next call for this crop won't read the frame again."""
     key = (frames.sources[time], *window, size, antialias) if isinstance(frames, Frames) else None
     if isinstance(frames, Frames) and key in frames.crops:
         return frames.crops.pop(key)

@@ -30,7 +30,7 @@ class WholeDetector(Method):
         raise NotImplementedError
 
     def loss(self, images: list[Tensor], targets: list[dict[str, Tensor]]) -> dict[str, Tensor]:
-        """Named scalars, already weighted, for a batch of images like `forward`'s, which differ in size.
+        """Return named scalars, already weighted, for images like `forward`'s, which differ in size.
 
         An image's targets are `labels` (G,), amodal `boxes` (G, 4) as x0, y0, x1, y1 in its pixels, and
         booleans (G, H, W) for each of `self.targets`.

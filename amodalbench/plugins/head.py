@@ -18,11 +18,11 @@ class ShapePrior(nn.Module):
     frozen = False
 
     def loss(self, masks: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """Named scalars for 0-or-1 float masks (N, M, M) and their labels (N,)."""
+        """Return named scalars for 0-or-1 float masks (N, M, M) and their labels (N,)."""
         raise NotImplementedError
 
     def finish(self, masks: Tensor, labels: Tensor) -> None:
-        """Called once after training, in eval mode, with the training set's masks. Fill buffers here."""
+        """Fill any buffers. It runs once after training, in eval mode, on the training set's masks."""
 
     def freeze(self) -> None:
         self.frozen = True
@@ -54,7 +54,7 @@ class MaskHead(Method):
         raise NotImplementedError
 
     def loss(self, features: Tensor, labels: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Named scalars, already weighted, from 0-or-1 float targets (N, M, M). Never called with N = 0.
+        """Return named scalars, already weighted, from 0-or-1 float targets (N, M, M). N is never 0.
 
         The default is cross-entropy on each of `self.targets`.
         """
@@ -64,5 +64,5 @@ class MaskHead(Method):
         }
 
     def rescore(self, features: Tensor, labels: Tensor, scores: Tensor) -> Tensor:
-        """New scores (N,) for candidate detections, before NMS. Called only if a head overrides it."""
+        """Return new scores (N,) for candidate detections, before NMS. It runs only if overridden."""
         return scores

@@ -3,13 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from torch import nn
 
+from amodalbench.plugins.track import Input
 from amodalbench.scoring import Task as Task
-
-Input = Literal["rgb", "visible_box", "visible_mask", "category", "neighbours", "flow", "intrinsics"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,21 +53,21 @@ class Method(nn.Module):
 
     @classmethod
     def inputs_for(cls, options: Mapping[str, Any]) -> frozenset[Input]:
-        """The inputs under these resolved options. Override it if an option adds or removes one."""
+        """Return the inputs under these resolved options. Override it if an option adds or removes one."""
         return frozenset(cls.info.inputs)
 
     @classmethod
     def pretrained_for(cls, options: Mapping[str, Any]) -> Pretrained | None:
-        """`info.pretrained` under these resolved options. Override it if an option chooses the weights."""
+        """Return `info.pretrained`. Override it if one of these resolved options chooses the weights."""
         return cls.info.pretrained
 
     @classmethod
     def trained_for(cls, options: Mapping[str, Any]) -> bool:
-        """`info.trained` under these resolved options."""
+        """Return `info.trained`. Override it if one of these resolved options decides that."""
         return cls.info.trained
 
     def load_pretrained(self) -> None:
-        """Called once before training. Before predicting, only if it is not trained or has `frozen` parts."""
+        """It runs before training, and before predicting if the method is untrained or partly `frozen`."""
 
     def convert_checkpoint(self, state: Mapping[str, Any]) -> Mapping[str, Any]:
         """Translate a weights file that the user names, such as the authors' own, to this module's keys."""

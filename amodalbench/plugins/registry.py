@@ -1,7 +1,6 @@
 """Methods are found through entry points, the built-in ones exactly as an outsider's."""
 
 from importlib.metadata import entry_points
-from typing import get_args
 
 from mmengine.registry import Registry
 
@@ -9,7 +8,8 @@ from amodalbench.errors import BadInput
 from amodalbench.plugins.completion import CompletionNetwork, Rule
 from amodalbench.plugins.detector import WholeDetector
 from amodalbench.plugins.head import MaskHead
-from amodalbench.plugins.info import Input, Method, MethodInfo
+from amodalbench.plugins.info import Method, MethodInfo
+from amodalbench.plugins.inputs import INPUTS
 
 GROUP = "amodalbench.methods"
 
@@ -41,7 +41,7 @@ def get_method(name: str) -> type[Method]:
 
 
 def all_methods() -> tuple[dict[str, type[Method]], dict[str, str]]:
-    """The plugins that load, and what is wrong with each of the others."""
+    """Return the plugins that load, and what is wrong with each of the others."""
     working, broken = {}, {}
     for name in method_names():
         try:
@@ -60,5 +60,5 @@ def _validate(name: str, method: object) -> None:
         raise TypeError("it must have `info = MethodInfo(...)`")
     if method.info.name != name:
         raise ValueError(f"its info.name is {method.info.name!r}, which differs from its entry point")
-    if unknown := set(method.info.inputs) - set(get_args(Input)):
-        raise ValueError(f"unknown inputs {sorted(unknown)}; choose from {', '.join(get_args(Input))}")
+    if unknown := set(method.info.inputs) - set(INPUTS):
+        raise ValueError(f"unknown inputs {sorted(unknown)}; choose from {', '.join(INPUTS)}")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,52 @@ from torch import Tensor
 from amodalbench.errors import RunFailed
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Box, Mask
-from amodalbench.plugins.sequences import Lazy, patches_of
+
+Input = Literal["rgb", "visible_box", "visible_mask", "category", "neighbours", "flow", "intrinsics"]
+Item = TypeVar("Item")
+
+
+class Lazy(Sequence[Item]):
+    """Reads each item when it is asked for, so that a long video never sits in memory whole."""
+
+    def __init__(self, read: Callable[[Any], Item], keys: Sequence[Any]) -> None:
+        self.read, self.sources = read, keys
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            part = copy(self)
+            part.sources = self.sources[index]
+            return part
+        return self.read(self.sources[index])
+
+
+class Frames(Lazy[NDArray[Any]]):
+    """Holds a picture for each frame, and in `crops` any that were cut while their frame was in memory."""
+
+    def __init__(self, read: Callable[[Any], NDArray[Any]], keys: Sequence[Any]) -> None:
+        super().__init__(read, keys)
+        self.crops: dict[Any, NDArray[Any]] = {}
+
+
+class Masks(Lazy[Any]):
+    """Makes each full-frame mask from its patch. A missing mask stays None."""
+
+    def __init__(self, patches: Sequence[Patch | None]) -> None:
+        super().__init__(lambda patch: None if patch is None else patch.mask(), patches)
+
+
+def patches_of(masks: Sequence[Mask | Patch | None]) -> Sequence[Any]:
+    """Return the masks as patches. Those of a `Track` or an `Example` are never made full-frame."""
+    if isinstance(masks, Masks):
+        return masks.sources
+    return Lazy(_as_patch, masks)
+
+
+def _as_patch(mask: Mask | Patch | None) -> Patch | None:
+    return mask if mask is None or isinstance(mask, Patch) else Patch.of(np.asarray(mask, np.bool_))
 
 
 class Neighbour(NamedTuple):
@@ -22,7 +67,7 @@ class Neighbour(NamedTuple):
 
 
 class Neighbours(Lazy[list[Neighbour]]):
-    """Made from each frame's pairs of a patch and a category."""
+    """Makes each frame's neighbours from its pairs of a patch and a category."""
 
     def __init__(self, frames: Sequence[list[tuple[Patch, int | None]]]) -> None:
         super().__init__(lambda pairs: [Neighbour(patch.mask(), label) for patch, label in pairs], frames)
@@ -66,18 +111,18 @@ class Track:
 
     @property
     def visible_patch(self) -> Sequence[Patch]:
-        """`visible_mask` as patches."""
+        """Return `visible_mask` as patches."""
         return patches_of(self.visible_mask)
 
     @property
     def neighbour_patches(self) -> Sequence[list[Patch]]:
-        """The masks of `neighbours` as patches."""
+        """Return the masks of `neighbours` as patches."""
         if isinstance(self.neighbours, Neighbours):
             return Lazy(lambda pairs: [patch for patch, _ in pairs], self.neighbours.sources)
         return Lazy(lambda near: [Patch.of(each.visible_mask) for each in near], self.neighbours)
 
     def part(self, start: int, stop: int) -> "Track":
-        """Its frames from `start` up to `stop`, which count along the track."""
+        """Return its frames from `start` up to `stop`, counted along the track."""
         part = copy(self)
         timed = (self.inputs - {"category"}) | {"times"}
         vars(part).update({name: getattr(self, name)[start:stop] for name in timed})
@@ -107,7 +152,7 @@ class Scene:
         return self.length
 
     def at(self, time: int) -> list[Track]:
-        """The objects that are seen in one frame, each as a track of that frame alone."""
+        """Return the objects that are seen in one frame, each as a track of that frame alone."""
         return [track.part(step, step + 1) for track, step in self._seen[time]]
 
     @cached_property
@@ -135,5 +180,5 @@ class Example:
     other_patch: Callable[[], Patch]  # draws the visible mask of a random object of the training set
 
     def other_visible(self) -> Mask:
-        """`other_patch()` in its full frame."""
+        """Draw as `other_patch` does, and return the mask in its full frame."""
         return self.other_patch().mask()

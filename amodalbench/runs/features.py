@@ -10,7 +10,7 @@ from amodalbench.engine import devices
 from amodalbench.engine.state import frozen_parts
 from amodalbench.files import key_of
 from amodalbench.runs.steps import Training
-from amodalbench.tasks.completion.shelf import Shelf
+from amodalbench.tasks.completion.caches import DiskCache
 
 
 def keep_features(step: Training, model: Any) -> None:
@@ -25,4 +25,4 @@ def keep_features(step: Training, model: Any) -> None:
     given = [settings[name] for name in ("crop", "backbone") if step.adapter.asks_for(name)]
     machine = (devices.device().type, torch.__version__)
     key = key_of(step.method, settings["model"], given, weights.hexdigest(), machine)
-    cache.shelf = Shelf.kept(f"{step.adapter.name}-{key}")
+    cache.disk = DiskCache(f"{step.adapter.name}-{key}")

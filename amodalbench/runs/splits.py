@@ -13,6 +13,7 @@ from amodalbench.data.folders import locate, splits_of
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of
+from amodalbench.plugins.inputs import files_of
 from amodalbench.runs.steps import Data
 from amodalbench.store.request import Request
 
@@ -72,22 +73,17 @@ class Splits:
         return replace(split, left_out=left_out, left_out_key=key)
 
     def _split(self, source: Source, inputs: Collection[str]) -> Split:
-        flow = "flow" in inputs
-        pixels = flow or "rgb" in inputs  # flow is estimated from the images where there are no files
-        labels, known = str(source), self.known or {}
-        name = labels + " with images" * pixels + " and flow" * flow
+        files, labels, known = files_of(inputs), str(source), self.known or {}
+        name = f"{labels} with {' and '.join(files)}" if files else labels
         if self._is_absent(source):
             found = {each: known.get(each, "absent") for each in (labels, name)}
         else:
-            found = {
-                labels: catalog.fingerprint(source, False),
-                name: catalog.fingerprint(source, pixels, flow),
-            }
+            found = {labels: catalog.fingerprint(source), name: catalog.fingerprint(source, files)}
             if found[labels] == known.get(labels) and known.get(name, found[name]) != found[name]:
                 # A machine may hold the annotations alone, which is enough to show a result.
                 found[name] = found[name] if _has_images(source) else known[name]
         self.fingerprints |= found
-        return Split(source, found[labels], found[name], pixels)
+        return Split(source, found[labels], found[name], "images" in files)
 
     def _is_absent(self, source: Source) -> bool:
         expected = self.known is not None and (str(source) in self.known or source.kind == "official")

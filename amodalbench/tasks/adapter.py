@@ -60,12 +60,12 @@ class Adapter:
 
     @property
     def start(self) -> str | None:
-        """The hub name or file of the backbone that the harness starts its training from, if any."""
+        """Name the hub model or file that the harness starts the backbone from, if any."""
         return None
 
     @property
     def inputs(self) -> frozenset[str]:
-        """What the method itself receives at test time."""
+        """Name what the method itself receives at test time."""
         return frozenset(self.method.inputs_for(self.settings.model))
 
     @property
@@ -73,12 +73,12 @@ class Adapter:
         return self.task == "detection" or "category" in self.inputs
 
     def origins(self, dataset: Dataset | None = None) -> dict[str, str]:
-        """All that a prediction is given, each as true, estimated, default or zero; blank if data decides."""
+        """Map each input to `true`, `estimated`, `default` or `zero`. It is blank if `dataset` must tell."""
         return dict.fromkeys(sorted(self.inputs), "true")
 
     @property
     def trains(self) -> bool:
-        """Whether this run trains the model, which given weights spare."""
+        """Say whether this run trains the model, which given weights spare."""
         return self.trained and self.weights_from == "run"
 
     @property
@@ -96,41 +96,41 @@ class Adapter:
         return _unused_in("train", self.settings.train) | prior
 
     def build_method(self, num_classes: int) -> Any:
-        """The plugin alone."""
+        """Build the plugin alone, without the model around it."""
         return self.construct(num_classes=num_classes)
 
     def build(self, category_ids: list[Id]) -> nn.Module:
-        """With fresh weights. Label i stands for `category_ids[i]`."""
+        """Build the model with fresh weights. Label i stands for `category_ids[i]`."""
         raise NotImplementedError
 
     def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
         raise NotImplementedError
 
     def prior_shapes(self, dataset: Dataset) -> PriorShapes:
-        """What the method's `prior` trains on, if it has one."""
+        """Return what the method's `prior` trains on, if it has one."""
         raise NotImplementedError
 
     def test(self, model: Any, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
-        """The model as it predicts `dataset`'s categories, and its items. `labels` lacks unknown classes."""
+        """Return the model as it predicts `dataset`, and its items. `labels` lacks unknown classes."""
         raise NotImplementedError
 
     @classmethod
     def foreign_settings(cls, method: type[Method], path: Path) -> dict[str, Any]:
-        """The dotted settings that someone else's weights file needs."""
+        """Return the dotted settings that someone else's weights file needs."""
         return {}
 
     def own_classes(self, path: Path | None) -> list[tuple[Id, str]] | None:
-        """Id and name by label, of someone else's file or of the pretrained weights. None if data decides."""
+        """List each label's id and name in foreign or pretrained weights. Return None if the data decides."""
         return None
 
     def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, list[tuple[Id, str]]]:
-        """The model with someone else's weights, and the id and name of the class behind each label."""
+        """Return the model with someone else's weights, and each label's class id and name."""
         raise BadInput(
             f"{path} was not trained by amodalbench, and {self.name} takes no other {self.task} weights"
         )
 
     def probe(self, model: Any, dataset: Dataset, rng: np.random.Generator) -> dict[str, Tensor]:
-        """A few raw outputs on fixed input, for the gate."""
+        """Return a few raw outputs on fixed input, for the gate."""
         return {}
 
     def check(self, model: Any) -> None:
@@ -143,15 +143,15 @@ class Adapter:
         """Raise if it fails on input of its kind that no dataset is sure to give."""
 
     def trained_parameters(self, model: Any) -> dict[str, nn.Parameter]:
-        """The method's own parameters that the loss must reach."""
+        """Return the method's own parameters that the loss must reach."""
         return {name: each for name, each in self.plugin(model).named_parameters() if each.requires_grad}
 
     def plugin(self, model: nn.Module) -> Any:
-        """The method's own instance within `build`'s result."""
+        """Find the method's own instance within `build`'s result."""
         return next(each for each in model.modules() if isinstance(each, self.method))
 
     def construct(self, **context: Any) -> Any:
-        """The method, given its options and whichever of `context` its constructor names."""
+        """Construct the method with its options and whichever of `context` its constructor names."""
         asked = {key: value for key, value in context.items() if self.asks_for(key)}
         try:
             return self.method(**self.settings.model, **asked)

@@ -19,7 +19,7 @@ class HeadAdapter(Adapter):
 
     @property
     def features(self) -> tuple[int, int]:
-        """C and S of a region's features."""
+        """Return C and S of a region's features."""
         raise NotImplementedError
 
     def build_method(self, num_classes: int) -> MaskHead:
@@ -34,7 +34,7 @@ class HeadAdapter(Adapter):
 
     @property
     def has_prior(self) -> bool:
-        """Whether the head's class declares one, so that planning need not build the head."""
+        """Say whether the head's class declares one, so that planning need not build the head."""
         classes = (each for each in self.method.__mro__ if each is not MaskHead)
         return any("prior" in inspect.get_annotations(each) for each in classes)
 

@@ -16,5 +16,5 @@ ADAPTERS: tuple[type[Adapter], ...] = (
 
 
 def find_adapter(method: type[Method], task: Task) -> type[Adapter] | None:
-    """None if the method can't do the task by itself."""
+    """Return None if the method can't do the task by itself."""
     return next((each for each in ADAPTERS if each.task == task and issubclass(method, each.kind)), None)

@@ -19,7 +19,7 @@ MOST_SHAPES = 200_000  # twice KINS; a video set has millions of near copies
 
 
 class PriorShapes:
-    """Amodal masks (N, M, M) and labels (N,), framed as the head's targets are in this task."""
+    """Holds amodal masks (N, M, M) and labels (N,), framed as the head's targets are in this task."""
 
     def __init__(self, dataset: Dataset, task: Task, size: int) -> None:
         masks, labels = [], []

@@ -56,11 +56,11 @@ def test_own_files_are_noticed_changing(data):
     write_official("kins", data)
     labels, images = data / "KINS/instances_val.json", data / "KINS/testing/image_2"
     source = Source(str(labels), images=images)
-    prints = [catalog.fingerprint(source, images=True)]
+    prints = [catalog.fingerprint(source, ["images"])]
     Image.new("RGB", (128, 64)).save(images / "000100.png")
-    prints.append(catalog.fingerprint(source, images=True))
+    prints.append(catalog.fingerprint(source, ["images"]))
     labels.write_text(labels.read_text().replace("tram", "streetcar"))
-    prints.append(catalog.fingerprint(source, images=True))
+    prints.append(catalog.fingerprint(source, ["images"]))
     assert len(set(prints)) == 3
     assert catalog.load(source).categories[5] == "streetcar"
 

@@ -138,12 +138,12 @@ def test_labelme_folders(tmp_path):
         .root.joinpath(frame.path)
         .is_file()
     )
-    dataset, before = load(tmp_path), catalog.fingerprint(Source(str(tmp_path)), False)
+    dataset, before = load(tmp_path), catalog.fingerprint(Source(str(tmp_path)))
     assert [frame.id for frame in dataset.frames] == ["2", "10", "more/2"]
     assert "found.json" in dataset.notes[0]
     write_labelme(tmp_path / "test/more/2.json", drawn * 2)
     assert len(load(tmp_path).instances) == 3
-    assert catalog.fingerprint(Source(str(tmp_path)), False) != before
+    assert catalog.fingerprint(Source(str(tmp_path))) != before
 
 
 @pytest.mark.parametrize(

@@ -153,7 +153,7 @@ def test_a_named_pasted_set_is_the_same_from_any_files_that_hold_its_photos(tmp_
         (tmp_path / name).write_text(json.dumps(whole | entries))
 
     def fingerprint(sources, ids):
-        return catalog.fingerprint(listed(monkeypatch, sources, ids), True)
+        return catalog.fingerprint(listed(monkeypatch, sources, ids), ["images"])
 
     from_one_file = fingerprint({"modal.json": "."}, range(12))
     assert fingerprint({"late.json": ".", "early.json": "."}, range(12)) == from_one_file

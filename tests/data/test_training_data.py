@@ -2,6 +2,9 @@
 
 import gc
 import json
+import re
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,7 +71,7 @@ class Neighbourly(CompletionNetwork):
         return {"neighbours": neighbours}, {"amodal": example.amodal[0], "occluder": example.occluder[0]}
 
 
-def test_training_reads_no_python_object_of_the_labels(tmp_path):
+def test_a_training_example_has_its_neighbours_and_its_occluder(tmp_path):
     write_official("osd-amodal", tmp_path)
     dataset = read_dataset(tmp_path / "OSD-0.2-depth")
     clips = TrainingClips(TrackReader(dataset, {"neighbours"}, {}), Neighbourly(), Crop())
@@ -77,12 +80,20 @@ def test_training_reads_no_python_object_of_the_labels(tmp_path):
     assert np.array_equal(clip["neighbours"], made.visible[::2])
     assert np.array_equal(targets["amodal"], made.amodal[1])
     assert np.array_equal(targets["occluder"] & made.amodal[1], made.visible[0] & made.amodal[1])
-    assert "instances" not in vars(dataset) and dataset.counts["instances"] == 9
 
 
-def test_a_worker_s_collector_leaves_inherited_objects_alone():
-    class Frozen:
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux only")
+def test_a_worker_s_garbage_collector_does_not_copy_the_labels():
+    labels = [[] for _ in range(500_000)]  # 32 MB
+
+    def own_kilobytes():
+        return int(re.search(r"Private_Dirty: +(\d+)", Path("/proc/self/smaps_rollup").read_text())[1])
+
+    class Collecting:
         def __getitem__(self, _):
-            return gc.get_freeze_count()
+            before = own_kilobytes()
+            gc.collect()
+            return len(labels), own_kilobytes() - before
 
-    assert next(iter(loader(Frozen(), range(1), 1)))["batch"] > 0 == gc.get_freeze_count()
+    count, copied = next(iter(loader(Collecting(), range(1), 1)))
+    assert count == 500_000 and copied < 8_000

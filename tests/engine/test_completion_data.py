@@ -8,10 +8,10 @@ from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_mask, doubled, paste
 from amodalbench.plugins import CompletionNetwork, Crop
+from amodalbench.plugins.inputs import INPUTS
 from amodalbench.plugins.track import Track, UndeclaredInput
-from amodalbench.tasks.completion.augmenting import mirrored_arrays
-from amodalbench.tasks.completion.samples import TrainingClips
-from amodalbench.tasks.completion.tracks import TrackReader, flow_source
+from amodalbench.tasks.completion.samples import TrainingClips, mirrored_arrays
+from amodalbench.tasks.completion.tracks import TrackReader
 
 BOXED = {"visible_box", "visible_mask"}
 
@@ -87,12 +87,12 @@ def test_flow_comes_from_files_or_an_estimator_and_is_zero_for_stills(tmp_path):
     dataset = video(tmp_path)
     reader = TrackReader(dataset, {"flow"}, {})
     np.testing.assert_allclose(np.median(reader.track(reader.tracks[0]).flow[0], (0, 1)), [2, 0], atol=0.2)
-    assert flow_source(dataset) == "estimated"
+    assert INPUTS["flow"].origin(dataset) == "estimated"
     dataset.frames = [replace(frame, video_id=None) for frame in dataset.frames]
     reader = TrackReader(dataset, {"flow"}, {})
     assert not reader.track(reader.tracks[0]).flow[0].any()
-    assert flow_source(dataset) == "zero"
-    assert flow_source(catalog.load(catalog.Source("orbit-simple", tier="smoke"))) == "true"
+    assert INPUTS["flow"].origin(dataset) == "zero"
+    assert INPUTS["flow"].origin(catalog.load(catalog.Source("orbit-simple", tier="smoke"))) == "true"
 
 
 def test_crop_intrinsics_and_flow_follow_the_window_and_the_mirror():

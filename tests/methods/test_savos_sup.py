@@ -4,7 +4,7 @@ import torch
 
 from amodalbench.errors import BadInput
 from amodalbench.plugins import Crop, Track
-from amodalbench.plugins.sequences import Lazy
+from amodalbench.plugins.track import Lazy
 from amodalbench_methods.savos_sup import SaVosSup
 
 CROP = Crop(size=16, mask_size=16, aspect=2, frames=8)

@@ -9,8 +9,7 @@ from amodalbench.errors import BadInput, RunFailed
 from amodalbench.masks import rle
 from amodalbench.plugins import CompletionNetwork, MaskHead, MethodInfo, Rule
 from amodalbench.plugins.registry import METHODS
-from amodalbench.plugins.sequences import Frames
-from amodalbench.plugins.track import UndeclaredInput
+from amodalbench.plugins.track import Frames, UndeclaredInput
 from amodalbench.testing import CHECKS, conform
 
 

@@ -15,7 +15,7 @@ from amodalbench.runs.plan import make_plan
 from amodalbench.runs.prediction import predict
 from amodalbench.runs.training import train
 from amodalbench.store.request import Request
-from amodalbench.tasks.completion import frames, shelf
+from amodalbench.tasks.completion import caches
 from amodalbench.testing import CHECKS, conform
 
 NAMES = ["by-track", "by-scene", "tuned"]
@@ -34,7 +34,7 @@ def installed(tmp_path_factory):
 @pytest.fixture
 def encoded(installed, tmp_path, monkeypatch):
     monkeypatch.setenv("AMODALBENCH_WORK", str(tmp_path / "work"))
-    monkeypatch.setattr(shelf, "_SPARE_BYTES", 0)
+    monkeypatch.setattr(caches, "SPARE_BYTES", 0)
     installed.clear()
     return installed
 
@@ -59,7 +59,7 @@ def same(first, second):
 @pytest.mark.parametrize("dataset", ["tabletop", "orbit-simple"])
 @pytest.mark.parametrize("name", NAMES)
 def test_each_test_frame_is_encoded_once(name, dataset, memory, encoded, monkeypatch, tmp_path):
-    monkeypatch.setattr(frames, "CACHE_BYTES", memory)
+    monkeypatch.setattr(caches, "MEMORY_BYTES", memory)
     plan = plan_of(name, dataset)
     for step in plan.trainings:
         train(step)
@@ -71,7 +71,7 @@ def test_each_test_frame_is_encoded_once(name, dataset, memory, encoded, monkeyp
 
 
 def test_training_encodes_a_frame_once_for_all_seeds_and_its_mirror_image_once(encoded, monkeypatch):
-    monkeypatch.setattr(frames, "CACHE_BYTES", 1)
+    monkeypatch.setattr(caches, "MEMORY_BYTES", 1)
     weights = trained(train__steps=30, train__batch_size=8)
     trained(train__steps=5, seed=1)
     (step,) = plan_of("tuned").trainings
@@ -102,7 +102,7 @@ def test_weights_do_not_depend_on_what_was_cached_or_on_a_stop(encoded, monkeypa
 
 
 def test_the_cache_keeps_to_its_limit_by_dropping_older_folders(encoded, monkeypatch, tmp_path):
-    monkeypatch.setenv(shelf.VARIABLE, str(10_000 / 1e9))
+    monkeypatch.setenv(caches.VARIABLE, str(10_000 / 1e9))
     cache = tmp_path / "work" / "cache" / "frames"
     (cache / "older").mkdir(parents=True)
     (cache / "older" / "file").write_bytes(bytes(9_000))

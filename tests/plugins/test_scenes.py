@@ -20,14 +20,13 @@ from amodalbench.plugins import (
     CompletionNetwork,
     Crop,
     MethodInfo,
-    batched,
     crop_frames,
     crop_masks,
     flippable,
 )
 from amodalbench.plugins.registry import METHODS, get_method
 from amodalbench.runs.resolve import resolve
-from amodalbench.tasks.completion import frames, scenes, shelf
+from amodalbench.tasks.completion import caches, scenes
 from amodalbench.tasks.completion.samples import TrainingClips
 from amodalbench.tasks.completion.tracks import TrackReader
 
@@ -76,9 +75,9 @@ def test_batches_threads_and_shares_change_no_prediction(name, predict, monkeypa
     assert predict(Net, data, workers=2)[0] == expected
 
 
-def test_inputs_and_outputs_are_worked_on_while_the_network_runs(predict):
+def test_inputs_are_prepared_while_the_network_runs(predict):
     class Watched(Net):
-        prepared, pasted = threading.Semaphore(0), threading.Event()
+        prepared = threading.Semaphore(0)
 
         def windows(self, track):
             if track.number == 0:
@@ -90,13 +89,7 @@ def test_inputs_and_outputs_are_worked_on_while_the_network_runs(predict):
                 assert self.prepared.acquire(timeout=30) and self.prepared.acquire(timeout=30)
             return super().forward(clip)
 
-        @batched
-        def paste(self, *given):
-            assert threading.current_thread() is not threading.main_thread()
-            self.pasted.set()
-            return super().paste(*given)
-
-    assert predict(Watched, dataset("tabletop"))[1].pasted.is_set()
+    assert predict(Watched, dataset("tabletop"))[0] == predict(Net, dataset("tabletop"))[0]
 
 
 def test_a_network_that_mixes_its_batch_gets_one_clip_a_pass(predict, capsys):
@@ -127,7 +120,7 @@ def test_unmarked_steps_get_one_track_at_a_time(predict):
 def test_a_video_that_memory_cannot_hold_is_decoded_once(predict, monkeypatch):
     data, reads, read = dataset(), Counter(), pixels.read_rgb
     expected = predict(Net, data)[0]
-    monkeypatch.setattr(frames, "CACHE_BYTES", 1)
+    monkeypatch.setattr(caches, "MEMORY_BYTES", 1)
     monkeypatch.setattr(pixels, "read_rgb", lambda data, frame: reads.update([frame.id]) or read(data, frame))
     assert predict(Net, data)[0] == expected
     assert len(reads) == len(data.frames) and set(reads.values()) == {1}
@@ -150,7 +143,7 @@ def test_a_batch_size_is_refused_where_the_harness_makes_no_batches(cli, monkeyp
 
 
 def test_a_large_training_set_is_decoded_and_its_flow_estimated_once(work, monkeypatch, tmp_path):
-    monkeypatch.setattr(shelf, "_SPARE_BYTES", 0)
+    monkeypatch.setattr(caches, "SPARE_BYTES", 0)
     frames_ = [structs.replace(frame, flow=None) for frame in dataset().frames]
     data = replace(dataset(), root=shutil.copytree(dataset().root, tmp_path / "set"), frames=frames_)
 
@@ -160,7 +153,7 @@ def test_a_large_training_set_is_decoded_and_its_flow_estimated_once(work, monke
 
     in_memory = clips()
     assert not work.exists() and any(clip["flow"].any() for clip in in_memory)
-    monkeypatch.setattr(frames, "CACHE_BYTES", 1)
+    monkeypatch.setattr(caches, "MEMORY_BYTES", 1)
     np.testing.assert_equal(clips(), in_memory)
     with monkeypatch.context() as patch:
         patch.setattr(cv2, "DISOpticalFlow", None)

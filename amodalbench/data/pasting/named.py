@@ -36,7 +36,9 @@ def identity(pasting: Pasting) -> str:
 
     photos = _photos(pasting)
     labels = [(each.frame, each.category_id, each.crowd, each.amodal) for each in photos.instances]
-    return key_of(VERSION, pasting.count, pasting.size, pasting.seed, labels, digests.images_key(photos))
+    return key_of(
+        VERSION, pasting.count, pasting.size, pasting.seed, labels, digests.files_key(photos, "images")
+    )
 
 
 def folder(name: str, pasting: Pasting) -> Path:

@@ -1,6 +1,6 @@
-"""Rules, networks and mask heads at completion."""
+"""The adapters that put rules, networks and mask heads on the completion task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.engine.fit import Samples
@@ -15,20 +16,22 @@ from amodalbench.engine.infer import Items
 from amodalbench.engine.processes import loader_workers
 from amodalbench.engine.state import load_state
 from amodalbench.errors import BadInput
+from amodalbench.nn.fpn import CropEncoder
 from amodalbench.nn.pretrained import read_weights
-from amodalbench.plugins.completion import CompletionNetwork, Rule, overrides
+from amodalbench.plugins.completion import CompletionNetwork, Rule, Tensors, batched, overrides
+from amodalbench.plugins.head import MaskHead
+from amodalbench.plugins.inputs import INPUTS
 from amodalbench.settings import Backbone, Crop, Inference, Schedule, Section, Shapes
 from amodalbench.tasks.adapter import PROBES, Adapter, Labels
-from amodalbench.tasks.completion.features import FeatureCache
-from amodalbench.tasks.completion.head_adapter import HeadOnCrops
+from amodalbench.tasks.completion.caches import DiskCache, FeatureCache
 from amodalbench.tasks.completion.model import CompletionModel, Post
 from amodalbench.tasks.completion.samples import TrainingClips
 from amodalbench.tasks.completion.scenes import TestScenes, takes_batches
-from amodalbench.tasks.completion.shelf import Shelf
-from amodalbench.tasks.completion.tracks import TrackReader, flow_source
+from amodalbench.tasks.completion.tracks import TrackReader
 from amodalbench.tasks.heads import HeadAdapter
 
 MOST_THREADS = 4  # by default; more would wait for Python's lock
+FRAMES_AT_ONCE = 32  # that a mask head encodes at test time
 MASKS = ("amodal", "visible")  # whatever else a network returns is its own affair, and may be no tensor
 
 
@@ -52,11 +55,7 @@ class CompletionAdapter(Adapter):
 
     def origins(self, dataset: Dataset | None = None) -> dict[str, str]:
         names = self.inputs | ({"visible_mask"} if self.settings.post == "true-visible" else set())
-        origins = {"flow": "", "intrinsics": ""}
-        if dataset:
-            origins["flow"] = flow_source(dataset)
-            origins["intrinsics"] = "true" if all(frame.intrinsics for frame in dataset.frames) else "default"
-        return {name: origins.get(name, "true") for name in sorted(names)}
+        return {name: INPUTS[name].origin(dataset) for name in sorted(names)}
 
     def unused_settings(self) -> set[str]:
         read = {
@@ -73,9 +72,7 @@ class CompletionAdapter(Adapter):
         method = self._completer(len(category_ids))
         if overrides(method, "encode_frame") and "rgb" not in self.inputs:
             raise BadInput(f"{self.name} has `encode_frame`, so it must list `rgb` in its inputs")
-        model = CompletionModel(method, settings.crop, settings.post, settings.test.batch_size)
-        model.category_ids = category_ids  # type: ignore[assignment]
-        return model
+        return CompletionModel(method, settings.crop, settings.post, settings.test.batch_size, category_ids)
 
     def _completer(self, num_classes: int) -> Any:
         return self.build_method(num_classes)
@@ -124,7 +121,7 @@ class NetworkAdapter(CompletionAdapter):
             dataset = dataset.as_modal()
         clips = TrainingClips(TrackReader(dataset, self.inputs, dataset.labels), model.method, crop)
         if clips.encodes:
-            model.training_features = FeatureCache(model.method, clips.reader.frames, Shelf.temporary())
+            model.training_features = FeatureCache(model.method, clips.reader.cache, DiskCache.temporary())
         # On stills a video method gets more clips, so that a batch holds as many frames as on video.
         return clips, replace(schedule, batch_size=schedule.batch_size * (crop.frames // clips.frames))
 
@@ -135,7 +132,7 @@ class NetworkAdapter(CompletionAdapter):
         return model, [(id_, dataset.categories[id_]) for id_ in dataset.category_ids]
 
     def probe(self, model: Any, dataset: Dataset, rng: np.random.Generator) -> dict[str, Tensor]:
-        """Logits at random places in one clip."""
+        """Return logits at random places in one clip."""
         samples = self.samples(model, dataset)[0]
         clip = model.training_clip(samples.collate([samples.draw(0, rng)])[0])
         outputs = model.method.infer(clip, MASKS)
@@ -168,3 +165,43 @@ class HeadOnCropsAdapter(HeadAdapter, NetworkAdapter):
     def trained_parameters(self, model: Any) -> dict[str, nn.Parameter]:
         named = super().trained_parameters(model)  # completion has no box branch
         return {name: each for name, each in named.items() if not name.startswith("box_tower.")}
+
+
+class HeadOnCrops(CompletionNetwork):
+    """Runs a mask head on the doubled visible box, frame by frame. It sees no amodal box and no class."""
+
+    def __init__(self, head: MaskHead, backbone: Backbone, roi_size: int) -> None:
+        super().__init__()
+        self.encoder, self.head, self.roi_size = CropEncoder(backbone), head, roi_size
+        self.info = head.info  # type: ignore[misc]
+        needed = {"amodal", *head.targets}
+        if "invisible" in needed:
+            needed = needed - {"invisible"} | {"visible"}
+        self.targets = tuple(sorted(needed))
+
+    def load_pretrained(self) -> None:
+        self.encoder.load_pretrained()
+        self.head.load_pretrained()
+
+    def regions(self, rgb: Tensor) -> tuple[Tensor, Tensor]:
+        """Map crops (N, 3, S, S) to features (N, C, roi_size, roi_size) and zero labels (N,)."""
+        features = self.encoder(rgb)
+        if features.shape[-2:] != (self.roi_size, self.roi_size):
+            features = F.interpolate(features, self.roi_size, mode="bilinear")
+        return features, torch.zeros(len(rgb), dtype=torch.long, device=rgb.device)
+
+    def forward(self, clip: Tensors) -> Tensors:
+        logits = self.head(*self.regions(clip["rgb"].flatten(0, 1)))
+        return {name: value.unflatten(0, clip["rgb"].shape[:2]) for name, value in logits.items()}
+
+    def loss(self, clip: Tensors, targets: Tensors) -> Tensors:
+        labelled = targets["labelled"]
+        truth = {name: targets[name][labelled] for name in self.targets}
+        if "invisible" in self.head.targets:
+            truth["invisible"] = (truth["amodal"] != truth["visible"]).float()
+        return self.head.loss(*self.regions(clip["rgb"][labelled]), truth)
+
+    @batched
+    def infer(self, clip: Tensors, wanted: Sequence[str]) -> Tensors:
+        parts = [self({"rgb": rgb}) for rgb in clip["rgb"].split(FRAMES_AT_ONCE, dim=1)]
+        return {name: torch.cat([part[name] for part in parts], dim=1) for name in parts[0] if name in wanted}

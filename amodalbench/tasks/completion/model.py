@@ -1,20 +1,31 @@
-"""A completion method as the runner sees it."""
+"""Present a completion method to the engine: its loss on a batch, and its predictions for an item."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from amodalbench.data.schema import Id
+from amodalbench.engine.infer import Predictions
+from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Rle
-from amodalbench.plugins.completion import CompletionNetwork, Rule, Tensors, overrides, with_features
+from amodalbench.plugins.completion import (
+    Clip,
+    Rule,
+    Tensors,
+    infer_clips,
+    overrides,
+    to_probabilities,
+    with_features,
+)
 from amodalbench.plugins.track import Scene
-from amodalbench.settings import Crop, Inference
-from amodalbench.tasks.completion.batching import Batcher, Maps
-from amodalbench.tasks.completion.features import FeatureCache
+from amodalbench.settings import Crop
+from amodalbench.tasks.completion.caches import FeatureCache
 from amodalbench.tasks.completion.samples import FRAMES
 from amodalbench.tasks.completion.scenes import TestItem
 
@@ -23,23 +34,20 @@ Post = Literal["none", "true-visible", "predicted-visible"]
 
 Output = tuple[int, int, Mapping[str, Any]]
 """A track's number, a step along that track, and its named masks there."""
+Maps = dict[str, NDArray[np.float32]]
+"""Probabilities (T, M, M) for those of the wanted outputs that the network has."""
 
-Predictions = list[dict[str, Any]]
+# What rounding may do to a logit, as a share of the largest. GPUs convolve with 10-bit fractions.
+_CPU_ROUNDING, _GPU_ROUNDING = 1e-4, 2e-2
 
 
 class CompletionModel(nn.Module):
-    def __init__(
-        self,
-        method: Rule | CompletionNetwork,
-        crop: Crop,
-        post: Post = "none",
-        batch_size: int = Inference().batch_size,
-    ) -> None:
+    def __init__(self, method: Any, crop: Crop, post: Post, batch_size: int, category_ids: list[Id]) -> None:
         super().__init__()
-        self.method: Any = method
+        self.method, self.category_ids = method, category_ids
         self.crop, self.post = crop, post
         self.wanted = ("amodal", "visible") if post == "predicted-visible" else ("amodal",)
-        self.batcher = Batcher(method, self.wanted, batch_size)
+        self.batch_size, self._batch_checked = batch_size, False
         self.training_features: FeatureCache | None = None
 
     def load_pretrained(self) -> None:
@@ -50,7 +58,7 @@ class CompletionModel(nn.Module):
         return self.method.loss(self.training_clip(clip), targets)
 
     def training_clip(self, clip: Tensors) -> Tensors:
-        """A collated clip as the method is to see it."""
+        """Return a collated clip as the method is to see it."""
         if FRAMES not in clip:
             return clip
         assert self.training_features
@@ -62,11 +70,11 @@ class CompletionModel(nn.Module):
 
     @torch.no_grad()
     def start(self, item: TestItem) -> Callable[[], Predictions]:
-        """Run the method. What remains to be done is returned, and any thread may call it."""
+        """Run the method, and return the rest of `predict` as a function that any thread may call."""
         if item.clips is None:
             predictions = self._encoded(item, self._outputs(item.scene))
             return lambda: predictions
-        maps = self.batcher.probabilities(item.clips)
+        maps = self._probabilities(item.clips)
         return lambda: self._encoded(item, self._pasted(item, maps))
 
     def _outputs(self, scene: Scene) -> Iterator[Output]:
@@ -91,6 +99,31 @@ class CompletionModel(nn.Module):
                     yield track.number, count - 1, masks
             if count != len(track):
                 raise RunFailed(f"{name} returned {count} masks for a track of {len(track)} frames")
+
+    def _probabilities(self, clips: list[Clip]) -> list[Maps]:
+        """Run the clips in batches. The first batch is also run clip by clip, and must give the same."""
+        maps: dict[int, Maps] = {}
+        for numbers in _batches(clips, self.batch_size):
+            batch = [clips[number] for number in numbers]
+            logits = infer_clips(self.method, batch, self.wanted)
+            if len(batch) > 1 and not self._batch_checked:
+                self._batch_checked = True
+                if not self._same_alone(batch, logits):
+                    say(f"{self.method.info.name}'s output depends on its batch, so each clip is run alone.")
+                    self.batch_size = 1
+                    return self._probabilities(clips)
+            found = {name: to_probabilities(each, self.method) for name, each in logits.items()}
+            for row, number in enumerate(numbers):
+                maps[number] = {name: each[row] for name, each in found.items()}
+        return [maps[number] for number in range(len(clips))]
+
+    def _same_alone(self, clips: list[Clip], together: Tensors) -> bool:
+        for row, clip in enumerate(clips):
+            for name, alone in infer_clips(self.method, [clip], self.wanted).items():
+                limit = (_CPU_ROUNDING if alone.is_cpu else _GPU_ROUNDING) * alone.abs().max().clamp(min=1)
+                if (alone[0] - together[name][row]).abs().max() > limit:
+                    return False
+        return True
 
     def _pasted(self, item: TestItem, maps: list[Maps]) -> Iterator[Output]:
         paste = self.method.paste if overrides(self.method, "paste") else Patch.pasted
@@ -120,6 +153,17 @@ class CompletionModel(nn.Module):
             for number, addresses in enumerate(item.addresses)
             for step, address in enumerate(addresses)
         ]
+
+
+def _batches(clips: list[Clip], most: int) -> Iterator[list[int]]:
+    """Yield the numbers of clips that can be stacked, with at most this many frames in all."""
+    waiting: dict[Any, list[int]] = {}
+    for number, clip in enumerate(clips):
+        form = (len(clip.windows), *((name, it.shape, it.dtype) for name, it in clip.arrays.items()))
+        waiting.setdefault(form, []).append(number)
+        if (len(waiting[form]) + 1) * len(clip.windows) > most:
+            yield waiting.pop(form)
+    yield from waiting.values()
 
 
 def _checked(mask: Any, height: int, width: int, name: str) -> Patch:

@@ -1,7 +1,9 @@
-"""Training clips for a completion network."""
+"""Draw training clips for a completion network, and mirror and recolour them."""
 
 from copy import copy
+from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,18 +15,16 @@ from amodalbench.errors import BadInput
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Rle
 from amodalbench.masks.runs import Ints
-from amodalbench.plugins.completion import Arrays, CompletionNetwork, Tensors, overrides
-from amodalbench.plugins.promises import promised
-from amodalbench.plugins.sequences import Lazy, Masks
-from amodalbench.plugins.track import Example
+from amodalbench.plugins.completion import Arrays, CompletionNetwork, Tensors, overrides, promised
+from amodalbench.plugins.inputs import INPUTS, Definition
+from amodalbench.plugins.track import Example, Lazy, Masks, Track
 from amodalbench.settings import Crop
-from amodalbench.tasks.completion.augmenting import mirrored_arrays, mirrored_example, recoloured_example
 from amodalbench.tasks.completion.tracks import TrackReader
 
 # (T, 2) in a clip: each frame's position in the dataset, and whether it is mirrored. A loader's process has
 # no device to encode on, so the model swaps this for the frames' features.
 FRAMES = "amodalbench frames"
-OCCLUDERS_HELD = 2**14  # about 10 MB in each worker
+OCCLUDERS_CACHED = 2**14  # about 10 MB in each worker
 
 
 class TrainingClips:
@@ -39,11 +39,12 @@ class TrainingClips:
         self.frames = min(crop.frames, int(labels.track_lengths.max(initial=1)))
         self._index(labels)
         if not len(self.tracks):
-            lack = "an amodal label and a visible pixel" if self.supervised else "a visible pixel"
-            advice = f". If it has visible masks only, {PASTE_ADVICE}" * self.supervised
-            raise BadInput(f"{reader.dataset.name}: nothing to train on, as no object has {lack}{advice}")
-        reader.frames.expect_training()
-        self._occluder = lru_cache(OCCLUDERS_HELD)(self._make_occluder)
+            lack = "a visible pixel"
+            if self.supervised:
+                lack = f"an amodal label and a visible pixel. If it has visible masks only, {PASTE_ADVICE}"
+            raise BadInput(f"{reader.dataset.name}: nothing to train on, as no object has {lack}")
+        reader.cache.expect_training()
+        self._occluder = lru_cache(OCCLUDERS_CACHED)(self._make_occluder)
 
     def _index(self, labels: Labels) -> None:
         """Loader workers read only these arrays, and so share them. Objects are known by their position."""
@@ -86,7 +87,7 @@ class TrainingClips:
         ]
 
     def _pair(self, example: Example, rng: np.random.Generator) -> tuple[Arrays, Arrays, bool]:
-        """A clip, its targets, and whether they are mirrored."""
+        """Return a clip, its targets, and whether they are mirrored."""
         crop, cut = self.crop, self.network.training_pair
         if not crop.augment:
             return *cut(example, crop, rng), False
@@ -98,13 +99,15 @@ class TrainingClips:
                 clip = {**clip, "rgb": clip["rgb"][:, rng.permutation(3)]}
             return clip, targets, mirrored
         if mirrored := rng.random() < 0.5:
-            example = mirrored_example(example)
+            example = _mirrored_example(example)
         if "rgb" in example.track.inputs and not self.encodes:  # or each frame would need twelve encodings
-            example = recoloured_example(example, rng.permutation(3))
+            order = rng.permutation(3)
+            recoloured = Lazy(lambda rgb: rgb.take(order, axis=2), example.track.rgb)
+            example = replace(example, track=_with_inputs(example.track, {"rgb": recoloured}))
         return *cut(example, crop, rng), mirrored
 
     def _run_of(self, track: Ints, rng: np.random.Generator) -> list[int]:
-        """Consecutive frames with at least one label. A short track repeats its last frame."""
+        """Draw consecutive frames with at least one label. A short track repeats its last frame."""
         if len(track) <= self.frames:
             return np.pad(track, (0, self.frames - len(track)), "edge").tolist()
         labels_in_run = np.convolve(self.teaches[track], np.ones(self.frames), "valid")
@@ -119,6 +122,25 @@ class TrainingClips:
     def _make_occluder(self, position: int) -> Rle | None:
         instance = self.instances[position]
         return instance.amodal and occluder_mask(instance, self._others(instance))
+
+
+def mirrored_arrays(arrays: Arrays, width: int) -> Arrays:
+    """Mirror a clip, or its targets, that only `flippable` steps have made. `width` is the crop's."""
+    return {name: INPUTS.get(name, Definition()).mirror_crop(each, width) for name, each in arrays.items()}
+
+
+def _mirrored_example(example: Example) -> Example:
+    """Return what the mirrored video would give, so that whatever a method makes of it is mirrored too."""
+    track, mirror_masks = example.track, INPUTS["visible_mask"].mirror
+    inputs = {name: INPUTS[name].mirror(getattr(track, name), track.width) for name in track.inputs}
+    labels = {it: mirror_masks(getattr(example, it), track.width) for it in ("visible", "amodal", "occluder")}
+    return replace(example, track=_with_inputs(track, inputs), **labels)
+
+
+def _with_inputs(track: Track, inputs: dict[str, Any]) -> Track:
+    changed = copy(track)
+    vars(changed).update(inputs)
+    return changed
 
 
 def _masks(codes: list[Rle | None]) -> Masks:

@@ -1,30 +1,23 @@
-"""A test set as the items that a completion model predicts: each is a scene, or a bounded share of one."""
+"""Split a test set into the items that a completion model predicts: scenes, or bounded shares of them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from amodalbench.data.schema import Instance
 from amodalbench.errors import RunFailed
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Box
-from amodalbench.plugins.completion import Arrays, CompletionNetwork, overrides
+from amodalbench.plugins.completion import Clip, CompletionNetwork, overrides, promised
 from amodalbench.plugins.crops import crop_frame
-from amodalbench.plugins.promises import owners, promised
-from amodalbench.plugins.sequences import Lazy
-from amodalbench.plugins.track import Scene, Track
+from amodalbench.plugins.inputs import PICTURES
+from amodalbench.plugins.track import Lazy, Scene
 from amodalbench.settings import Crop
-from amodalbench.tasks.completion.features import FeatureCache
+from amodalbench.tasks.completion.caches import FeatureCache
 from amodalbench.tasks.completion.tracks import TrackReader
 
 PIXELS_PER_ITEM = 2**23  # of crops: about 130 MB as floats, unless one clip has more
 FRAMES_READ_EARLY = 8  # of a scene whose method reads them itself
-
-
-class Clip(NamedTuple):
-    windows: list[Box]
-    arrays: Arrays
-    features: Sequence[Any] | None
 
 
 @dataclass(frozen=True)
@@ -38,9 +31,9 @@ class TestItem:
 
 
 def takes_batches(method: object) -> bool:
-    """`method` is a class or an instance."""
+    """Say whether the harness batches the clips of a method, given as a class or an instance."""
     return (
-        CompletionNetwork in owners(method)
+        issubclass(method if isinstance(method, type) else type(method), CompletionNetwork)
         and not (overrides(method, "predict") or overrides(method, "complete_scene"))
         and promised(method, "batched", "infer", "paste")
     )
@@ -59,7 +52,7 @@ class TestScenes:
     ) -> None:
         self.reader, self.method, self.crop, self.address = reader, method, crop, address
         self.workers, self.batches = workers, takes_batches(method)
-        self.features = FeatureCache(method, reader.frames) if overrides(method, "encode_frame") else None
+        self.features = FeatureCache(method, reader.cache) if overrides(method, "encode_frame") else None
         self._items = [item for scene in reader.scenes() for item in self._shares(scene)]
 
     def __len__(self) -> int:
@@ -69,8 +62,9 @@ class TestScenes:
         tracks, reader = self._items[index], self.reader
         scene = reader.scene(tracks, None if self.batches else self.features)
         if "rgb" in reader.inputs and (self.features or not self.batches):
+            read = reader.cache.digest if self.features else reader.cache.in_memory["rgb"]
             for position in sorted({each.frame for track in tracks for each in track})[:FRAMES_READ_EARLY]:
-                (reader.frames.digest if self.features else reader.frames.rgb)(position)
+                read(position)
         return TestItem(
             scene,
             self._clips(scene, tracks) if self.batches else None,
@@ -118,17 +112,16 @@ class TestScenes:
 
     def _cut_frame_by_frame(self, scene: Scene, windows: list[list[Box]]) -> None:
         """Track by track, a video that memory can't hold would be decoded once for each of its objects."""
-        frames, size = self.reader.frames, (self.crop.size, self.crop.size * self.crop.aspect)
-        held = {"rgb": frames.images_held, "flow": frames.flows_held}
-        names = [name for name in held if name in self.reader.inputs]
-        if all(len(scene) * (self.workers + 1) <= held[name] for name in names):
+        capacity, size = self.reader.cache.capacity, (self.crop.size, self.crop.size * self.crop.aspect)
+        names = [name for name in PICTURES if name in self.reader.inputs]
+        if all(len(scene) * (self.workers + 1) <= capacity[name] for name in names):
             return
-        seen: list[tuple[int, Track, int, Box]] = [
+        seen = [
             (time, track, step, window)
             for track, boxes in zip(scene.tracks, windows, strict=True)
             for step, (time, window) in enumerate(zip(track.times, boxes, strict=True))
         ]
         for _, track, step, window in sorted(seen, key=lambda each: each[0]):
             for name in names:
-                antialias = self.crop.antialias and name == "rgb"
+                antialias = self.crop.antialias and PICTURES[name].blurs
                 crop_frame(getattr(track, name), step, window, size, antialias, keep=True)

@@ -1,0 +1,252 @@
+"""The one definition of each input: how it is read, cropped, mirrored and fingerprinted.
+
+T is a track's frames. `Track` says what each input holds in the full frame.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, Protocol
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from amodalbench.data import pixels
+from amodalbench.data.schema import Dataset, Frame, Instance
+from amodalbench.masks.patch import Patch
+from amodalbench.masks.rle import Box
+from amodalbench.plugins.crops import Size, crop_frames, crop_masks
+from amodalbench.plugins.track import Frames, Lazy, Masks, Neighbours, Track, patches_of
+
+Array = NDArray[Any]
+ImageAfter = Callable[[int], Array | None]
+"""Gives the image so many frames later in the same video, or None if there is none."""
+
+
+class Reader(Protocol):
+    """What an input may ask of a dataset. None of it depends on an amodal label."""
+
+    dataset: Dataset
+
+    def visible(self, instance: Instance) -> Patch: ...
+
+    def label(self, instance: Instance) -> int: ...
+
+    def neighbours(self, instance: Instance) -> list[tuple[Patch, int | None]]: ...
+
+    def pictures(self, name: str, instances: Sequence[Instance]) -> Frames: ...
+
+
+class Windows(NamedTuple):
+    """The part of each frame that becomes a crop of `size`."""
+
+    boxes: Sequence[Box]
+    size: Size
+    antialias: bool
+
+    @property
+    def corners(self) -> Array:
+        """The x and y (T, 2) of each window's top left corner."""
+        return np.array(self.boxes, np.float32)[:, :2]
+
+    @property
+    def zoom(self) -> Array:
+        """The factors (T, 2) by which x and y are stretched."""
+        sides = np.array(self.boxes, np.float32)[:, 2:] - self.corners
+        return np.array(self.size[::-1], np.float32) / sides
+
+
+class Definition:
+    # The files that it is read from, whose content therefore enters a step's key. Each is `images`, or the
+    # name of a field of `Frame` that has a `path`.
+    files: tuple[str, ...] = ()
+
+    def origin(self, dataset: Dataset | None) -> str:
+        """Return `true`, `estimated`, `default` or `zero`, or nothing if that takes the dataset to tell."""
+        return "true"
+
+    def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
+        """Return what a track of these instances holds."""
+        raise NotImplementedError
+
+    def crop(self, track: Track, windows: Windows) -> Array:
+        """Return what a network's clip holds, without the batch dimension."""
+        raise NotImplementedError
+
+    def mirror(self, value: Any, width: int) -> Any:
+        """Return what `read` would give for the mirrored video."""
+        raise NotImplementedError
+
+    def mirror_crop(self, array: Array, width: int) -> Array:
+        """Mirror what `crop` gave. By default a picture is flipped, and fewer axes stay as they are."""
+        return array[..., ::-1] if array.ndim >= 3 else array
+
+
+class Picture(Definition):
+    """An input with one array (H, W, channels) for each frame, which the harness caches."""
+
+    name: str
+    dtype: type[np.generic]
+    channels: int
+    blurs = False  # whether `crop.antialias` applies
+
+    def load(self, dataset: Dataset, frame: Frame, image_after: ImageAfter) -> Array:
+        raise NotImplementedError
+
+    def is_slow(self, frame: Frame) -> bool:
+        """Say whether `load` takes so long that a large training should cache its result on disk."""
+        return True
+
+    def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
+        return reader.pictures(self.name, instances)
+
+    def crop(self, track: Track, windows: Windows) -> Array:
+        antialias = windows.antialias and self.blurs
+        return crop_frames(getattr(track, self.name), windows.boxes, windows.size, antialias)
+
+    def mirror(self, value: Any, width: int) -> Any:
+        return Lazy(lambda picture: picture[:, ::-1].copy(), value)
+
+
+class Rgb(Picture):
+    name, dtype, channels = "rgb", np.uint8, 3
+    files = ("images",)
+    blurs = True
+
+    def load(self, dataset: Dataset, frame: Frame, image_after: ImageAfter) -> Array:
+        return pixels.read_rgb(dataset, frame)
+
+    def crop(self, track: Track, windows: Windows) -> Array:
+        return super().crop(track, windows) / np.float32(255)
+
+
+class Flow(Picture):
+    name, dtype, channels = "flow", np.float32, 2
+    files = ("images", "flow")  # it is estimated from the images where there are no flow files
+    _SIGNS = np.array([-1, 1], np.float32)
+
+    def origin(self, dataset: Dataset | None) -> str:
+        if dataset is None:
+            return ""
+        if any(frame.flow for frame in dataset.frames):
+            return "true"
+        return "estimated" if any(frame.video_id is not None for frame in dataset.frames) else "zero"
+
+    def load(self, dataset: Dataset, frame: Frame, image_after: ImageAfter) -> Array:
+        if frame.flow:
+            return pixels.read_flow(dataset, frame)
+        if (following := image_after(1)) is None:
+            return _zeros(frame.height, frame.width, 2)
+        images: Any = image_after(0), following
+        estimator: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        return estimator.calc(*(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in images), None)
+
+    def is_slow(self, frame: Frame) -> bool:
+        return frame.flow is None and frame.video_id is not None
+
+    def crop(self, track: Track, windows: Windows) -> Array:
+        return super().crop(track, windows) * windows.zoom[:, :, None, None]
+
+    def mirror(self, value: Any, width: int) -> Any:
+        return Lazy(lambda flow: flow[:, ::-1] * self._SIGNS, value)
+
+    def mirror_crop(self, array: Array, width: int) -> Array:
+        return array[..., ::-1] * self._SIGNS[:, None, None]
+
+
+class VisibleBox(Definition):
+    def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
+        return [each.stated_box or reader.visible(each).box for each in instances]
+
+    def crop(self, track: Track, windows: Windows) -> Array:
+        points = np.array(track.visible_box, np.float32).reshape(-1, 2, 2)
+        return ((points - windows.corners[:, None]) * windows.zoom[:, None]).reshape(-1, 4)
+
+    def mirror(self, value: Any, width: int) -> Any:
+        return [(width - x1, y0, width - x0, y1) for x0, y0, x1, y1 in value]
+
+    def mirror_crop(self, array: Array, width: int) -> Array:
+        return np.array(self.mirror(array, width), array.dtype)
+
+
+class VisibleMask(Definition):
+    def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
+        return Masks(Lazy(reader.visible, instances))
+
+    def crop(self, track: Track, windows: Windows) -> Array:
+        return crop_masks(track.visible_mask, windows.boxes, windows.size)[:, None]
+
+    def mirror(self, value: Any, width: int) -> Any:
+        return Masks(Lazy(lambda patch: patch and patch.mirrored(), patches_of(value)))
+
+
+class NeighbourMasks(Definition):
+    def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
+        return Neighbours(Lazy(reader.neighbours, instances))
+
+    def crop(self, track: Track, windows: Windows) -> Array:
+        merged = np.zeros((len(track), 1, *windows.size), np.float32)
+        for time, (near, box) in enumerate(zip(track.neighbour_patches, windows.boxes, strict=True)):
+            merged[time] = np.any([each.crop(box, windows.size) for each in near if each.meets(box)], axis=0)
+        return merged
+
+    def mirror(self, value: Any, width: int) -> Any:
+        return Neighbours(Lazy(lambda near: [(it.mirrored(), label) for it, label in near], value.sources))
+
+
+class Intrinsics(Definition):
+    def origin(self, dataset: Dataset | None) -> str:
+        if dataset is None:
+            return ""
+        return "true" if all(frame.intrinsics for frame in dataset.frames) else "default"
+
+    def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
+        return np.stack([pixels.camera_matrix(reader.dataset.frames[each.frame]) for each in instances])
+
+    def crop(self, track: Track, windows: Windows) -> Array:
+        matrices = track.intrinsics.copy()
+        matrices[:, :2, 2] -= windows.corners
+        matrices[:, :2] *= windows.zoom[:, :, None]
+        return matrices
+
+    def mirror(self, value: Any, width: int) -> Any:
+        matrices = value.copy()
+        matrices[:, 0, 2] = width - value[:, 0, 2]
+        return matrices
+
+    def mirror_crop(self, array: Array, width: int) -> Array:
+        return self.mirror(array, width)
+
+
+class Category(Definition):
+    def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
+        return reader.label(instances[0])
+
+    def crop(self, track: Track, windows: Windows) -> Array:
+        return np.array(track.category)
+
+    def mirror(self, value: Any, width: int) -> Any:
+        return value
+
+
+INPUTS: dict[str, Definition] = {
+    "rgb": Rgb(),
+    "visible_box": VisibleBox(),
+    "visible_mask": VisibleMask(),
+    "neighbours": NeighbourMasks(),
+    "flow": Flow(),
+    "intrinsics": Intrinsics(),
+    "category": Category(),
+}
+PICTURES = {name: each for name, each in INPUTS.items() if isinstance(each, Picture)}
+
+
+def files_of(inputs: Collection[str]) -> tuple[str, ...]:
+    """Return the kinds of file that these inputs are read from, in a fixed order."""
+    return tuple(dict.fromkeys(kind for name in INPUTS if name in inputs for kind in INPUTS[name].files))
+
+
+@lru_cache(8)
+def _zeros(*shape: int) -> Array:
+    """Share one array, since clearing a large frame for each still takes longer than cropping it."""
+    return np.zeros(shape, np.float32)
