@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -17,9 +18,15 @@ from amodalbench.plugins import Amount, Count, MaskHead, MethodInfo
 
 
 def boundary(masks: Tensor) -> Tensor:
-    """Dilation XOR erosion of 0-or-1 floats (N, M, M), by a 3×3 square. The box's edge is no boundary."""
-    dilated, eroded = F.max_pool2d(masks[:, None], 3, 1, 1), -F.max_pool2d(-masks[:, None], 3, 1, 1)
-    return (dilated - eroded)[:, 0]
+    """Return dilation minus erosion of 0-or-1 floats (N, M, M). The box's edge is no boundary."""
+    return dilated(masks) + dilated(1 - masks) - 1
+
+
+def dilated(masks: Tensor) -> Tensor:
+    """Grow 0-or-1 floats (N, M, M) by a 3×3 cross."""
+    down = F.max_pool2d(masks, (3, 1), stride=1, padding=(1, 0))
+    across = F.max_pool2d(masks, (1, 3), stride=1, padding=(0, 1))
+    return torch.maximum(down, across)
 
 
 class NonLocal(nn.Module):
@@ -30,6 +37,8 @@ class NonLocal(nn.Module):
         self.query_key_value = nn.Linear(width, 3 * width, bias=False)
         self.output = nn.Linear(width, width, bias=False)
         self.norm = nn.BatchNorm2d(width, eps=1e-4)
+        for projection in (*self.query_key_value.weight.chunk(3), self.output.weight):
+            nn.init.kaiming_normal_(projection, mode="fan_out", nonlinearity="relu")
 
     def forward(self, features: Tensor) -> Tensor:
         if not len(features):  # fused attention on CUDA can't launch an empty batch
@@ -61,7 +70,7 @@ class BCNet(MaskHead):
     info = MethodInfo(
         name="bcnet",
         title="BCNet",
-        version=1,
+        version=2,
         citation="Ke, Tai and Tang. Deep Occlusion-Aware Instance Segmentation with Overlapping BiLayers. "
         "CVPR 2021.",
         inputs={"rgb"},

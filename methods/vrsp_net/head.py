@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.nn.heads import StandardHead, channels_last, region_losses
-from amodalbench.plugins import Amount, Count, MaskHead, MethodInfo, Shapes
+from amodalbench.plugins import Added, Amount, Count, MaskHead, MethodInfo, Shapes
 
 from .prior import ShapeMemory
 
@@ -48,6 +48,11 @@ def pooled(masks: Tensor) -> Tensor:
     return F.avg_pool2d(masks[:, None], 2)
 
 
+def halved(masks: Tensor) -> Tensor:
+    """Cut 0-or-1 floats (N, M, M) at half their side, as 0-or-1 floats (N, 1, S, S)."""
+    return (pooled(masks) >= 0.5).float()
+
+
 def overlap(logits: Tensor, truth: Tensor) -> Tensor:
     """Each region's IoU (N,) between logits and 0-or-1 floats (N, M, M); 0 where both are empty."""
     predicted, true = logits > 0, truth.bool()
@@ -62,11 +67,25 @@ def mismatch(features: Tensor, teacher: Tensor) -> Tensor:
     return 1 - ((ours * theirs).sum(1) / lengths.clamp(min=1e-8)).mean()
 
 
+def build_classifier(in_features: int, width: int, num_classes: int) -> nn.Sequential:
+    first, second, last = (
+        nn.Linear(in_features, width),
+        nn.Linear(width, width),
+        nn.Linear(width, num_classes),
+    )
+    for layer in (first, second):
+        nn.init.kaiming_uniform_(layer.weight, a=1)
+    nn.init.normal_(last.weight, std=0.01)
+    for layer in (first, second, last):
+        nn.init.zeros_(layer.bias)
+    return nn.Sequential(nn.Flatten(), first, nn.ReLU(inplace=True), second, nn.ReLU(inplace=True), last)
+
+
 class VRSPNet(MaskHead):
     info = MethodInfo(
         name="vrsp-net",
         title="VRSP-Net",
-        version=1,
+        version=2,
         citation="Xiao, Xu, Zhong, Luo, Li and Gao. Amodal Segmentation Based on Visible Region Segmentation "
         "and Shape Prior. AAAI 2021.",
         inputs={"rgb"},
@@ -91,24 +110,21 @@ class VRSPNet(MaskHead):
         rescore_by_class: Annotated[bool, Shapes.PREDICTION] = True,
         # α; below 2, a score could turn negative
         shape_tolerance: Annotated[float, Meta(ge=2), Shapes.PREDICTION] = 2.0,
+        # The weights of version 1 have one convolution less in the decoder, and rescore by probabilities.
+        short_decoder: Annotated[bool, Added(True)] = False,
+        rescore_by_probabilities: Annotated[bool, Added(True), Shapes.PREDICTION] = False,
     ) -> None:
         super().__init__()
         self.neighbours, self.classifier_weight = neighbours, classifier_weight
         self.rescore_by_class, self.shape_tolerance = rescore_by_class, shape_tolerance
-        self.prior = ShapeMemory(2 * roi_size, num_classes, prior_width, prior_depth, codes)
+        self.rescore_by_probabilities = rescore_by_probabilities
+        self.prior = ShapeMemory(2 * roi_size, num_classes, prior_width, prior_depth, codes, short_decoder)
         self.amodal = StandardHead(in_channels, width, convs, num_classes)
         self.visible = StandardHead(in_channels, width, convs, num_classes)
         self.fuse = nn.Conv2d(in_channels + neighbours, in_channels, 3, padding=1)
         self.classifier: nn.Module | None = None
         if num_classes > 1:
-            self.classifier = nn.Sequential(
-                nn.Flatten(),
-                nn.Linear(in_channels * roi_size**2, classifier_width),
-                nn.ReLU(inplace=True),
-                nn.Linear(classifier_width, classifier_width),
-                nn.ReLU(inplace=True),
-                nn.Linear(classifier_width, num_classes),
-            )
+            self.classifier = build_classifier(in_channels * roi_size**2, classifier_width, num_classes)
 
     def forward(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
         passes = self._passes(features, labels)
@@ -117,9 +133,8 @@ class VRSPNet(MaskHead):
     def loss(self, features: Tensor, labels: Tensor, targets: dict[str, Tensor]) -> dict[str, Tensor]:
         amodal, visible = targets["amodal"], targets["visible"]
         passes = self._passes(features, labels)
-        truly_visible = features * pooled(visible)
-        guided_amodal = self._complete(truly_visible, passes.shapes, labels)
-        guided_visible = run(self.visible, features * pooled(amodal), labels)
+        guided_amodal = self._complete(features * halved(visible), passes.shapes, labels)
+        guided_visible = run(self.visible, features * halved(amodal), labels)
         # A refined mask is only asked to be as good as the other coarse mask, which guides it.
         amodal_trust = overlap(passes.coarse_visible.logits, visible)
         visible_trust = overlap(passes.coarse_amodal.logits, amodal)
@@ -137,7 +152,7 @@ class VRSPNet(MaskHead):
         if self.classifier is not None:
             seen = passes.visible.logits.detach()
             predicted = F.cross_entropy(self.classifier(features * pooled(seen)), labels, reduction="none")
-            true = F.cross_entropy(self.classifier(truly_visible), labels, reduction="none")
+            true = F.cross_entropy(self.classifier(features * pooled(visible)), labels, reduction="none")
             both = torch.cat([overlap(seen, visible) * predicted, TRUE_MASK_CLASS_WEIGHT * true])
             losses["reclassification"] = self.classifier_weight * both.mean()
         return losses
@@ -146,7 +161,10 @@ class VRSPNet(MaskHead):
         """The geometric mean of the score, the mask's likeness to a known shape, and the class's backing."""
         passes = self._passes(features, labels)
         mask = (passes.amodal.logits > 0).float()
-        distance = (mask - self.prior.nearest(mask, labels, 1)[:, 0]).abs().mean((1, 2))
+        shape = self.prior.nearest(mask, labels, 1)[:, 0]
+        if not self.rescore_by_probabilities:
+            shape = (shape > 0.5).float()
+        distance = (mask - shape).abs().mean((1, 2))
         factors = [scores.float(), (self.shape_tolerance - distance).log() / math.log(self.shape_tolerance)]
         if self.rescore_by_class and self.classifier is not None:
             classes = self.classifier(features * pooled(passes.visible.logits)).float().softmax(1)

@@ -10,25 +10,50 @@ from scipy.cluster.vq import kmeans2
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from amodalbench.nn.heads import channels_last, conv_relu
+from amodalbench.nn.heads import channels_last
 from amodalbench.plugins import ShapePrior
 
 # k-means compares every code with every centre, so a large class is sampled. Each mask gives eight codes.
 MASKS_PER_CENTRE = 8
 
 
+def _layer(in_channels: int, width: int, stride: int = 1, padding: int = 1) -> nn.Sequential:
+    """Build a convolution with ReLU. Here alone the authors keep PyTorch's initialisation."""
+    return nn.Sequential(nn.Conv2d(in_channels, width, 3, stride, padding), nn.ReLU(inplace=True))
+
+
+def _decoder(sides: list[int], width: int) -> nn.Sequential:
+    """Build the authors' decoder. `sides` are the encoder's, from the mask's down to the code's."""
+    layers, side = nn.Sequential(), sides[-1]
+    for wanted in reversed(sides[:-1]):
+        # Doubling overshoots where the encoder rounded up, and an unpadded convolution trims the excess.
+        padding = 0 if 2 * side - wanted >= 2 else 1
+        side = 2 * side - 2 + 2 * padding
+        layers.append(nn.Upsample(scale_factor=2, mode="bilinear", align_corners=True))
+        layers.append(_layer(width, width, padding=padding))
+    return layers.append(nn.Conv2d(width, 1, 3, padding=1))
+
+
+def _short_decoder(sides: list[int], width: int) -> nn.Sequential:
+    """Build the decoder that the weights of this method's version 1 hold."""
+    layers = nn.Sequential()
+    for level in reversed(range(len(sides) - 1)):
+        layers.append(nn.Upsample(sides[level], mode="bilinear"))
+        layers.append(_layer(width, width) if level else nn.Conv2d(width, 1, 3, padding=1))
+    return layers
+
+
 class ShapeMemory(ShapePrior):
     codebook: Tensor  # (classes, K, D)
     sizes: Tensor  # (classes,): how many of a class's K rows are filled
 
-    def __init__(self, mask_size: int, num_classes: int, width: int, depth: int, codes: int) -> None:
+    def __init__(
+        self, mask_size: int, num_classes: int, width: int, depth: int, codes: int, short: bool = False
+    ) -> None:
         super().__init__()
         self.sides = [-(-mask_size // 2**level) for level in range(depth + 1)]
-        self.encoder = nn.Sequential(*(conv_relu(width if level else 1, width, 2) for level in range(depth)))
-        self.decoder = nn.Sequential()
-        for level in reversed(range(depth)):
-            self.decoder.append(nn.Upsample(self.sides[level], mode="bilinear"))
-            self.decoder.append(conv_relu(width, width) if level else nn.Conv2d(width, 1, 3, padding=1))
+        self.encoder = nn.Sequential(*(_layer(width if level else 1, width, 2) for level in range(depth)))
+        self.decoder = _short_decoder(self.sides, width) if short else _decoder(self.sides, width)
         self.register_buffer("codebook", torch.zeros(num_classes, codes, width * self.sides[-1] ** 2))
         self.register_buffer("sizes", torch.ones(num_classes, dtype=torch.long))
 
