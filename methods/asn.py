@@ -29,7 +29,7 @@ class Tower(nn.Module):
 
 
 class CodedHead(nn.Module):
-    """Multi-level coding, then a standard head."""
+    """Applies the paper's multi-level coding, and then a standard head."""
 
     def __init__(self, in_channels: int, context: int, width: int, convs: int, num_classes: int) -> None:
         super().__init__()
@@ -89,7 +89,7 @@ class ASN(MaskHead):
         return losses | {"occlusion": F.cross_entropy(verdict, occluded, weights)}
 
     def _masks(self, features: Tensor, labels: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-        """Mask logits, and the occlusion tower's first features (N, tower_width, S/2, S/2)."""
+        """Return mask logits, and the occlusion tower's first features (N, tower_width, S/2, S/2)."""
         features = channels_last(features)
         # RoIAlign averages over bins, so averaging 2×2 of them stands in for a second, coarser RoIAlign.
         coarse = F.avg_pool2d(features, 2)

@@ -3,6 +3,7 @@ mini:
   completion: {model: {width: 24, convs: 2, tower_width: 32, tower_convs: 2, tower_features: 128}}
   detection: {model: {width: 32, tower_width: 32, tower_features: 384}}
 paper:
+  model: {occluded_weight: 6.0}  # of the config that its author names for the published numbers
   detection:
     datasets:
       # The authors' schedule, with one image on each of eight GPUs.

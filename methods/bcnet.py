@@ -30,7 +30,7 @@ def dilated(masks: Tensor) -> Tensor:
 
 
 class NonLocal(nn.Module):
-    """The paper's graph convolution: residual self-attention over a region's pixels."""
+    """The paper's graph convolution is residual self-attention over a region's pixels."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -49,7 +49,7 @@ class NonLocal(nn.Module):
 
 
 class Layer(nn.Module):
-    """One of the two layers. It maps (N, C, S, S) to its features and to mask and boundary logits."""
+    """Each of the two layers maps (N, C, S, S) to its features and to mask and boundary logits."""
 
     def __init__(self, in_channels: int, width: int, convs: int) -> None:
         super().__init__()

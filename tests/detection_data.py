@@ -1,9 +1,13 @@
 """Small datasets of overlapping ellipses, and small detectors, for the detection tests."""
 
+import csv
+from pathlib import Path
+
 import cv2
 import msgspec
 import numpy as np
 import yaml
+from reference import weights
 
 from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.files import configs_dir
@@ -11,6 +15,7 @@ from amodalbench.masks import rle
 from amodalbench.tasks.detection.detector import Detector
 
 CATEGORIES = {3: "red", 7: "green", 8: "blue"}
+REFERENCE, SEED = Path(weights.__file__).parent, 7
 
 
 def ellipses(root, counts=(3, 3), height=64, width=96, seed=0):
@@ -34,6 +39,19 @@ def ellipses(root, counts=(3, 3), height=64, width=96, seed=0):
         cv2.imwrite(str(root / f"{position}.png"), rgb[..., ::-1])
         frames.append(Frame(100 + position, f"{position}.png", height, width))
     return Dataset("ellipses", "test", root, CATEGORIES, frames, instances)
+
+
+def _filled(table, fill, prefix=""):
+    with (REFERENCE / table).open() as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    shapes = {row["key"]: [int(side) for side in row["shape"].split("x")] for row in rows}
+    return {prefix + key: fill(key, shape, SEED) for key, shape in shapes.items()}
+
+
+def authors_state():
+    """The stand-in weights of the references: a whole AISFormer, as arrays under the authors' names."""
+    head = _filled("aisformer_head_keys.tsv", weights.weight, "roi_heads.mask_head.mask_head_model.")
+    return _filled("aisformer_detector_keys.tsv", weights.detector_weight) | head
 
 
 def tier_config(tier):

@@ -74,6 +74,11 @@ class Dataset:
     unusable: list[str] = field(default_factory=list)  # empty or damaged labels: record, field and cause
     same_class: dict[Id, Id] = field(default_factory=dict)  # other ids of the classes in `categories`
     modal: bool = False  # the file has one plain mask for each object, which may be just what shows
+    # The JSON of an object's `bbox` and amodal polygons, by its amodal mask's `counts`, for training as
+    # AISFormer's code does. A mask that replaces the file's has no entry.
+    as_written: dict[str, tuple[bytes, bytes]] = field(
+        default_factory=dict, compare=False, repr=False, kw_only=True
+    )
 
     @property
     def remarks(self) -> list[str]:

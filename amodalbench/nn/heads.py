@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 
 def channels_last(features: Tensor) -> Tensor:
-    """The same values in the memory layout that narrow convolutions run fastest in, and then keep."""
+    """Put the values in the memory layout that narrow convolutions run fastest in, and then keep."""
     return features.contiguous(memory_format=torch.channels_last)
 
 
@@ -21,18 +21,18 @@ def conv_relu(in_channels: int, out_channels: int, stride: int = 1) -> nn.Sequen
 
 
 def conv_stack(in_channels: int, width: int, depth: int) -> nn.Sequential:
-    """`depth` 3×3 convolutions with ReLU, which keep the side."""
+    """Build `depth` 3×3 convolutions with ReLU, which keep the side."""
     return nn.Sequential(*(conv_relu(*pair) for pair in pairwise([in_channels] + [width] * depth)))
 
 
 def deconv_relu(in_channels: int, out_channels: int) -> nn.Sequential:
-    """Doubles the side."""
+    """Build a deconvolution with ReLU, which doubles the side."""
     deconv = nn.ConvTranspose2d(in_channels, out_channels, 2, stride=2)
     return nn.Sequential(_for_relu(deconv), nn.ReLU(inplace=True))
 
 
 def _for_relu(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:
-    """Detectron2's initialisation."""
+    """Initialise the layer as Detectron2 does."""
     nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
     assert layer.bias is not None
     nn.init.zeros_(layer.bias)
@@ -40,7 +40,7 @@ def _for_relu(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:
 
 
 class MaskPredictor(nn.Module):
-    """A 1×1 convolution for each class, of which a region keeps its own. With one class it ignores labels."""
+    """Applies the 1×1 convolution of each region's own class. With one class it ignores labels."""
 
     def __init__(self, channels: int, num_classes: int = 1) -> None:
         super().__init__()
@@ -56,7 +56,7 @@ class MaskPredictor(nn.Module):
 
 
 class StandardHead(nn.Module):
-    """Mask R-CNN's head: 3×3 convolutions, a deconvolution, and a predictor for each class."""
+    """Mask R-CNN's head has 3×3 convolutions, a deconvolution, and a predictor for each class."""
 
     def __init__(self, in_channels: int, width: int, convs: int, num_classes: int) -> None:
         super().__init__()
@@ -70,12 +70,12 @@ class StandardHead(nn.Module):
 
 
 def region_losses(logits: Tensor, truth: Tensor) -> Tensor:
-    """Each region's mean cross-entropy (N,), from logits and 0-or-1 floats (N, M, M)."""
+    """Return each region's mean cross-entropy (N,), from logits and 0-or-1 floats (N, M, M)."""
     return F.binary_cross_entropy_with_logits(logits.float(), truth, reduction="none").mean((1, 2))
 
 
 def occluder_weights(occluder: Tensor) -> Tensor:
-    """Weights (N,) for a loss on the occluder targets (N, M, M), as BCNet and AISFormer sample regions.
+    """Return weights (N,) for a loss on occluder targets (N, M, M), as BCNet and AISFormer sample regions.
 
     The K regions that have an occluder count once, and the batch's first K count once more. The weights sum
     to 1, or to 0 when K is 0. Weighting rather than indexing keeps every parameter in the graph for DDP.

@@ -16,6 +16,8 @@ from amodalbench.files import data_dir
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE_SUFFIXES = {".pth", ".pt", ".bin", ".ckpt", ".pkl", ".tar", ".safetensors"}
 _HUB_FILES = ("model.safetensors", "pytorch_model.bin")
+# The commits of default backbones, so that a later upload cannot change what a training starts from.
+_REVISIONS = {"timm/resnet50.tv_in1k": "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa"}
 _LEGACY_TORCH_MAGIC = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
 
 
@@ -44,7 +46,7 @@ class Checkpoint(NamedTuple):
 
 
 def read_checkpoint(source: str) -> Checkpoint:
-    """A file, or a hub model such as `timm/resnet50.tv_in1k`."""
+    """Read a file, or a hub model such as `timm/resnet50.tv_in1k`."""
     whole = state = _load(_locate(source), source)
     for wrapper in ("model", "state_dict", "blobs"):
         if isinstance(state, Mapping) and isinstance(state.get(wrapper), Mapping):
@@ -64,12 +66,12 @@ def read_checkpoint(source: str) -> Checkpoint:
 
 
 def read_weights(source: str) -> dict[str, Tensor]:
-    """The CPU tensors of a file or a hub model, by parameter name."""
+    """Return the CPU tensors of a file or a hub model, by parameter name."""
     return read_checkpoint(source).weights
 
 
 def local_file(source: str) -> Path | None:
-    """The file that `source` names, here or in the data folder. It may be a copy of a hub model's folder."""
+    """Find the file that `source` names, here or in the data folder. It may name a hub model's folder."""
     places = (Path(source).expanduser(), data_dir() / source)
     files = (file for place in places for file in (place, *(place / name for name in _HUB_FILES)))
     return next((file for file in files if file.is_file()), None)
@@ -89,18 +91,24 @@ def _locate(source: str) -> Path:
 
 def _download(name: str) -> Path:
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
 
+    failure: Exception | None = None
     for file in _HUB_FILES:
         try:
-            return Path(hf_hub_download(name, file))
+            return Path(hf_hub_download(name, file, revision=_REVISIONS.get(name)))
         except RemoteEntryNotFoundError:
             continue
+        except LocalEntryNotFoundError as error:  # offline, and the cache may hold the next file
+            failure = error
         except Exception as error:  # the client's own errors, and those of whichever HTTP library it uses
-            raise BadInput(
-                f"{name}: can't get these weights from Hugging Face ({type(error).__name__}). "
-                "Check the name and the connection, or download them and name the file."
-            ) from error
+            failure = error
+            break
+    if failure:
+        raise BadInput(
+            f"{name}: can't get these weights from Hugging Face ({type(failure).__name__}). "
+            "Check the name and the connection, or download them and name the file."
+        ) from failure
     raise BadInput(f"{name}: this Hugging Face model has no {' or '.join(_HUB_FILES)}")
 
 

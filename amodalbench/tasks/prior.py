@@ -62,7 +62,11 @@ def fit_prior(
     title: str,
     logs: Path | None = None,
 ) -> TrainStats:
-    stats = fit(_PriorLosses(prior), shapes, schedule, folder, seed, title, logs=logs)
+    if any(each.requires_grad for each in prior.parameters()):
+        stats = fit(_PriorLosses(prior), shapes, schedule, folder, seed, title, logs=logs)
+    else:  # it came pretrained, and only `finish` is left
+        stats = TrainStats()
+        folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(seed)
     with torch.no_grad():
         prior.cpu().eval().finish(shapes.masks, shapes.labels)

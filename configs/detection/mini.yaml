@@ -1,6 +1,8 @@
 # A small detector trained from scratch. Every head gets the same steps.
 detector:
   backbone: resnet-small
+  conventions: mmdet
+  empty_images: true
   channels: 32
   roi_size: 8
   roi_samples: 1

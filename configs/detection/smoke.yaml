@@ -1,6 +1,8 @@
 # Enough to prove the wiring, and no more.
 detector:
   backbone: resnet-small
+  conventions: mmdet
+  empty_images: true
   channels: 16
   roi_size: 8
   box_width: 16

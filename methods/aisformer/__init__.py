@@ -9,7 +9,7 @@ __all__ = ["AISFormer", "load_released_head"]
 
 
 def load_released_head(state_dict: Mapping[str, Any]) -> AISFormer:
-    """The authors' head in eval mode, from its own state dict or from their whole detector's.
+    """Build the authors' head in eval mode, from its own state dict or from their whole detector's.
 
     Call it with RoI features (N, 256, 14, 14) for `amodal`, `visible`, `occluder` and `invisible` logits
     (N, 28, 28).

@@ -1,4 +1,4 @@
-"""The head as its authors released it, which differs from the paper: see docs/methods/aisformer.md.
+"""This head follows the authors' code, which differs from the paper: see docs/methods/aisformer.md.
 
 N is regions, C channels, S the side of a region's features, M = 2S the side of its masks, D the width and
 Q the learned queries.
@@ -125,7 +125,7 @@ class AISFormer(MaskHead):
         return losses
 
     def attention_maps(self, features: Tensor) -> dict[str, Tensor]:
-        """Where each learned query looks, averaged over heads: maps (N, M, M) that each sum to 1.
+        """Return where each learned query looks, averaged over heads, as maps (N, M, M) that each sum to 1.
 
         The invisible embedding is computed from two others and attends to nothing, so it has no map.
         """
@@ -138,7 +138,7 @@ class AISFormer(MaskHead):
         return translate(state, self.state_dict(), [LEARNED.index(name) for name in self.learned])
 
     def _encode(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The tokens before and after the encoder, (N, M·M, D) each, and their positions (M·M, D)."""
+        """Return the tokens before and after the encoder, (N, M·M, D) each, and their positions (M·M, D)."""
         tokens = self.stem(channels_last(features)).flatten(2).mT
         positions = torch.cat(torch.broadcast_tensors(self.columns[None], self.rows[:, None]), -1).flatten(
             0, 1

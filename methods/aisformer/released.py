@@ -1,4 +1,4 @@
-"""The authors' names for the head's tensors."""
+"""Translate the authors' names for the head's tensors."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,11 +1,12 @@
-"""VRSP-Net's coarse and refined passes, which share one amodal and one visible head.
+"""VRSP-Net's coarse and refined passes share one amodal and one visible head.
 
 N is regions, C channels, S the side of a region's features, and M = 2S the side of its masks.
 """
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import torch
 from msgspec import Meta
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.nn.heads import StandardHead, channels_last, region_losses
-from amodalbench.plugins import Added, Amount, Count, MaskHead, MethodInfo, Shapes
+from amodalbench.plugins import Added, Amount, Count, MaskHead, MethodInfo, Pretrained, Shapes
 
 from .prior import ShapeMemory
 
@@ -22,7 +23,7 @@ TRUE_MASK_CLASS_WEIGHT = 0.1
 
 
 class Pass(NamedTuple):
-    """One run of a standard head."""
+    """A pass holds the outputs of one run of a standard head."""
 
     conv: Tensor  # (N, width, S, S)
     deconv: Tensor  # (N, width, M, M)
@@ -44,7 +45,7 @@ def run(head: StandardHead, features: Tensor, labels: Tensor) -> Pass:
 
 
 def pooled(masks: Tensor) -> Tensor:
-    """(N, M, M) to (N, 1, S, S)."""
+    """Average (N, M, M) down to (N, 1, S, S)."""
     return F.avg_pool2d(masks[:, None], 2)
 
 
@@ -54,13 +55,13 @@ def halved(masks: Tensor) -> Tensor:
 
 
 def overlap(logits: Tensor, truth: Tensor) -> Tensor:
-    """Each region's IoU (N,) between logits and 0-or-1 floats (N, M, M); 0 where both are empty."""
+    """Return each region's IoU (N,) between logits and 0-or-1 floats (N, M, M); 0 where both are empty."""
     predicted, true = logits > 0, truth.bool()
     return (predicted & true).sum((1, 2)) / (predicted | true).sum((1, 2)).clamp(min=1)
 
 
 def mismatch(features: Tensor, teacher: Tensor) -> Tensor:
-    """One minus the mean cosine between two sets of regions' features (N, C, H, W)."""
+    """Return one minus the mean cosine between two sets of regions' features (N, C, H, W)."""
     ours, theirs = (maps.movedim(1, -1).flatten(1).float() for maps in (features, teacher.detach()))
     # `cosine_similarity` would first normalise both, which costs several passes over large maps.
     lengths = ours.norm(dim=1) * theirs.norm(dim=1)
@@ -110,6 +111,7 @@ class VRSPNet(MaskHead):
         rescore_by_class: Annotated[bool, Shapes.PREDICTION] = True,
         # α; below 2, a score could turn negative
         shape_tolerance: Annotated[float, Meta(ge=2), Shapes.PREDICTION] = 2.0,
+        autoencoder: Annotated[str | None, Added(None)] = None,  # a file of the authors', used as it is
         # The weights of version 1 have one convolution less in the decoder, and rescore by probabilities.
         short_decoder: Annotated[bool, Added(True)] = False,
         rescore_by_probabilities: Annotated[bool, Added(True), Shapes.PREDICTION] = False,
@@ -117,7 +119,7 @@ class VRSPNet(MaskHead):
         super().__init__()
         self.neighbours, self.classifier_weight = neighbours, classifier_weight
         self.rescore_by_class, self.shape_tolerance = rescore_by_class, shape_tolerance
-        self.rescore_by_probabilities = rescore_by_probabilities
+        self.autoencoder, self.rescore_by_probabilities = autoencoder, rescore_by_probabilities
         self.prior = ShapeMemory(2 * roi_size, num_classes, prior_width, prior_depth, codes, short_decoder)
         self.amodal = StandardHead(in_channels, width, convs, num_classes)
         self.visible = StandardHead(in_channels, width, convs, num_classes)
@@ -125,6 +127,16 @@ class VRSPNet(MaskHead):
         self.classifier: nn.Module | None = None
         if num_classes > 1:
             self.classifier = build_classifier(in_channels * roi_size**2, classifier_width, num_classes)
+
+    @classmethod
+    def pretrained_for(cls, options: Mapping[str, Any]) -> Pretrained | None:
+        if source := options.get("autoencoder"):
+            return Pretrained(source=source, trained_on=f"the autoencoder {Path(source).name}")
+        return None
+
+    def load_pretrained(self) -> None:
+        if self.autoencoder:
+            self.prior.load_released(self.autoencoder)
 
     def forward(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
         passes = self._passes(features, labels)
@@ -158,7 +170,7 @@ class VRSPNet(MaskHead):
         return losses
 
     def rescore(self, features: Tensor, labels: Tensor, scores: Tensor) -> Tensor:
-        """The geometric mean of the score, the mask's likeness to a known shape, and the class's backing."""
+        """Take the geometric mean of the score, the likeness to a known shape, and the classifier's vote."""
         passes = self._passes(features, labels)
         mask = (passes.amodal.logits > 0).float()
         shape = self.prior.nearest(mask, labels, 1)[:, 0]

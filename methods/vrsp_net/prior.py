@@ -1,4 +1,4 @@
-"""VRSP-Net's shape prior: an autoencoder of amodal masks, and each class's typical codes.
+"""VRSP-Net's shape prior is an autoencoder of amodal masks, and each class's typical codes.
 
 N is masks, M their side, K the codes of a class and D the length of a code.
 """
@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.nn.heads import channels_last
-from amodalbench.plugins import ShapePrior
+from amodalbench.nn.pretrained import read_weights
+from amodalbench.plugins import BadInput, ShapePrior
 
 # k-means compares every code with every centre, so a large class is sampled. Each mask gives eight codes.
 MASKS_PER_CENTRE = 8
@@ -57,12 +58,31 @@ class ShapeMemory(ShapePrior):
         self.register_buffer("codebook", torch.zeros(num_classes, codes, width * self.sides[-1] ** 2))
         self.register_buffer("sizes", torch.ones(num_classes, dtype=torch.long))
 
+    def load_released(self, source: str) -> None:
+        """Take the autoencoder from one of the authors' files. Only the codebook is then left to make."""
+        depth, given = len(self.encoder), read_weights(source)
+        names = {f"decoder.{2 * depth}": "outconv.0"}
+        for level in range(depth):
+            names[f"encoder.{level}.0"] = f"mask_fcn_enc{level + 1}"
+            names[f"decoder.{2 * level + 1}.0"] = f"mask_fcn_dec{level + 1}.1"
+        keys = {
+            f"{ours}.{part}": f"{name}.{part}" for ours, name in names.items() for part in ("weight", "bias")
+        }
+        shapes = {keys.get(key): each.shape for key, each in self.named_parameters()}
+        if shapes != {key: each.shape for key, each in given.items()}:
+            raise BadInput(
+                f"model.autoencoder: {source} is not the authors' autoencoder at model.prior_depth={depth}. "
+                "Theirs have model.prior_width=8, and a depth of 2 for KINS and 3 otherwise."
+            )
+        self.load_state_dict({ours: given[theirs] for ours, theirs in keys.items()}, strict=False)
+        self.requires_grad_(False)
+
     def encode(self, masks: Tensor) -> Tensor:
-        """Probabilities (N, M, M) to codes (N, D)."""
+        """Map probabilities (N, M, M) to codes (N, D)."""
         return self.encoder(masks[:, None]).flatten(1)
 
     def decode(self, codes: Tensor) -> Tensor:
-        """Codes (N, D) to probabilities (N, M, M)."""
+        """Map codes (N, D) to probabilities (N, M, M)."""
         grid = codes.unflatten(1, (-1, self.sides[-1], self.sides[-1]))
         return self.decoder(channels_last(grid))[:, 0].sigmoid()
 
@@ -85,7 +105,7 @@ class ShapeMemory(ShapePrior):
 
     @torch.no_grad()
     def nearest(self, masks: Tensor, labels: Tensor, count: int) -> Tensor:
-        """The remembered shapes of each label that are most like probabilities (N, M, M), nearest first.
+        """Find the remembered shapes of each label that are most like probabilities (N, M, M), nearest first.
 
         Returns probabilities (N, count, M, M). A class with fewer than `count` shapes repeats them.
         """
@@ -98,7 +118,7 @@ class ShapeMemory(ShapePrior):
         return self.decode(found.flatten(0, 1)).unflatten(0, (len(codes), count))
 
     def _cluster(self, masks: Tensor, members: Tensor) -> Tensor:
-        """At most K centres (K, D) for the codes of `masks[members]`, mirrored and turned every way."""
+        """Find at most K centres (K, D) for the codes of `masks[members]`, mirrored and turned every way."""
         limit = self.codebook.shape[1]
         sample = masks[members[torch.randperm(len(members))[: MASKS_PER_CENTRE * limit]]].to(self.codebook)
         views = (view.rot90(turns, (1, 2)) for view in (sample, sample.flip(2)) for turns in range(4))

@@ -66,6 +66,20 @@ def test_a_step_on_images_of_several_sizes_reaches_every_parameter(dataset, back
     assert not capsys.readouterr().out
 
 
+def test_proposals_stay_in_single_precision_under_autocast():
+    model = build(Probe())
+    with torch.autocast("cpu", torch.bfloat16):
+        scores, deltas = model.detector.rpn_head([torch.ones(1, 16, 4, 4)])
+    assert scores[0].dtype == deltas[0].dtype == torch.float32
+
+
+@pytest.mark.parametrize(("conventions", "objects"), [("detectron2", [2, 2]), ("mmdet", [2, 1])])
+def test_an_anchor_that_two_objects_share_goes_by_the_conventions(conventions, objects):
+    assigner = build(Probe(), conventions=conventions).detector.rpn_head.assigner
+    overlaps = torch.tensor([[0.1, 0.4], [0.9, 0.5]])  # the second anchor is the first object's best
+    assert assigner.assign_wrt_overlaps(overlaps, torch.zeros(2).long()).gt_inds.tolist() == objects
+
+
 def test_the_seed_alone_decides_the_losses(dataset):
     first, second = (losses_of(build(Probe()), dataset) for _ in range(2))
     assert first == second

@@ -1,29 +1,23 @@
 """The authors' whole detector, in Detectron2's keys: its outputs, its classes, and training from it."""
 
-import csv
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from detection_data import detector_of
+from detection_data import REFERENCE, SEED, authors_state, detector_of
 from PIL import Image
 from reference import weights
 
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.runs.resolve import resolve
-from amodalbench.tasks.detection.foreign import COCO_IDS, read_foreign
+from amodalbench.tasks.detection.foreign import COCO_IDS, KINS, classes_of, load_whole, read_foreign
 from amodalbench.tasks.detection.model import DetectionModel
-from amodalbench.tasks.detection.released import KINS, classes_of
-from amodalbench.tasks.detection.start import load_whole
 from amodalbench_methods.aisformer import AISFormer
 from amodalbench_methods.mask_rcnn import MaskRCNN
 
-REFERENCE = Path(weights.__file__).parent
-SEED = 7
 AS_REFERENCE = (
     "--tier",
     "paper",
@@ -34,17 +28,9 @@ AS_REFERENCE = (
 )
 
 
-def filled(table, fill, prefix=""):
-    with (REFERENCE / table).open() as file:
-        rows = list(csv.DictReader(file, delimiter="\t"))
-    shapes = {row["key"]: [int(side) for side in row["shape"].split("x")] for row in rows}
-    return {prefix + key: fill(key, shape, SEED) for key, shape in shapes.items()}
-
-
 @pytest.fixture(scope="module")
 def arrays():
-    head = filled("aisformer_head_keys.tsv", weights.weight, "roi_heads.mask_head.mask_head_model.")
-    return filled("aisformer_detector_keys.tsv", weights.detector_weight) | head
+    return authors_state()
 
 
 @pytest.fixture(scope="module")

@@ -118,6 +118,23 @@ def test_crowds_and_objects_with_no_visible_pixel_are_skipped(tmp_path, fields):
     assert draw(changed(ellipses(tmp_path), lambda each: each.id == 1, **fields)).labels.tolist() == [0, 2]
 
 
+def test_images_without_objects_can_be_left_out(tmp_path):
+    dataset = ellipses(tmp_path, [3, 0])
+    assert [len(TrainingImages(dataset, detector_of(empty_images=it), TARGETS)) for it in (True, False)] == [
+        2,
+        1,
+    ]
+
+
+def test_polygons_drop_an_object_that_is_too_thin_to_trace(tmp_path):
+    line = np.zeros((64, 96))
+    line[5, 10:30] = 1
+    dataset = changed(ellipses(tmp_path), lambda each: each.id == 1, visible=rle.encode(line))
+    images = TrainingImages(dataset, detector_of(targets="polygons"), TARGETS)
+    assert images.draw(0, np.random.default_rng(0)).labels.tolist() == [0, 2]
+    assert draw(dataset).labels.tolist() == [0, 1, 2]
+
+
 def test_missing_labels_are_bad_input(tmp_path):
     dataset = ellipses(tmp_path, [3, 0])
     with pytest.raises(BadInput, match="ellipses: nothing to train"):

@@ -5,6 +5,7 @@ import pickle
 import re
 import runpy
 import struct
+from functools import partial
 from pathlib import Path
 
 import huggingface_hub
@@ -145,7 +146,7 @@ def test_msras_resnet50_loads_as_mmdets_own_converter_reads_it(tmp_path):
 
 
 def test_an_unreachable_hub_is_never_a_random_start(monkeypatch):
-    def offline(name, file):
+    def offline(name, file, revision):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
@@ -153,6 +154,15 @@ def test_an_unreachable_hub_is_never_a_random_start(monkeypatch):
         model = build(Detector(backbone="resnet101"))
     with pytest.raises(BadInput, match=r"timm/resnet101\.tv_in1k: can't get"):
         model.load_pretrained()
+
+
+def test_offline_the_cache_may_hold_only_the_older_file(tmp_path, monkeypatch):
+    revision = "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa"  # the pinned one: this cache has no `main`
+    (folder := tmp_path / "models--timm--resnet50.tv_in1k" / "snapshots" / revision).mkdir(parents=True)
+    torch.save({"conv1.weight": torch.ones(1)}, folder / "pytorch_model.bin")
+    offline = partial(huggingface_hub.hf_hub_download, cache_dir=tmp_path, local_files_only=True)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    assert list(read_weights("timm/resnet50.tv_in1k")) == ["conv1.weight"]
 
 
 def test_a_pretrained_backbone_loads_and_keeps_its_statistics(tmp_path):

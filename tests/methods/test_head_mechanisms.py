@@ -1,17 +1,21 @@
 """What sets each convolutional head apart."""
 
 import math
+from copy import deepcopy
 
+import cv2
 import pytest
 import torch
 from mask_heads import CHANNELS, build, ellipses, iou, reached, regions, with_prior
+from safetensors.torch import load_file
 from torch.nn import functional as F
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
+from amodalbench.errors import BadInput
 from amodalbench.nn.heads import occluder_weights, region_losses
 from amodalbench_methods.bcnet import NonLocal, boundary
 from amodalbench_methods.vq_vae import as_channels
-from amodalbench_methods.vrsp_net.head import mismatch
+from amodalbench_methods.vrsp_net.head import build_classifier, mismatch
 from amodalbench_methods.vrsp_net.prior import ShapeMemory
 
 
@@ -67,6 +71,22 @@ def test_bcnet_boundary_straddles_the_edge_of_the_mask_but_not_of_the_box():
     mask = torch.zeros(1, 6, 6)
     mask[:, :, :3] = 1
     assert boundary(mask)[0].tolist() == [[0, 0, 1, 1, 0, 0]] * 6
+
+
+def test_bcnet_boundary_is_the_morphological_gradient_by_a_cross():
+    mask = (torch.rand(9, 9, generator=torch.Generator().manual_seed(0)) > 0.2).float()
+    cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    assert (
+        boundary(mask[None])[0].tolist() == cv2.morphologyEx(mask.numpy(), cv2.MORPH_GRADIENT, cross).tolist()
+    )
+
+
+def test_layers_start_with_the_authors_deviations():
+    torch.manual_seed(0)
+    attention, classifier = NonLocal(256), build_classifier(4096, 256, 7)
+    layers = attention.query_key_value, attention.output, classifier[1], classifier[3], classifier[5]
+    expected = [0.0884, 0.0884, 1 / 64, 1 / 16, 0.01]
+    assert [each.weight.std().item() for each in layers] == pytest.approx(expected, rel=0.05)
 
 
 def test_bcnet_non_local_block_is_softmax_attention_over_pixels():
@@ -133,6 +153,54 @@ def test_vrsp_codebook_holds_cluster_means_of_turned_masks():
     torch.testing.assert_close(prior.codebook[0, 0], prior.encode(turned).mean(0).detach())
 
 
+def released_autoencoder(path, depth):
+    """Save stand-in weights under the names and shapes of the authors' files."""
+    torch.manual_seed(0)
+    layers = {"outconv.0": (8, 1)}
+    for level in range(1, depth + 1):
+        layers |= {f"mask_fcn_enc{level}": (1 if level == 1 else 8, 8), f"mask_fcn_dec{level}.1": (8, 8)}
+    state = {}
+    for name, (inputs, outputs) in layers.items():
+        state |= {
+            f"{name}.weight": torch.randn(outputs, inputs, 3, 3) / 6,
+            f"{name}.bias": torch.rand(outputs) / 9,
+        }
+    torch.save(state, path)
+    return state
+
+
+@pytest.mark.parametrize(("paddings", "size"), [((1, 1), 1905), ((1, 0, 1), 3073)])
+def test_vrsp_runs_the_authors_autoencoder(tmp_path, paddings, size):
+    depth, path = len(paddings), tmp_path / "recon_net.pth"
+    state, masks = released_autoencoder(path, depth), ellipses(2, 28, 0.5, torch.Generator().manual_seed(0))
+
+    def conv(name, maps, stride=1, padding=1):
+        return F.conv2d(maps, state[f"{name}.weight"], state[f"{name}.bias"], stride, padding)
+
+    maps = masks[:, None]
+    for level in range(1, depth + 1):
+        maps = conv(f"mask_fcn_enc{level}", maps, stride=2).relu()
+    for level, padding in enumerate(paddings, 1):
+        maps = F.interpolate(maps, scale_factor=2, mode="bilinear", align_corners=True)
+        maps = conv(f"mask_fcn_dec{level}.1", maps, padding=padding).relu()
+
+    prior = ShapeMemory(28, 1, 8, depth, codes=4)
+    prior.load_released(str(path))
+    assert sum(each.numel() for each in prior.parameters()) == size
+    torch.testing.assert_close(prior.decode(prior.encode(masks)), conv("outconv.0", maps)[:, 0].sigmoid())
+    with pytest.raises(BadInput, match="a depth of 2 for KINS"):
+        ShapeMemory(28, 1, 8, 5 - depth, codes=4).load_released(str(path))
+
+
+def test_vrsp_trains_around_the_authors_autoencoder(cli, work, tmp_path):
+    state = released_autoencoder(path := tmp_path / "recon_net.pth", 2)
+    words = ("--tier=smoke", "--task=completion", f"--set=model.autoencoder={path}")
+    status, _, error = cli("run", "vrsp-net", "tabletop", *words)
+    assert status == 0, error
+    (prior,) = map(load_file, work.glob("training/*/prior.safetensors"))
+    assert torch.equal(prior["decoder.4.weight"], state["outconv.0.weight"]) and prior["codebook"].any()
+
+
 def test_vrsp_losses_reach_what_they_should(vrsp):
     losses = vrsp.loss(*regions())
     assert {name: reached(vrsp, loss) for name, loss in losses.items()} == {
@@ -150,6 +218,9 @@ def test_vrsp_losses_reach_what_they_should(vrsp):
 
 def test_vrsp_weighs_a_refined_mask_by_the_other_coarse_mask_of_its_own_class(vrsp):
     features, labels, targets = regions(1)
+    vrsp = deepcopy(vrsp)
+    for branch in (vrsp.amodal, vrsp.visible):  # each coarse mask then fills half of the region
+        branch.predictor.bias.data -= branch(features, labels).median().item()
     refined, losses = vrsp(features, labels), vrsp.loss(features, labels, targets)
     for name, other in (("amodal", "visible"), ("visible", "amodal")):
         trust = iou(getattr(vrsp, other)(features, labels), targets[other])
@@ -159,7 +230,7 @@ def test_vrsp_weighs_a_refined_mask_by_the_other_coarse_mask_of_its_own_class(vr
 
 def test_vrsp_guided_visible_mask_gets_the_visible_target(vrsp):
     features, labels, targets = regions()
-    guided = vrsp.visible(features * F.avg_pool2d(targets["amodal"][:, None], 2), labels)
+    guided = vrsp.visible(features * (F.avg_pool2d(targets["amodal"][:, None], 2) >= 0.5), labels)
     loss = vrsp.loss(features, labels, targets)["guided_visible"]
     torch.testing.assert_close(loss, cross_entropy(guided, targets["visible"]))
 
@@ -170,13 +241,20 @@ def test_vrsp_matching_is_one_minus_the_cosine():
     torch.testing.assert_close(mismatch(ours, theirs), expected)
 
 
-@pytest.mark.parametrize(("by_class", "tolerance"), [(True, 2.0), (False, 3.0)])
-def test_vrsp_rescoring(by_class, tolerance):
-    head = build("vrsp-net", rescore_by_class=by_class, shape_tolerance=tolerance).eval()
-    for layer in (head.prior.decoder[-1], head.classifier[-1]):  # every shape is 0.5, every class 1/3
+@pytest.mark.parametrize(("by_class", "tolerance"), [(True, 2.5), (False, 3.0)])
+@pytest.mark.parametrize(("by_probabilities", "distance"), [(False, 1.0), (True, 0.75)])
+def test_vrsp_rescoring(by_class, tolerance, by_probabilities, distance):
+    options = {"rescore_by_class": by_class, "rescore_by_probabilities": by_probabilities}
+    head = build("vrsp-net", shape_tolerance=tolerance, **options).eval()
+    # Every mask is full, every remembered shape has a probability of 0.25, and every class one of 1/3.
+    for layer, bias in (
+        (head.amodal.predictor, 1),
+        (head.prior.decoder[-1], -math.log(3)),
+        (head.classifier[-1], 0),
+    ):
         layer.weight.data.zero_()
-        layer.bias.data.zero_()
-    likeness = math.log(tolerance - 0.5) / math.log(tolerance)
+        layer.bias.data.fill_(bias)
+    likeness = math.log(tolerance - distance) / math.log(tolerance)
     expected = (0.8 * likeness * (0.6 + 0.4 / 3)) ** (1 / 3) if by_class else (0.8 * likeness) ** (1 / 2)
     assert head.rescore(*regions(1)[:2], torch.tensor([0.8])).item() == pytest.approx(expected)
 

@@ -51,6 +51,7 @@ class Annotation(Struct, gc=False):
     z_order: Any = None
     attributes: Any = None  # CVAT's
     regions: "list[Annotation] | None" = None
+    bbox: Raw = _ABSENT
     segmentation: Raw = _ABSENT
     a_segm: Raw = _ABSENT
     amodal_segm: Raw = _ABSENT
@@ -226,6 +227,9 @@ class _Reader:
         amodal = self._mask(record, place, dialect.amodal, frame)
         if amodal is None:
             raise self._bad(place, dialect.amodal, "the mask is missing")
+        if dialect.stated_area == "area":  # the dialects that AISFormer's code reads
+            polygons = text if (text := bytes(record.segmentation)).startswith(b"[") else b""
+            self.dataset.as_written[amodal["counts"]] = bytes(record.bbox), polygons
         field = self._visible_field(record)
         unoccluded = getattr(record, field) == getattr(record, dialect.amodal)
         visible = amodal if unoccluded else self._mask(record, place, field, frame)

@@ -23,6 +23,9 @@ _READ_IN_TRAINING = (
     "occluder_boxes",
     "pretrained",
     "start_from",
+    "conventions",
+    "targets",
+    "empty_images",
 )
 
 

@@ -4,10 +4,18 @@ from typing import Any, ClassVar
 
 from mmengine import ConfigDict
 from mmengine.model import initialize
+from torch import Tensor, nn
 
 from amodalbench.plugins.head import MaskHead
 from amodalbench.tasks.detection.detector import Detector
-from amodalbench.tasks.detection.mmcv_ops import BasicBlock, RegNet, ResNet, TwoStageDetector
+from amodalbench.tasks.detection.mmcv_ops import (
+    BasicBlock,
+    MaxIoUAssigner,
+    RegNet,
+    ResNet,
+    RPNHead,
+    TwoStageDetector,
+)
 from amodalbench.tasks.detection.roi_head import AmodalRoIHead
 
 Config = dict[str, Any]
@@ -15,6 +23,25 @@ Config = dict[str, Any]
 
 class SmallResNet(ResNet):
     arch_settings: ClassVar = {8: (BasicBlock, (1, 1, 1)), 12: (BasicBlock, (1, 2, 2))}
+
+
+class Float32RPNHead(RPNHead):
+    """mmdet builds anchors in the type of these outputs, and half precision would round them."""
+
+    def forward_single(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        scores, deltas = super().forward_single(x)
+        return scores.float(), deltas.float()
+
+
+class Detectron2Assigner(MaxIoUAssigner):
+    """A positive anchor regresses to the object that it overlaps most, even if it is another's best."""
+
+    def assign_wrt_overlaps(self, overlaps: Tensor, gt_labels: Tensor) -> Any:
+        result = super().assign_wrt_overlaps(overlaps, gt_labels)
+        positive = result.gt_inds > 0  # mmdet numbers the objects from 1
+        if len(overlaps):
+            result.gt_inds[positive] = overlaps[:, positive].argmax(0) + 1
+        return result
 
 
 _THREE_STAGES = {"strides": (1, 2, 2), "dilations": (1, 1, 1), "out_indices": (0, 1, 2)}
@@ -41,7 +68,7 @@ BACKBONES: dict[str, tuple[Config, list[int]]] = {
 
 
 def build_detector(head: MaskHead, settings: Detector, num_classes: int) -> TwoStageDetector:
-    """With random weights. The head's own are left as they are."""
+    """Build the detector with random weights. The head keeps those that it has."""
     backbone, widths = BACKBONES[settings.backbone]
     backbone = backbone | {"style": "caffe" if settings.caffe else "pytorch", "norm_eval": False}
     neck: Config = {"type": "FPN", "in_channels": widths, "out_channels": settings.channels}
@@ -75,10 +102,15 @@ def build_detector(head: MaskHead, settings: Detector, num_classes: int) -> TwoS
             },
         )
     )
-    # What `init_weights` does, without its report of every parameter on standard output.
+    # This does what `init_weights` does, without its report of every parameter on standard output.
     for module in detector.modules():
         if getattr(module, "init_cfg", None):
             initialize(module, module.init_cfg)
+    if settings.conventions == "detectron2":
+        box_layers = getattr(detector.roi_head.bbox_head, "shared_fcs", [])
+        for layer in (*detector.neck.modules(), *box_layers):
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                nn.init.kaiming_uniform_(layer.weight, a=1)  # a deviation of 1 / √fan-in
     detector.roi_head.init_mask_head(_extractor(settings.roi_size, settings, roi_strides), head)
     return detector
 
@@ -95,7 +127,7 @@ def _extractor(size: int, settings: Detector, strides: list[int]) -> Config:
 def _rpn(settings: Detector, strides: list[int]) -> Config:
     anchors = {"scales": [settings.anchor_scale], "ratios": [0.5, 1, 2], "strides": strides}
     return {
-        "type": "RPNHead",
+        "type": Float32RPNHead,
         "in_channels": settings.channels,
         "feat_channels": settings.channels,
         "anchor_generator": {"type": "AnchorGenerator", **anchors},
@@ -122,10 +154,11 @@ def _proposals(per_level: int, kept: int) -> Config:
 
 def _training(settings: Detector) -> Config:
     assigner, sampler = {"type": "MaxIoUAssigner"}, {"type": "RandomSampler"}
+    for_anchors = {"type": Detectron2Assigner} if settings.conventions == "detectron2" else assigner
     return {
         "rpn": {
             # Every object gets its best anchors, however poor, provided that they touch it.
-            "assigner": assigner | {"pos_iou_thr": 0.7, "neg_iou_thr": 0.3, "min_pos_iou": 1e-6},
+            "assigner": for_anchors | {"pos_iou_thr": 0.7, "neg_iou_thr": 0.3, "min_pos_iou": 1e-6},
             "sampler": sampler | {"num": 256, "pos_fraction": 0.5, "add_gt_as_proposals": False},
             "allowed_border": -1,
             "pos_weight": -1,

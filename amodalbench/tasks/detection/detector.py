@@ -1,4 +1,4 @@
-"""The `detector` settings. The defaults are those of AISFormer's authors."""
+"""Define the `detector` settings, whose defaults are those of AISFormer's authors."""
 
 from typing import Annotated, Literal
 
@@ -29,9 +29,14 @@ class Detector(Section, frozen=True, kw_only=True):
     caffe: bool | None = None
     # What the labels of someone else's weights mean, since such files store no names.
     classes: Annotated[ClassNames | None, Shapes.PREDICTION, Added(None)] = None
+    # Whose way to initialise the pyramid and box head, and to match anchors to objects.
+    conventions: Annotated[Literal["detectron2", "mmdet"], Added("mmdet")] = "detectron2"
     # `visible` makes a modal detector: boxes and masks train on visible masks, and no amodal label is read.
     labels: Literal["amodal", "visible"] = "amodal"
     occluder_boxes: Literal["visible", "amodal"] = "visible"  # see `amodalbench.data.occluders`
+    # `polygons` makes boxes and mask targets as AISFormer's code does; see `polygons.py`.
+    targets: Annotated[Literal["masks", "polygons"], Added("masks")] = "masks"
+    empty_images: Annotated[bool, Added(True)] = False  # whether to train on images with no objects
 
     channels: Count = 256  # C: of the pyramid, and so of a region's features
     roi_size: Count = 14  # S: the side of a mask head's features; the box head's is S/2
@@ -65,5 +70,5 @@ class Detector(Section, frozen=True, kw_only=True):
 
     @property
     def weights(self) -> str | None:
-        """The hub name or file that training starts from, if any."""
+        """Return the hub name or file that training starts from, if any."""
         return IMAGENET_WEIGHTS.get(self.backbone) if self.pretrained == "default" else self.pretrained

@@ -1,19 +1,40 @@
-"""Backbones and detectors that other codebases saved, in this detector's keys."""
+"""Load backbones and detectors that other codebases saved, and name their classes."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from amodalbench.data.schema import Dataset, Id, class_key
+from amodalbench.errors import BadInput
 from amodalbench.files import stamps
 from amodalbench.nn.pretrained import local_file, read_checkpoint
+from amodalbench.plugins.head import MaskHead
+from amodalbench.tasks.detection.detector import ClassNames, Detector
 
+Classes = list[tuple[Id, str]]  # id and name, by label
+
+KINS: Classes = [
+    (1, "cyclist"),
+    (2, "pedestrian"),
+    (4, "car"),
+    (5, "tram"),
+    (6, "truck"),
+    (7, "van"),
+    (8, "misc"),
+]
 COCO_IDS = [id_ for id_ in range(1, 91) if id_ not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
+_PUBLISHED_BY_COUNT: dict[int, ClassNames] = {len(KINS): "kins", len(COCO_IDS): "coco"}
+_ADVICE = (
+    "Say what they are with --set detector.classes=kins, =coco, =dataset (the dataset's, in the order of "
+    "their ids) or '=[NAME, ...]' (in the order of the labels)."
+)
 
+_BEFORE_REGIONS = ("backbone.", "neck.", "rpn_head.")
 BOX_HEAD = "roi_head.bbox_head."
 CLASSIFIER, REGRESSOR = BOX_HEAD + "fc_cls.", BOX_HEAD + "fc_reg."
 
@@ -67,7 +88,11 @@ class Foreign(NamedTuple):
 
 
 def read_foreign(source: str) -> Foreign:
-    state, config = read_checkpoint(source)
+    return translate(*read_checkpoint(source))
+
+
+def translate(state: dict[str, Tensor], config: str = "") -> Foreign:
+    """Tell from its keys which codebase saved a state, and rename them to this detector's."""
 
     def has(prefix: str) -> bool:
         return any(key.startswith(prefix) for key in state)
@@ -86,7 +111,7 @@ def read_foreign(source: str) -> Foreign:
 
 
 def follows_caffe(source: str | None) -> bool:
-    """Whether the weights that training starts from do. Nothing is downloaded to find out."""
+    """Say whether the starting weights follow Caffe's conventions. Nothing is downloaded to find out."""
     if file := local_file(source) if source else None:
         return _follows_caffe(file, stamps((file,)))
     return str(source).endswith(".pkl")  # so that records are found without the file
@@ -129,7 +154,7 @@ def _from_mmdet(state: dict[str, Tensor], config: str) -> Foreign:
 
 
 def _from_timm_regnet(key: str) -> str:
-    """ResNets, and mmdet's own RegNets, need no renaming and pass through."""
+    """Rename a key of timm's RegNet. Those of ResNets and of mmdet's RegNets pass through."""
     key = re.sub(r"^stem\.(conv|bn)\.", r"\g<1>1.", key)
     key = re.sub(r"^s(\d)\.b(\d+)\.", lambda block: f"layer{block[1]}.{int(block[2]) - 1}.", key)
     key = re.sub(r"\.conv(\d)\.(conv|bn)\.", r".\2\1.", key)
@@ -145,3 +170,134 @@ def _from_torchvision(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
         elif key.startswith(REGRESSOR) and len(value) == 4 * 91:
             renamed[key] = value.unflatten(0, (91, 4))[torch.tensor(COCO_IDS)].flatten(0, 1)
     return renamed
+
+
+def load_start(detector: nn.Module, settings: Detector, category_ids: Sequence[Id]) -> None:
+    """Load the weights that the settings name, all of them or none. The mask head never takes any."""
+    source, keys = settings.weights, "Detectron2's, mmdet's or torchvision's keys"
+    if settings.start_from == "detector" and settings.pretrained in (None, "default"):
+        raise BadInput(
+            "detector.pretrained: this run starts from a detector trained on COCO, and none is named. Give a "
+            f"{settings.backbone} FPN Faster or Mask R-CNN in {keys} with "
+            "--set detector.pretrained=FILE, or start from ImageNet with --set detector.start_from=backbone"
+        )
+    if source is None:
+        return
+    given = read_foreign(source).state
+    whole = any(key.startswith("rpn_head.") for key in given)
+    if settings.start_from == "detector" and not whole:
+        raise BadInput(f"{source}: holds no whole detector in {keys}")
+
+    parts: tuple[str, ...] = _BEFORE_REGIONS if whole else ("backbone.",)
+    if whole and BOX_HEAD + "shared_fcs.0.weight" in detector.state_dict():  # a box tower starts afresh
+        parts += (BOX_HEAD + "shared_fcs.",)
+        # A detector that was trained on other classes than COCO's still gives everything else.
+        if list(category_ids) == COCO_IDS and len(given.get(CLASSIFIER + "bias", ())) == len(COCO_IDS) + 1:
+            parts += (CLASSIFIER, REGRESSOR)
+    _load(detector, given, parts, f"{source} does not fit detector.backbone={settings.backbone}")
+
+
+def load_whole(detector: nn.Module, head: MaskHead, given: Mapping[str, Tensor], source: str) -> None:
+    """Fill every weight from `read_foreign`'s state. The head translates its own keys."""
+    name, translated = head.info.name, head.convert_checkpoint(given)
+    if head.state_dict().keys() - translated.keys():
+        raise BadInput(
+            f"{source} holds no mask head that {name} can read. "
+            f"To train {name} from this detector, use --set detector.pretrained={source}"
+        )
+    state = {**given, **{f"roi_head.mask_head.{key}": translated[key] for key in head.state_dict()}}
+    _load(detector, state, (*_BEFORE_REGIONS, "roi_head."), f"{source} does not fit these settings")
+
+
+def _load(detector: nn.Module, given: Mapping[str, Tensor], parts: tuple[str, ...], misfit: str) -> None:
+    own = detector.state_dict()
+    wanted = {key for key in own if key.startswith(parts) and not key.endswith("num_batches_tracked")}
+    for key in sorted(wanted):
+        if key not in given:
+            raise BadInput(f"{misfit}: it lacks {key}")
+        if given[key].shape != own[key].shape:
+            raise BadInput(f"{misfit}: {key} is {list(given[key].shape)}, not {list(own[key].shape)}")
+    for key in given:
+        # ResNet-101 holds every key of ResNet-50, in the same shape, and so does a deformable ResNet.
+        # A box head with convolutions before its two layers also has this one's shapes.
+        extra_box_layer = key.startswith("roi_heads.box_head.") and "roi_head." in parts
+        if (key.startswith("backbone.layer") and key not in own) or extra_box_layer:
+            raise BadInput(f"{misfit}: it also has {key}")
+    detector.load_state_dict(own | {key: given[key] for key in wanted})
+
+
+def class_count(file: Foreign, source: str) -> int:
+    if CLASSIFIER + "bias" not in file.state:
+        raise BadInput(
+            f"{source} was not trained by amodalbench, and holds no whole detector in Detectron2's or "
+            f"mmdet's keys. To train from a backbone, use --set detector.pretrained={source}"
+        )
+    return len(file.state[CLASSIFIER + "bias"]) - 1  # background comes last
+
+
+def implied_settings(file: Foreign, source: str) -> dict[str, Any]:
+    """Return the `detector` settings that the file needs. The user's settings override them."""
+    implied: dict[str, Any] = {"caffe": file.caffe, "pretrained": None, "start_from": "backbone"}
+    if class_count(file, source) == len(KINS):
+        implied["max_long_side"] = 3000  # as on KINS, whatever the test file is called
+    if "backbone.layer3.5.conv3.weight" in file.state and "backbone.layer1.2.conv3.weight" in file.state:
+        implied["backbone"] = "resnet101" if "backbone.layer3.22.conv3.weight" in file.state else "resnet50"
+    return implied
+
+
+def in_id_order(dataset: Dataset) -> Classes:
+    return [(id_, dataset.categories[id_]) for id_ in dataset.category_ids]
+
+
+def stated_classes(stated: ClassNames | None, dataset: Classes | None, source: str) -> Classes:
+    """Resolve `detector.classes`. `dataset` holds the test set's classes in id order, if there is one."""
+    match stated:
+        case None:
+            raise BadInput(f"{source} stores no class names. {_ADVICE}")
+        case "kins":
+            return KINS
+        case "coco":
+            from torchvision.models.detection import MaskRCNN_ResNet50_FPN_Weights as Weights
+
+            return [(id_, Weights.COCO_V1.meta["categories"][id_]) for id_ in COCO_IDS]
+        case "dataset":
+            if dataset is None:
+                raise BadInput("detector.classes=dataset needs a test set; here, list the names")
+            return dataset
+    return numbered(stated)
+
+
+def numbered(names: Sequence[str]) -> Classes:
+    if len(set(map(class_key, names))) < len(names):
+        raise BadInput(f"a class is named twice in {list(names)}")
+    return list(enumerate(names, 1))
+
+
+def classes_of(count: int, stated: ClassNames | None, dataset: Classes | None, source: str) -> Classes:
+    """Name the labels of a Detectron2 file, which orders them by category id and stores no names."""
+    if stated is None and dataset is None:
+        return numbered([f"class {number}" for number in range(1, count + 1)])
+    classes = stated_classes(stated or _matching_classes(count, dataset or [], source), dataset, source)
+    if len(classes) != count:
+        raise BadInput(f"{source} has {count} classes, and detector.classes names {len(classes)}")
+    return classes
+
+
+def _matching_classes(count: int, dataset: Classes, source: str) -> ClassNames:
+    names = [class_key(name) for _, name in dataset]
+    if title := _PUBLISHED_BY_COUNT.get(count):
+        published = [name for _, name in stated_classes(title, None, source)]
+        # By name: KINS's 2020 files list one class more, and a user's copy may be renumbered.
+        if set(published) <= set(names):
+            return title
+        if any(name in published and published.index(name) != label for label, name in enumerate(names)):
+            raise BadInput(
+                f"{source} has {count} classes and stores no names for them. They could be "
+                f"{str(title).upper()}'s, some of which this dataset has in another order. {_ADVICE}"
+            )
+    if len(dataset) != count:
+        raise BadInput(
+            f"{source} has {count} classes and stores no names for them, and the dataset has {len(dataset)}. "
+            + _ADVICE
+        )
+    return "dataset"

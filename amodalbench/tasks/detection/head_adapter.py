@@ -15,16 +15,17 @@ from amodalbench.plugins.info import Method
 from amodalbench.settings import Schedule
 from amodalbench.tasks.adapter import PROBES, WeightsFrom
 from amodalbench.tasks.detection.adapter import DetectionAdapter
-from amodalbench.tasks.detection.foreign import follows_caffe, read_foreign
-from amodalbench.tasks.detection.released import (
+from amodalbench.tasks.detection.foreign import (
     Classes,
     class_count,
     classes_of,
+    follows_caffe,
     implied_settings,
     in_id_order,
+    load_whole,
+    read_foreign,
 )
 from amodalbench.tasks.detection.samples import TrainingImages
-from amodalbench.tasks.detection.start import load_whole
 from amodalbench.tasks.heads import HeadAdapter
 
 

@@ -59,8 +59,9 @@ def _install() -> None:
 
 _install()
 
-from mmdet.models import RegNet, ResNet, StandardRoIHead, TwoStageDetector  # noqa: E402
+from mmdet.models import RegNet, ResNet, RPNHead, StandardRoIHead, TwoStageDetector  # noqa: E402
 from mmdet.models.backbones.resnet import BasicBlock  # noqa: E402
+from mmdet.models.task_modules import MaxIoUAssigner  # noqa: E402
 from mmdet.registry import MODELS  # noqa: E402
 from mmdet.structures import DetDataSample  # noqa: E402
 from mmdet.structures.bbox import bbox2roi  # noqa: E402
@@ -69,6 +70,8 @@ __all__ = [
     "MODELS",
     "BasicBlock",
     "DetDataSample",
+    "MaxIoUAssigner",
+    "RPNHead",
     "RegNet",
     "ResNet",
     "StandardRoIHead",

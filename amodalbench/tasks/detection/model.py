@@ -1,4 +1,4 @@
-"""A mask head inside a two-stage detector: losses for training, COCO results for testing."""
+"""Run a mask head inside the two-stage detector: losses in training, COCO results in testing."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,22 +13,20 @@ from amodalbench.plugins.head import MaskHead
 from amodalbench.plugins.outputs import to_probabilities
 from amodalbench.tasks.detection.architecture import build_detector
 from amodalbench.tasks.detection.detector import Detector
+from amodalbench.tasks.detection.foreign import load_start
 from amodalbench.tasks.detection.mmcv_ops import DetDataSample
-from amodalbench.tasks.detection.region_masks import paste_rle
+from amodalbench.tasks.detection.region_masks import RESULT_FIELDS, coco_result, paste_rle
 from amodalbench.tasks.detection.roi_head import Pyramid, ScoredBoxes
 from amodalbench.tasks.detection.samples import TestImage, TrainingImage
-from amodalbench.tasks.detection.start import load_start
 
 # Mean and deviation of each channel, in 0..255.
 _IMAGENET_RGB = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _CAFFE_BGR = (103.53, 116.28, 123.675), (1.0, 1.0, 1.0)
 _PAD_TO = 32
 
-_RESULT_FIELDS = {"amodal": "segmentation", "visible": "visible_segmentation"}
-
 
 class AttentionMaps(NamedTuple):
-    """An image's detections, best first, on the CPU."""
+    """These are one image's detections, best first, on the CPU."""
 
     boxes: Tensor  # (N, 4): x0, y0, x1, y1 in the original image
     category_ids: list[Id]
@@ -51,7 +49,7 @@ class DetectionModel(nn.Module):
         self.head.load_pretrained()
 
     def forward(self, batch: Sequence[TrainingImage]) -> dict[str, Tensor]:
-        """Named scalar losses. The head's start with `mask_`."""
+        """Return named scalar losses. The head's names start with `mask_`."""
         pyramid, shapes = self._pyramid([image.pixels for image in batch])
         # mmdet's own `loss` would deep-copy every label, masks included, only to zero the RPN's classes.
         objects, classed = [], []
@@ -68,40 +66,31 @@ class DetectionModel(nn.Module):
         return {
             "rpn_class": sum(rpn["loss_rpn_cls"]),
             "rpn_box": sum(rpn["loss_rpn_bbox"]),
-            "class": regions.get(
-                "loss_cls", regions["loss_bbox"]
-            ),  # with no RoIs it is absent, and both are 0
+            "class": regions.get("loss_cls", regions["loss_bbox"]),  # absent with no RoIs; both are then 0
             "box": regions["loss_bbox"],
         } | {name: loss for name, loss in regions.items() if name.startswith("mask_")}
 
     @torch.no_grad()
     def predict(self, item: TestImage) -> list[dict[str, Any]]:
-        """COCO results, best first. Only one mask at a time is ever as large as the frame."""
+        """Return COCO results, best first. Only one mask at a time is ever as large as the frame."""
         pyramid, found = self._detect(item)
         results = []
         for features, chunk in self.detector.roi_head.chunks(pyramid, found):
             logits = self.head(features, chunk.labels)
             maps = {
-                field: to_probabilities(logits[name], self.head)
-                for name, field in _RESULT_FIELDS.items()
-                if name in logits
+                name: to_probabilities(logits[name], self.head) for name in RESULT_FIELDS if name in logits
             }
-            boxes = _in_original(chunk.boxes, item).tolist()
-            for row, (label, score) in enumerate(
-                zip(chunk.labels.tolist(), chunk.scores.tolist(), strict=True)
-            ):
-                masks = {field: paste_rle(each[row], boxes[row], *item.size) for field, each in maps.items()}
-                if self.settings.labels == "visible":  # a modal detector's one mask answers both questions
-                    masks.setdefault("visible_segmentation", masks["segmentation"])
-                category_id = self.category_ids[label]
+            boxes, scores = _in_original(chunk.boxes, item).tolist(), chunk.scores.tolist()
+            for row, label in enumerate(chunk.labels.tolist()):
+                masks = {name: paste_rle(each[row], boxes[row], *item.size) for name, each in maps.items()}
                 results.append(
-                    {"image_id": item.image_id, "category_id": category_id, "score": score, **masks}
+                    coco_result(item.image_id, self.category_ids[label], scores[row], masks, self.settings)
                 )
         return results
 
     @torch.no_grad()
     def attention(self, item: TestImage) -> AttentionMaps:
-        """Where the head's queries look, for the detections that `predict` gives. Call in eval mode."""
+        """Return where the head's queries look, for the detections of `predict`. Call it in eval mode."""
         attention_maps = getattr(self.head, "attention_maps", None)
         if attention_maps is None:
             raise BadInput(f"{self.head.info.name} has no attention maps")
@@ -124,7 +113,7 @@ class DetectionModel(nn.Module):
         return pyramid, self.detector.roi_head.detect(pyramid, proposals.bboxes, shape["img_shape"])
 
     def _pyramid(self, images: Sequence[Tensor]) -> tuple[Pyramid, list[dict[str, tuple[int, int]]]]:
-        """Features of uint8 RGB images (H, W, 3), and each image's shape as mmdet wants it."""
+        """Return the features of uint8 RGB images (H, W, 3), and each image's shape as mmdet wants it."""
         shapes = [(image.shape[0], image.shape[1]) for image in images]
         height, width = (-(-max(sides) // _PAD_TO) * _PAD_TO for sides in zip(*shapes, strict=True))
         batch = images[0].new_zeros((len(images), height, width, 3), dtype=torch.float32)
@@ -136,7 +125,9 @@ class DetectionModel(nn.Module):
         levels = self.detector.extract_feat(batch.permute(0, 3, 1, 2))
         # Under mixed precision mmdet would round the RoIs' coordinates to the features' type.
         pyramid = tuple(level.float() for level in levels)
-        return pyramid, [{"img_shape": shape, "pad_shape": shape} for shape in shapes]
+        # mmdet samples only the anchors within `pad_shape`. Detectron2 samples those in the padding too.
+        padded = (height, width) if self.settings.conventions == "detectron2" else None
+        return pyramid, [{"img_shape": shape, "pad_shape": padded or shape} for shape in shapes]
 
 
 def _in_original(boxes: Tensor, item: TestImage) -> Tensor:

@@ -1,4 +1,4 @@
-"""The one RoI head: mmdet's box branch, and any `MaskHead` plugin with whichever targets it asks for."""
+"""The RoI head joins mmdet's box branch to a `MaskHead` plugin, and cuts the targets that it asks for."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ REGIONS_AT_ONCE = 100  # bounds the memory of prediction, however many candidate
 class ScoredBoxes(NamedTuple):
     boxes: Tensor  # (N, 4): x0, y0, x1, y1 in the input frame
     labels: Tensor  # (N,)
-    scores: Tensor  # (N,), falling
+    scores: Tensor  # (N,), highest first
 
 
 class AmodalRoIHead(StandardRoIHead):
@@ -36,7 +36,7 @@ class AmodalRoIHead(StandardRoIHead):
         return {"cls_score": logits.float(), "bbox_pred": deltas.float(), "bbox_feats": features}
 
     def mask_features(self, x: Pyramid, rois: Tensor) -> Tensor:
-        """(N, C, S, S) for RoIs (N, 5): an image's position in the batch, and a box."""
+        """Pool features (N, C, S, S) for RoIs (N, 5), each an image's position in the batch and a box."""
         return self.mask_roi_extractor(x[: self.mask_roi_extractor.num_inputs], rois)
 
     def mask_loss(
@@ -81,7 +81,7 @@ class AmodalRoIHead(StandardRoIHead):
         return ScoredBoxes(*(field[kept[: self.test_cfg.max_detections]] for field in found))
 
     def chunks(self, x: Pyramid, found: ScoredBoxes) -> Iterator[tuple[Tensor, ScoredBoxes]]:
-        """A few of one image's detections at a time, with their mask features."""
+        """Yield a few of one image's detections at a time, with their mask features."""
         for start in range(0, len(found.boxes), REGIONS_AT_ONCE):
             chunk = ScoredBoxes(*(field[start : start + REGIONS_AT_ONCE] for field in found))
             yield self.mask_features(x, bbox2roi([chunk.boxes])), chunk

@@ -1,4 +1,4 @@
-"""A dataset's frames as the detector's training and test items.
+"""Turn a dataset's frames into the detector's training and test items.
 
 G is the objects of an image. The *input frame* is the image after resizing and flipping.
 """
@@ -22,6 +22,7 @@ from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Rle
 from amodalbench.tasks.detection.detector import Detector
+from amodalbench.tasks.detection.polygons import Polygons, moved, trace
 
 
 class TrainingImage(NamedTuple):
@@ -33,6 +34,7 @@ class TrainingImage(NamedTuple):
     patches: list[Tensor]
     windows: Tensor  # float (G, 4): what each patch covers of the input frame
     mask_names: tuple[str, ...]
+    polygons: list[list[Polygons]]  # the same masks in the input frame, if `Detector.targets` asks for them
 
 
 class TestImage(NamedTuple):
@@ -42,13 +44,13 @@ class TestImage(NamedTuple):
 
 
 def _stored_masks(targets: Sequence[str]) -> tuple[str, ...]:
-    """The masks that a head's targets are cut from. `invisible` is derived after cutting."""
-    needed = {"amodal", *targets, *(["visible"] if "invisible" in targets else [])}
+    """Name the masks that a head's targets are cut from. `invisible` is derived after cutting."""
+    needed = {"amodal", *("visible" if name == "invisible" else name for name in targets)}
     return tuple(name for name in ("amodal", "visible", "occluder") if name in needed)
 
 
 class TrainingImages:
-    """The frames in which every object that can be seen has the label that the detector trains on."""
+    """Draws from the frames in which every visible object has the label that the detector trains on."""
 
     def __init__(self, dataset: Dataset, detector: Detector, targets: tuple[str, ...]) -> None:
         self.dataset, self.detector, self.masks = dataset, detector, _stored_masks(targets)
@@ -66,7 +68,9 @@ class TrainingImages:
             ]
             # An object without its label would be taught as background.
             if all(each.amodal is not None for each in seen):
-                frames.append((position, [e for e in seen if e.amodal and rle.area(e.amodal)]))
+                objects = [each for each in seen if each.amodal and rle.area(each.amodal)]
+                if objects or detector.empty_images:
+                    frames.append((position, objects))
         if not any(objects for _, objects in frames):
             raise BadInput(
                 f"{dataset.name}: nothing to train a detector on; "
@@ -83,22 +87,26 @@ class TrainingImages:
         short_side = sides[rng.integers(len(sides))] if sides else None
         pixels = _resized(read_rgb(self.dataset, frame), short_side, self.detector.max_long_side)
         height, width = pixels.shape[:2]
+        scale, flip = (width / frame.width, height / frame.height), rng.random() < self.detector.flip
+
+        traced = []
+        if self.detector.targets == "polygons":
+            traced = trace(
+                self.dataset, objects, self.detector.occluder_boxes if "occluder" in self.masks else None
+            )
+            objects = [each.instance for each in traced]
 
         patches, corners = [], np.zeros((len(objects), 2, 4), np.float32)
         for row, masks in enumerate(self._masks(objects)):
             x0, y0, x1, y1 = rle.box(rle.union(masks))
-            # A pixel of background all round, or sampling would smear the patch's edge outwards.
-            x0, y0, x1, y1 = (
-                max(x0 - 1, 0),
-                max(y0 - 1, 0),
-                min(x1 + 1, frame.width),
-                min(y1 + 1, frame.height),
-            )
+            # Keep a pixel of background all round, or sampling would smear the patch's edge outwards.
+            x0, y0 = max(x0 - 1, 0), max(y0 - 1, 0)
+            x1, y1 = min(x1 + 1, frame.width), min(y1 + 1, frame.height)
             patches.append(np.stack([rle.decode(mask)[y0:y1, x0:x1].copy() for mask in masks]))
-            corners[row] = rle.box(masks[0]), (x0, y0, x1, y1)
-        corners *= [width / frame.width, height / frame.height] * 2
+            corners[row] = traced[row].box if traced else rle.box(masks[0]), (x0, y0, x1, y1)
+        corners *= [*scale, *scale]
 
-        if rng.random() < self.detector.flip:
+        if flip:
             pixels, patches = pixels[:, ::-1], [patch[..., ::-1] for patch in patches]
             corners[..., [0, 2]] = width - corners[..., [2, 0]]
         return TrainingImage(
@@ -110,6 +118,10 @@ class TrainingImages:
             patches=[torch.from_numpy(patch.copy()) for patch in patches],
             windows=torch.from_numpy(corners[:, 1].copy()),
             mask_names=self.masks,
+            polygons=[
+                [moved(each.polygons[name], scale, width if flip else None) for name in self.masks]
+                for each in traced
+            ],
         )
 
     def collate(self, items: Sequence[TrainingImage]) -> list[TrainingImage]:
@@ -127,7 +139,7 @@ class TrainingImages:
 
 
 class TestImages:
-    """Every frame, without its labels."""
+    """Yields every frame, without its labels."""
 
     def __init__(self, dataset: Dataset, detector: Detector) -> None:
         self.dataset = dataclasses.replace(dataset, categories={}, instances=[])
@@ -142,7 +154,7 @@ class TestImages:
 
 
 def as_test_image(rgb: NDArray[np.uint8], image_id: Id, detector: Detector) -> TestImage:
-    """What `DetectionModel.predict` takes, from pixels (H, W, 3)."""
+    """Resize pixels (H, W, 3) into what `DetectionModel.predict` takes."""
     pixels = _resized(rgb, detector.test_short_side, detector.max_long_side)
     return TestImage(torch.from_numpy(pixels.copy()), image_id, (rgb.shape[0], rgb.shape[1]))
 
@@ -153,5 +165,5 @@ def _resized(rgb: NDArray[np.uint8], short_side: int | None, max_long_side: int)
     size = max(1, int(width * scale + 0.5)), max(1, int(height * scale + 0.5))
     if size == (width, height):
         return rgb
-    # Pillow, as the authors use: unlike OpenCV's bilinear filter it does not alias when it shrinks.
+    # The authors use Pillow, whose bilinear filter, unlike OpenCV's, does not alias when it shrinks.
     return np.asarray(Image.fromarray(rgb).resize(size, Image.Resampling.BILINEAR))

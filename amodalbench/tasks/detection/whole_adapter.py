@@ -19,14 +19,13 @@ from amodalbench.plugins.detector import WholeDetector
 from amodalbench.settings import Schedule
 from amodalbench.tasks.detection.adapter import DetectionAdapter
 from amodalbench.tasks.detection.detector import Detector
-from amodalbench.tasks.detection.region_masks import full_targets
-from amodalbench.tasks.detection.released import Classes, in_id_order, numbered, stated_classes
+from amodalbench.tasks.detection.foreign import Classes, in_id_order, numbered, stated_classes
+from amodalbench.tasks.detection.region_masks import RESULT_FIELDS, coco_result, full_targets
 from amodalbench.tasks.detection.samples import TestImage, TrainingImage, TrainingImages, as_test_image
 
 # The `detector` settings that concern images, labels and results. The rest describe the heads' detector.
 _READ = {"short_sides", "test_short_side", "max_long_side", "flip", "labels", "occluder_boxes"}
-_READ |= {"min_score", "max_detections", "classes"}
-_RESULT_FIELDS = {"amodal": "segmentation", "visible": "visible_segmentation"}
+_READ |= {"min_score", "max_detections", "classes", "empty_images"}
 
 
 class WholeDetectorAdapter(DetectionAdapter):
@@ -101,14 +100,10 @@ class WholeDetectorModel(nn.Module):
         results = []
         for row in rows[scores > self.settings.min_score][: self.settings.max_detections].tolist():
             masks = {
-                field: _in_original(found[name][row], item.size)
-                for name, field in _RESULT_FIELDS.items()
-                if name in found
+                name: _in_original(found[name][row], item.size) for name in RESULT_FIELDS if name in found
             }
-            if self.settings.labels == "visible":  # a modal detector's one mask answers both questions
-                masks.setdefault("visible_segmentation", masks["segmentation"])
             category_id, score = self.category_ids[int(found["labels"][row])], float(found["scores"][row])
-            results.append({"image_id": item.image_id, "category_id": category_id, "score": score, **masks})
+            results.append(coco_result(item.image_id, category_id, score, masks, self.settings))
         return results
 
     def _image(self, pixels: Tensor) -> Tensor:
@@ -121,7 +116,7 @@ def _problem(found: Any, classes: int) -> str | None:
     needed = ("scores", "labels", "amodal")
     if not isinstance(found, dict) or not all(isinstance(found.get(name), Tensor) for name in needed):
         return "a dict with the tensors `scores`, `labels` and `amodal`"
-    masks = [name for name in _RESULT_FIELDS if name in found]
+    masks = [name for name in RESULT_FIELDS if name in found]
     for name, dimensions in {"scores": 1, "labels": 1, **dict.fromkeys(masks, 3)}.items():
         if found[name].dim() != dimensions or len(found[name]) != len(found["scores"]):
             shape = "(N,)" if dimensions == 1 else "(N, h, w)"
