@@ -12,7 +12,7 @@ def summary(record: Record, plan: Plan) -> Iterator[str]:
     if record.cached:
         yield f"This result is cached, from {record.created}; --fresh runs it again."
     yield f"device: {record.hardware}"
-    for stage in record.stages:
+    for stage in (each for each in record.stages if each.steps):  # a pretrained shape prior takes none
         yield (
             f"{stage.name}: {stage.steps} steps, {stage.cpu_seconds:.0f} CPU-seconds, "
             f"{stage.data_seconds / stage.seconds:.0%} of the time waiting for data"
