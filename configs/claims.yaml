@@ -75,6 +75,15 @@ claims:
     table: aisformer-2
     rows: [AISFormer, Mask R-CNN]
     metric: AP
+  - text: AISFormer beats Mask R-CNN (both with one convolution)
+    table: aisformer-depth
+    rows: [AISFormer with 1 convolution, Mask R-CNN with 1 convolution]
+    metric: AP
+  - text: AISFormer beats Mask R-CNN (both with four convolutions)
+    mini_variant: a narrower AISFormer
+    table: aisformer-depth
+    rows: [AISFormer with 4 convolutions, Mask R-CNN with 4 convolutions]
+    metric: AP
   - text: AISFormer beats BCNet
     table: aisformer-2
     rows: [AISFormer, BCNet]

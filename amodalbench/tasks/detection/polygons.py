@@ -69,7 +69,7 @@ def _traced(dataset: Dataset, instance: Any) -> Traced:
     box: Sequence[float] = rle.box(instance.amodal)
     with suppress(msgspec.DecodeError):
         x, y, width, height = msgspec.json.decode(box_text, type=tuple[float, float, float, float])
-        box = np.clip([x, y, x + width, y + height], 0, instance.amodal["size"][::-1] * 2)
+        box = np.clip([x, y, x + width, y + height], 0, instance.amodal["size"][::-1] * 2).tolist()
     try:
         written = msgspec.json.decode(polygon_text, type=list[list[int | float]])
         amodal = [np.reshape(each, (-1, 2)) for each in written if len(each) >= 6 and len(each) % 2 == 0]
