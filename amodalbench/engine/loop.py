@@ -73,7 +73,7 @@ class ResumableLoop(IterBasedTrainLoop):
 
     def _timed_step(self) -> None:
         started, cpu_started = time.perf_counter(), time.process_time()
-        batches = next(self.dataloader_iterator)
+        batches = next(self.dataloader_iterator)["batch"]
         if isinstance(batches, BadInput):
             raise batches
         self.stats.data_seconds += time.perf_counter() - started

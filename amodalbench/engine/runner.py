@@ -102,7 +102,7 @@ def loader(items: Any, indices: range, workers: int) -> DataLoader[Any]:
         items,
         batch_size=None,
         sampler=indices,
-        collate_fn=lambda item: item,
+        collate_fn=lambda item: {"batch": item},
         num_workers=workers,
         multiprocessing_context="fork" if workers else None,  # `items` holds caches that can't be pickled
     )

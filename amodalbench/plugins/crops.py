@@ -36,7 +36,8 @@ def crop_frames(
     crops = [crop_frame(frames, time, window, size, antialias) for time, window in enumerate(windows)]
     if len(crops) != len(frames):
         raise ValueError(f"there are {len(windows)} windows for {len(frames)} frames")
-    return np.stack(crops).transpose(0, 3, 1, 2).astype(np.float32, order="C")
+    stacked = np.stack(crops).reshape(len(crops), *size, -1)  # OpenCV drops the axis of a lone channel
+    return stacked.transpose(0, 3, 1, 2).astype(np.float32, order="C")
 
 
 def crop_frame(

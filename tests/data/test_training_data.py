@@ -95,5 +95,5 @@ def test_a_worker_s_garbage_collector_does_not_copy_the_labels():
             gc.collect()
             return len(labels), own_kilobytes() - before
 
-    count, copied = next(iter(loader(Collecting(), range(1), 1)))
+    count, copied = next(iter(loader(Collecting(), range(1), 1)))["batch"]
     assert count == 500_000 and copied < 8_000

@@ -1,3 +1,5 @@
+from typing import get_args
+
 import cv2
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from amodalbench import catalog
 from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_mask, doubled, paste
-from amodalbench.plugins import CompletionNetwork, Crop
+from amodalbench.plugins import CompletionNetwork, Crop, Input, crop_frames
 from amodalbench.plugins.inputs import INPUTS
 from amodalbench.plugins.track import Track, UndeclaredInput
 from amodalbench.tasks.completion.samples import TrainingClips, mirrored_arrays
@@ -105,3 +107,12 @@ def test_crop_intrinsics_and_flow_follow_the_window_and_the_mirror():
     mirrored = mirrored_arrays(clip, 32)
     np.testing.assert_allclose(mirrored["intrinsics"][0] @ (point * [-1, 1, 1]), [24, 24, 1], atol=1e-4)
     assert mirrored["flow"][0, :, 0, 0].tolist() == [-2, 4]
+
+
+def test_every_input_that_a_track_can_hold_is_defined():
+    assert set(INPUTS) == set(get_args(Input)) == set(Track.__annotations__) - {"features"}
+
+
+def test_a_picture_of_one_channel_keeps_its_axis():
+    crops = crop_frames([np.ones((9, 9, 1), np.float32)] * 2, [(0, 0, 9, 9), (2, 2, 6, 6)], (4, 6))
+    assert crops.shape == (2, 1, 4, 6) and crops.all()
