@@ -1,4 +1,4 @@
-"""AISFormer's head at the paper's size against unfused fp32 attention, which its authors use.
+"""Time AISFormer's head at the paper's size against unfused fp32 attention, which its authors use.
 
 python benchmarks/aisformer_attention.py
 
@@ -21,7 +21,7 @@ REPEATS = 20 if DEVICE == "cuda" else 3
 
 
 def build(fused: bool, dropout: float) -> AISFormer:
-    """The same weights whether fused or not."""
+    """Build a head that has the same weights whether fused or not."""
     torch.manual_seed(0)
     head = AISFormer(256, 14, dropout=dropout, fused=fused)
     nn.init.normal_(head.pixel_projection.weight, std=0.05)  # logits of a trained head's size

@@ -32,7 +32,7 @@ LARGE, DETECTIONS = (1440, 1920), 100  # a D2SA frame
 
 
 def peak_after(folder: Path, images: int, size: tuple[int, int], detections: int) -> tuple[float, int]:
-    """The process's peak in MB once it has predicted this many frames, and how many results it wrote."""
+    """Predict this many frames, and return the process's peak in MB and the number of results."""
     noise = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
     Image.fromarray(noise).save(folder / "frame.jpg")
     frames = [Frame(number, "frame.jpg", *size) for number in range(images)]

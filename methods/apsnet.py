@@ -1,4 +1,4 @@
-"""APSNet's amodal instance head: five heads that pass their features on. A reconstruction."""
+"""This reconstruction of APSNet's amodal instance head has five heads that pass their features on."""
 
 from itertools import pairwise
 from pathlib import Path
@@ -14,7 +14,7 @@ from amodalbench.plugins import Count, MaskHead, MethodInfo
 
 
 def separable_stack(*channels: int) -> nn.Sequential:
-    """Depthwise-separable 3×3 convolutions with ReLU, through these channel counts."""
+    """Build depthwise-separable 3×3 convolutions with ReLU, through these channel counts."""
     layers = nn.Sequential()
     for before, after in pairwise(channels):
         depthwise = nn.Conv2d(before, before, 3, padding=1, groups=before, bias=False)

@@ -1,4 +1,4 @@
-"""BCNet: one layer for the occluder, and a second, which sees it, for the object behind."""
+"""BCNet has one layer for the occluder, and a second, which sees it, for the object behind."""
 
 from pathlib import Path
 

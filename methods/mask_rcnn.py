@@ -1,4 +1,4 @@
-"""Mask R-CNN's head, trained on amodal masks."""
+"""Train Mask R-CNN's head on amodal masks."""
 
 from pathlib import Path
 

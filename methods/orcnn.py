@@ -1,4 +1,4 @@
-"""ORCNN: amodal and visible heads, tied together by a loss on their difference."""
+"""ORCNN ties an amodal and a visible head together by a loss on their difference."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The ResNet and feature pyramid that encode crops, under the parameter names of EoRaS's checkpoints."""
+"""This ResNet and feature pyramid encode crops, under the parameter names of EoRaS's checkpoints."""
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +20,7 @@ def normalise_in_parts(norm: nn.Module, maps: Tensor, parts: int) -> Tensor:
 
 
 class CropEncoder(nn.Module):
-    """Bottleneck stages with GroupNorm, and a top-down pyramid of which only stride 8 is built."""
+    """Runs bottleneck stages with GroupNorm, and then a top-down pyramid as far as stride 8."""
 
     def __init__(self, backbone: Backbone, in_channels: int = 3) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class CropEncoder(nn.Module):
             self.add_module(f"toplayer{level}", nn.Conv2d(backbone.channels, backbone.channels, 3, padding=1))
 
     def forward(self, crops: Tensor, parts: int = 1) -> Tensor:
-        """Crops (N, in_channels, S, S) in 0..1 to features (N, backbone.channels, S/8, S/8), rounded up.
+        """Map crops (N, in_channels, S, S) in 0..1 to features (N, backbone.channels, S/8, S/8), rounded up.
 
         The stem's BatchNorm sees the batch in `parts` equal runs.
         """

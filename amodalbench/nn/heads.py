@@ -1,4 +1,4 @@
-"""The layers and losses that mask heads share.
+"""Mask heads share these layers and losses.
 
 N is regions, C channels, S the side of a region's features, and M = 2S the side of its masks.
 """

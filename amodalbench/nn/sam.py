@@ -1,4 +1,4 @@
-"""SAM 2.1 (Ravi et al. 2024) through transformers: its networks, its weights and its input.
+"""Build SAM 2.1 (Ravi et al. 2024) with transformers, load its weights and prepare its input.
 
 S is the side of the square that a picture is stretched to. SAM was trained at 1024, and 512 is several times
 faster. Prompts are in pixels of that square, and masks come back as logits (S/4, S/4) that cover it.
@@ -27,7 +27,7 @@ _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def build_sam(size: int = 512, *, video: bool = False, tiny: bool = False) -> Any:
-    """A `Sam2Model`, or a `Sam2VideoModel`, with random weights. Nothing is downloaded.
+    """Build a `Sam2Model`, or a `Sam2VideoModel`, with random weights. Nothing is downloaded.
 
     `tiny` is a network of the same design that is small enough for tests, and has no released weights.
     """
@@ -58,7 +58,7 @@ def load_released(model: nn.Module) -> None:
 
 
 def pixel_values(rgb: Rgb, size: int) -> Tensor:
-    """(3, S, S): the picture stretched and normalised."""
+    """Stretch and normalise the image to (3, S, S)."""
     pixels = torch.tensor(rgb).permute(2, 0, 1)[None]
     stretched = F.interpolate(pixels, (size, size), mode="bilinear", antialias=True)[0] / 255
     return (stretched - torch.tensor(_MEAN)[:, None, None]) / torch.tensor(_DEVIATION)[:, None, None]

@@ -1,4 +1,4 @@
-"""DETR's post-norm transformer layers, under the parameter names of the EoRaS and AISFormer checkpoints.
+"""These are DETR's post-norm layers, under the parameter names of the EoRaS and AISFormer checkpoints.
 
 N is sequences, Q and K their query and key tokens, and D the width. Positions broadcast against their tokens,
 and are added to queries and keys but never to values.
@@ -13,14 +13,14 @@ from torch.nn import functional as F
 
 
 class Memory(NamedTuple):
-    """Tokens projected for one attention module, each (N, heads, K, D / heads)."""
+    """Holds the tokens projected for one attention module, each (N, heads, K, D / heads)."""
 
     keys: Tensor
     values: Tensor
 
 
 class Attention(nn.Module):
-    """`nn.MultiheadAttention` in two steps, so that its weights can be had without leaving the fused path."""
+    """Splits `nn.MultiheadAttention` in two steps, so that its weights can be read beside the fused path."""
 
     def __init__(self, dim: int, heads: int, dropout: float = 0.0, fused: bool = True) -> None:
         super().__init__()
@@ -41,7 +41,7 @@ class Attention(nn.Module):
         return Memory(self._project(tokens + positions, 1), self._project(tokens, 2))
 
     def weights(self, queries: Tensor, memory: Memory) -> Tensor:
-        """Probabilities (N, heads, Q, K) for queries (N, Q, D) that already include their positions."""
+        """Return probabilities (N, heads, Q, K) for queries (N, Q, D) that include their positions."""
         queries = self._project(queries, 0)
         return ((queries * queries.shape[-1] ** -0.5) @ memory.keys.mT).softmax(-1)
 
@@ -73,15 +73,15 @@ class _Layer(nn.Module):
 
 
 class EncoderLayer(_Layer):
-    """Self-attention, then feed-forward."""
+    """Applies self-attention, then a feed-forward network."""
 
     def forward(self, tokens: Tensor, positions: Tensor) -> Tensor:
-        """(N, Q, D) to (N, Q, D)."""
+        """Map (N, Q, D) to (N, Q, D)."""
         return self.norm2(self._feed_forward(self.attend_to_self(tokens, positions)))
 
 
 class DecoderLayer(_Layer):
-    """Self-attention, cross-attention to a memory, then feed-forward."""
+    """Applies self-attention, cross-attention to a memory, then a feed-forward network."""
 
     def __init__(
         self, dim: int, heads: int, hidden: int = 2048, dropout: float = 0.1, fused: bool = True
@@ -100,14 +100,14 @@ class DecoderLayer(_Layer):
     def cross_attention(
         self, tokens: Tensor, positions: Tensor, memory: Tensor, memory_positions: Tensor
     ) -> Tensor:
-        """Where `forward` looks given the same arguments: probabilities (N, Q, K), averaged over heads."""
+        """Return where `forward` looks, as probabilities (N, Q, K), averaged over heads."""
         remembered = self.multihead_attn.remember(memory, memory_positions)
         queries = self.attend_to_self(tokens, positions) + positions
         return self.multihead_attn.weights(queries, remembered).mean(1)
 
 
 class Stack(nn.Module):
-    """Layers of one kind in sequence. It takes the same arguments as they do."""
+    """Runs layers of one kind in sequence, and takes the same arguments as they do."""
 
     def __init__(self, layers: Iterable[EncoderLayer | DecoderLayer]) -> None:
         super().__init__()

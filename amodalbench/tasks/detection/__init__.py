@@ -1,1 +1,1 @@
-"""The detection task: a two-stage detector around any mask head. Importing the package loads no mmdet."""
+"""The detection task puts a two-stage detector around any mask head. Importing it loads no mmdet."""

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 
 from amodalbench.data.schema import Id
 from amodalbench.errors import BadInput, RunFailed
-from amodalbench.plugins.head import MaskHead
-from amodalbench.plugins.outputs import to_probabilities
+from amodalbench.plugins import MaskHead, to_probabilities
 from amodalbench.tasks.detection.architecture import build_detector
 from amodalbench.tasks.detection.detector import Detector
 from amodalbench.tasks.detection.foreign import load_start
