@@ -24,8 +24,8 @@ class Shapes(Enum):
 class Added:
     """Marks a setting that came later, as in `Annotated[bool, Added(False)]`.
 
-    `before` is the value that gives the earlier behaviour. Keys leave the setting out while it has that
-    value, so earlier results stay current; a changed default still makes them stale.
+    `before` is the value that gives the earlier behaviour. Earlier weights files get it, and keys leave the
+    setting out while it has it. Adding an option to a plugin still edits its code, which is in the key.
     """
 
     before: Any

@@ -22,7 +22,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from amodalbench import catalog
+from amodalbench import catalog, scoring
 from amodalbench.data.awkward import write_awkward
 from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices
@@ -30,7 +30,7 @@ from amodalbench.engine.state import frozen_parts
 from amodalbench.masks import rle
 from amodalbench.nn.pretrained import local_file
 from amodalbench.plugins import Input, Mask, Method, ShapePrior
-from amodalbench.plugins.info import Task
+from amodalbench.plugins.inputs import files_of
 from amodalbench.plugins.registry import get_method
 from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import Plan, make_plan
@@ -39,6 +39,7 @@ from amodalbench.runs.resolve import resolve
 from amodalbench.runs.steps import Prediction, Training
 from amodalbench.runs.training import train
 from amodalbench.runs.weights import load_model
+from amodalbench.scoring import Task
 from amodalbench.store.record import Store
 from amodalbench.store.request import TIERS, Request
 from amodalbench.tasks.adapter import Adapter
@@ -46,7 +47,7 @@ from amodalbench.tasks.kinds import find_adapter
 
 __all__ = ["CHECKS", "TASKS", "conform"]
 
-TASKS: tuple[Task, ...] = get_args(Task)
+TASKS: tuple[Task, ...] = tuple(scoring.TASKS)
 ROUNDED_PIXELS = 2  # of a mask, that another batch may round to the other side of the threshold
 
 
@@ -78,7 +79,7 @@ class _Trial:
 
     @property
     def own_task(self) -> Task:
-        """What the method's weights are trained for: a completion method detects by completing."""
+        """Name the task that the weights are trained for. A completion method detects by completing."""
         return self.task if find_adapter(self.method, self.task) else "completion"
 
     def adapter(self, tier: str = "smoke", dataset: str = "") -> Adapter:
@@ -162,7 +163,7 @@ def declaration(trial: _Trial) -> None:
 
 
 def builds(trial: _Trial) -> None:
-    """At every tier, with valid settings for every known dataset."""
+    """The method builds at every tier, with valid settings for every known dataset."""
     for tier in TIERS:
         for dataset in catalog.known():
             trial.adapter(tier, dataset.name)
@@ -171,7 +172,7 @@ def builds(trial: _Trial) -> None:
 
 def runs(trial: _Trial) -> None:
     """Train, predict and score on generated scenes."""
-    dataset, metric = ("orbit-simple", "mIoU_full") if trial.task == "completion" else ("tabletop", "AP")
+    dataset, metric = scoring.TASKS[trial.task].smoke_set, scoring.TASKS[trial.task].main_metric
     # A pretrained detector finds only its own classes, which no generated set has.
     plan = trial.plan() if trial.adapter().own_classes(None) else make_plan(trial.request(dataset))
     scores = measure(plan, Store(shipped=False)).scores
@@ -205,9 +206,11 @@ def gradients(trial: _Trial) -> None:
 def undeclared_inputs(trial: _Trial) -> None:
     """Changing all that the method did not declare changes no prediction."""
     plan = trial.plan()
-    # Neighbours are visible masks too, and flow is estimated from the images.
-    sources = {"neighbours": "visible_mask", "flow": "rgb"}
-    declared = {sources.get(name, name) for name in _prediction(plan).inputs()}
+    declared = set(_prediction(plan).inputs())
+    if "neighbours" in declared:  # they are visible masks too
+        declared.add("visible_mask")
+    if "images" in files_of(declared):
+        declared.add("rgb")
     if trial.task == "detection":  # masks and classes then come from the detector, never from the file
         declared -= {"visible_mask", "category"}
     changed = {"rgb", "visible_mask", "category", "intrinsics"} - declared
@@ -220,7 +223,7 @@ def undeclared_inputs(trial: _Trial) -> None:
 
 
 def _same_alone(prediction: Prediction) -> bool:
-    """Whether each object gets the same masks, but for rounding, in a scene that holds no other."""
+    """Say whether each object gets the same masks, but for rounding, in a scene that holds no other."""
     adapter, dataset = prediction.adapter, prediction.data.load()
     model, labels = load_model(adapter, prediction.weights.path if prediction.weights else None, dataset)
 
@@ -246,7 +249,7 @@ def hidden_truth(trial: _Trial) -> None:
 
 
 def awkward_inputs(trial: _Trial) -> None:
-    """One-frame tracks, one-pixel and fully hidden objects, images without objects, and zero regions."""
+    """The method handles one-frame tracks, one-pixel and hidden objects, empty images and zero regions."""
     for stills in (False, True):
         plan = trial.plan(stills=stills)
         _predict(plan)

@@ -1,5 +1,6 @@
 """Train any module on an MMEngine Runner. An interrupted run resumes to the same weights and curve."""
 
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -26,16 +27,24 @@ from amodalbench.settings import Schedule
 
 CHECKPOINT_SECONDS = 20.0
 CHECKPOINT_SHARE = 0.01  # large models save less often, so that saving takes no more of the time than this
+SHARED_MEMORY_BYTES = 2**30  # workers hand their batches over through it, and Docker's default is 64 MB
 
 
 class CheckpointHook(Hook):
-    """Saves now and then, and after each validation."""
+    """Saves now and then, and after each validation.
+
+    `keep_if_best` follows a validation's checkpoint, and is called again on resuming, so that no kill can
+    set the two at odds.
+    """
 
     priority = "VERY_LOW"  # after the step has been logged
 
-    def __init__(self, path: Path, state: Callable[[], dict[str, Any]]) -> None:
-        self.path, self.state = path, state
+    def __init__(self, path: Path, state: Callable[[], Any], keep_if_best: Callable[[], None]) -> None:
+        self.path, self.state, self.keep_if_best = path, state, keep_if_best
         self.due = time.monotonic() + CHECKPOINT_SECONDS
+
+    def before_train(self, runner: Any) -> None:
+        self.keep_if_best()
 
     def after_train_iter(self, runner: Any, **step: Any) -> None:
         # A run that resumed from just before a validation would skip it.
@@ -44,27 +53,13 @@ class CheckpointHook(Hook):
 
     def after_validation(self, runner: Any, score: float | None) -> None:
         self._save()
+        self.keep_if_best()
 
     def _save(self) -> None:
         started = time.monotonic()
         if dist.is_main_process():
             save_checkpoint(self.path, self.state())
         self.due = started + max(CHECKPOINT_SECONDS, (time.monotonic() - started) / CHECKPOINT_SHARE)
-
-
-class BestHook(Hook):
-    """Acts after the checkpoint, and again on resuming from it, so that no kill can set the two at odds."""
-
-    priority = "LOWEST"
-
-    def __init__(self, best_step: Callable[[], int | None], keep: Callable[[], None]) -> None:
-        self.best_step, self.keep = best_step, keep
-
-    def after_validation(self, runner: Any, score: float | None = None) -> None:
-        if dist.is_main_process() and self.best_step() == runner.iter:
-            self.keep()
-
-    before_train = after_validation
 
 
 def fit(
@@ -116,10 +111,13 @@ def fit(
             "about": about,
         }
 
+    def keep_if_best() -> None:
+        is_best = validation and validation.best_step(curve.rows) == runner.iter
+        if is_best and keep_best and dist.is_main_process():
+            keep_best(stats)
+
     runner.register_hook(StepHook(schedule, len(samples), stats, title))
-    runner.register_hook(CheckpointHook(folder / FILE_NAME, state))
-    if validation and keep_best:
-        runner.register_hook(BestHook(lambda: validation.best_step(curve.rows), lambda: keep_best(stats)))
+    runner.register_hook(CheckpointHook(folder / FILE_NAME, state, keep_if_best))
     torch.set_flush_denormal(True)  # tiny gradients otherwise slow a CPU several times over
     try:
         with closing(runner.visualizer), progress(title, steps, stats.steps) as bar:
@@ -142,6 +140,9 @@ def _workers(schedule: Schedule, batches: Batches) -> int:
     """
     workers = processes.loader_workers() if schedule.workers is None else schedule.workers
     if not workers:
+        return 0
+    if schedule.workers is None and shutil.disk_usage("/dev/shm").free < SHARED_MEMORY_BYTES:
+        processes.say("/dev/shm is small, so no workers prepare batches. In Docker, pass --shm-size 8g.")
         return 0
     layers: list[nn.Module] = []
     with nn.modules.module.register_module_forward_pre_hook(lambda layer, inputs: layers.append(layer)):

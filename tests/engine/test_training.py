@@ -169,3 +169,17 @@ def test_running_out_of_memory_names_the_setting(tmp_path, monkeypatch):
     monkeypatch.setattr(Net, "forward", too_large)
     with pytest.raises(RunFailed, match=r"at 2 sample\(s\) a pass\. Lower train\.device_batch"):
         fit(Net(), Points(), replace(SCHEDULE, device_batch=2), tmp_path, seed=0)
+
+
+def test_samples_that_run_a_layer_train_alike_with_and_without_workers(tmp_path):
+    def trained(workers):
+        net = Net(plain=True)
+
+        class Predicted(Points):
+            def draw(self, index, rng):
+                return [index, net.layers(torch.ones(1, 2)).item()]
+
+        fit(net, Predicted(), replace(SCHEDULE, workers=workers), tmp_path / str(workers), 0)
+        return net.state_dict()
+
+    torch.testing.assert_close(trained(2), trained(0), rtol=0, atol=0)

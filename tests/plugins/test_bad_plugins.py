@@ -138,3 +138,15 @@ def test_a_typo_for_one_dataset_at_paper_is_found_without_that_dataset(install, 
     name = install(Network, config={"paper": {"datasets": {"kitti": {"model": {"widht": 2}}}}})
     with pytest.raises(BadInput, match="widht"):
         conform(name, "builds", "completion", tmp_path)
+
+
+def test_a_head_must_declare_its_prior():
+    class Undeclared(MaskHead):
+        info = MethodInfo(name="undeclared", title="-", version=1, citation="-", inputs={"rgb"})
+
+        def __init__(self):
+            super().__init__()
+            self.prior = ShapePrior()
+
+    with pytest.raises(BadInput, match="needs the line `prior: ShapePrior`"):
+        resolve(Undeclared, "detection", "smoke", "", {}).build_method(1)
