@@ -21,7 +21,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def by_class(function: Function) -> Function:
-    """`functools.cache`, which mypy refuses for arguments that are classes."""
+    """Apply `functools.cache`, which mypy refuses for arguments that are classes."""
     return cast(Function, cache(function))
 
 
@@ -32,7 +32,7 @@ class Field(NamedTuple):
 
 @by_class
 def options_of(method: type[Method]) -> dict[str, tuple[Any, Any]]:
-    """The type and the default of each of a method's own options."""
+    """Return the type and the default of each of a method's own options."""
     hints = get_type_hints(method.__init__, include_extras=True)
     return {
         name: (hints.get(name, Any), parameter.default)
@@ -54,7 +54,7 @@ def fields_of(kind: type[Adapter], method: type[Method]) -> dict[str, Field]:
 
 
 def earlier_values(kind: type[Adapter], method: type[Method]) -> dict[str, Any]:
-    """What each later setting was, in effect, before it existed."""
+    """Return the value that each later setting had, in effect, before it existed."""
     fields = fields_of(kind, method).items()
     return {key: it.added.before for key, it in fields if it.added and it.shapes != Shapes.NOTHING}
 
@@ -78,7 +78,7 @@ def within(key: str, sections: Collection[str]) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """As it would be read back from a record."""
+    """Return the value as it would be read back from a record."""
     return msgspec.json.decode(msgspec.json.encode(value, order="deterministic"))
 
 

@@ -47,7 +47,7 @@ def resolve(
 def resolve_stored(
     method: type[Method], task: Task, stored: Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> Adapter:
-    """From the settings in a weights file. One that it predates gets the value that it had then."""
+    """Resolve the settings in a weights file. One that the file predates gets its earlier value."""
     kind = adapter_type(method, task)
     earlier = [nested(key, value) for key, value in earlier_values(kind, method).items()]
     return _convert(kind, method, [*earlier, stored], overrides)
@@ -85,7 +85,7 @@ def _convert(
 
 
 def _options(method: type[Method], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Every option with its default filled in, so that spelling out a default doesn't make another run."""
+    """Fill in each option's default, so that spelling out a default doesn't make another run."""
     name, known = method.info.name, options_of(method)
     if unknown := sorted(set(given) - set(known)):
         raise BadInput(f"{name} has no option model.{unknown[0]}; it has: {', '.join(known) or 'none'}")

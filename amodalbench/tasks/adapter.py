@@ -70,7 +70,7 @@ class Adapter:
 
     @property
     def uses_classes(self) -> bool:
-        return self.task == "detection" or "category" in self.inputs
+        return "category" in self.inputs
 
     def origins(self, dataset: Dataset | None = None) -> dict[str, str]:
         """Map each input to `true`, `estimated`, `default` or `zero`. It is blank if `dataset` must tell."""

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from amodalbench.data.schema import Dataset
+from amodalbench.data.schema import Dataset, Instance
 from amodalbench.errors import BadInput
 from amodalbench.plugins.head import MaskHead
 from amodalbench.tasks.adapter import Adapter
-from amodalbench.tasks.prior import PriorShapes
+from amodalbench.tasks.prior import PriorShapes, Region
 
 
 class HeadAdapter(Adapter):
@@ -20,6 +20,10 @@ class HeadAdapter(Adapter):
     @property
     def features(self) -> tuple[int, int]:
         """Return C and S of a region's features."""
+        raise NotImplementedError
+
+    def region_of(self, dataset: Dataset, instance: Instance) -> Region:
+        """Return the window and the label by which the head sees an object, or None if it can't."""
         raise NotImplementedError
 
     def build_method(self, num_classes: int) -> MaskHead:
@@ -39,7 +43,7 @@ class HeadAdapter(Adapter):
         return any("prior" in inspect.get_annotations(each) for each in classes)
 
     def prior_shapes(self, dataset: Dataset) -> PriorShapes:
-        return PriorShapes(dataset, self.task, 2 * self.features[1])
+        return PriorShapes(dataset, self.region_of, 2 * self.features[1])
 
     def check(self, model: Any) -> None:
         super().check(model)

@@ -1,35 +1,34 @@
 """The stage that trains a head's shape prior on the training set's amodal masks."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from amodalbench.data.schema import Dataset
+from amodalbench.data.schema import Dataset, Instance
 from amodalbench.engine.fit import TrainStats, fit
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.crop import crop_mask, doubled
+from amodalbench.masks.crop import crop_mask
 from amodalbench.plugins.head import ShapePrior
-from amodalbench.plugins.info import Task
 from amodalbench.settings import Schedule
 
+Region = tuple[rle.Box, int] | None
 MOST_SHAPES = 200_000  # twice KINS; a video set has millions of near copies
 
 
 class PriorShapes:
-    """Holds amodal masks (N, M, M) and labels (N,), framed as the head's targets are in this task."""
+    """Holds amodal masks (N, M, M) and labels (N,). `region_of` gives an object's window and label."""
 
-    def __init__(self, dataset: Dataset, task: Task, size: int) -> None:
+    def __init__(self, dataset: Dataset, region_of: Callable[[Dataset, Instance], Region], size: int) -> None:
         masks, labels = [], []
         for instance in dataset.instances[:: 1 + len(dataset.instances) // MOST_SHAPES]:
-            framed = instance.amodal if task == "detection" else instance.visible
-            if instance.crowd or instance.amodal is None or framed is None or not rle.area(framed):
-                continue
-            window = rle.box(framed) if task == "detection" else doubled(rle.box(framed), *framed["size"])
-            masks.append(crop_mask(rle.decode(instance.amodal), window, (size, size)))
-            labels.append(dataset.labels[instance.category_id] if task == "detection" else 0)
+            if instance.amodal and not instance.crowd and (region := region_of(dataset, instance)):
+                window, label = region
+                masks.append(crop_mask(rle.decode(instance.amodal), window, (size, size)))
+                labels.append(label)
         if not masks:
             raise BadInput(f"{dataset.name}: a shape prior needs amodal masks, and there are none")
         self.masks, self.labels = torch.from_numpy(np.stack(masks)).float(), torch.tensor(labels)

@@ -7,9 +7,10 @@ from torch import nn
 
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.masks import rle
-from amodalbench.plugins import CompletionNetwork, MaskHead, MethodInfo, Rule
+from amodalbench.plugins import CompletionNetwork, MaskHead, MethodInfo, Rule, ShapePrior
 from amodalbench.plugins.registry import METHODS
 from amodalbench.plugins.track import Frames, UndeclaredInput
+from amodalbench.runs.resolve import resolve
 from amodalbench.testing import CHECKS, conform
 
 

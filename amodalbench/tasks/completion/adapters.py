@@ -16,6 +16,8 @@ from amodalbench.engine.infer import Items
 from amodalbench.engine.processes import loader_workers
 from amodalbench.engine.state import load_state
 from amodalbench.errors import BadInput
+from amodalbench.masks import rle
+from amodalbench.masks.crop import doubled
 from amodalbench.nn.fpn import CropEncoder
 from amodalbench.nn.pretrained import read_weights
 from amodalbench.plugins.completion import CompletionNetwork, Rule, Tensors, batched, overrides
@@ -29,6 +31,7 @@ from amodalbench.tasks.completion.samples import TrainingClips
 from amodalbench.tasks.completion.scenes import TestScenes, takes_batches
 from amodalbench.tasks.completion.tracks import TrackReader
 from amodalbench.tasks.heads import HeadAdapter
+from amodalbench.tasks.prior import Region
 
 MOST_THREADS = 4  # by default; more would wait for Python's lock
 FRAMES_AT_ONCE = 32  # that a mask head encodes at test time
@@ -158,6 +161,11 @@ class HeadOnCropsAdapter(HeadAdapter, NetworkAdapter):
 
     def unused_settings(self) -> set[str]:
         return super().unused_settings() - {"backbone", "test.batch_size"}  # `HeadOnCrops` reads both
+
+    def region_of(self, dataset: Dataset, instance: Instance) -> Region:
+        if not instance.visible or not rle.area(instance.visible):
+            return None
+        return doubled(rle.box(instance.visible), *instance.visible["size"]), 0
 
     def _completer(self, num_classes: int) -> Any:
         return HeadOnCrops(self.build_method(1), self.settings.backbone, self.features[1])

@@ -40,6 +40,10 @@ class DetectionAdapter(Adapter):
     task = "detection"
     Settings = DetectionSettings
 
+    @property
+    def uses_classes(self) -> bool:
+        return True
+
     def unused_settings(self) -> set[str]:
         unused = super().unused_settings()
         if not self.trains:

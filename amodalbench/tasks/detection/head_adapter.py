@@ -1,4 +1,4 @@
-"""A mask head inside the two-stage detector. mmdet takes seconds to import, so planning does without it."""
+"""Put a mask head inside the two-stage detector. mmdet is slow to import, so planning does without it."""
 
 from pathlib import Path
 from typing import Any
@@ -8,9 +8,10 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor, nn
 
-from amodalbench.data.schema import Dataset, Id
+from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.engine.fit import Samples
 from amodalbench.engine.processes import say
+from amodalbench.masks import rle
 from amodalbench.plugins.info import Method
 from amodalbench.settings import Schedule
 from amodalbench.tasks.adapter import PROBES, WeightsFrom
@@ -27,6 +28,7 @@ from amodalbench.tasks.detection.foreign import (
 )
 from amodalbench.tasks.detection.samples import TrainingImages
 from amodalbench.tasks.heads import HeadAdapter
+from amodalbench.tasks.prior import Region
 
 
 class HeadInDetectorAdapter(HeadAdapter, DetectionAdapter):
@@ -42,6 +44,11 @@ class HeadInDetectorAdapter(HeadAdapter, DetectionAdapter):
     @property
     def start(self) -> str | None:
         return self.settings.detector.weights
+
+    def region_of(self, dataset: Dataset, instance: Instance) -> Region:
+        if not instance.amodal or not rle.area(instance.amodal):
+            return None
+        return rle.box(instance.amodal), dataset.labels[instance.category_id]
 
     def build(self, category_ids: list[Id]) -> nn.Module:
         head = self.build_method(len(category_ids))
@@ -75,7 +82,7 @@ class HeadInDetectorAdapter(HeadAdapter, DetectionAdapter):
         return model, classes
 
     def probe(self, model: Any, dataset: Dataset, rng: np.random.Generator) -> dict[str, Tensor]:
-        """One logit of each mask, and the score, for regions of noise.
+        """Return one logit of each mask, and the score, for regions of noise.
 
         Detections would not do: their scores are so close that another CPU picks others.
         """

@@ -1,4 +1,4 @@
-"""A whole detector. The harness resizes and mirrors its images, and takes its masks back to the original."""
+"""Run a whole detector: resize and mirror its images, and take its masks back to the original size."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -92,7 +92,7 @@ class WholeDetectorModel(nn.Module):
 
     @torch.no_grad()
     def predict(self, item: TestImage) -> list[dict[str, Any]]:
-        """COCO results, best first."""
+        """Return COCO results, best first."""
         found = self.method(self._image(item.pixels))
         if problem := _problem(found, len(self.category_ids)):
             raise RunFailed(f"{self.method.info.name} must return {problem}")
@@ -112,7 +112,7 @@ class WholeDetectorModel(nn.Module):
 
 
 def _problem(found: Any, classes: int) -> str | None:
-    """The first rule that a detector's output breaks. Each would otherwise pass for a poor detector."""
+    """Name the first rule that a detector's output breaks. Each would otherwise pass for a poor detector."""
     needed = ("scores", "labels", "amodal")
     if not isinstance(found, dict) or not all(isinstance(found.get(name), Tensor) for name in needed):
         return "a dict with the tensors `scores`, `labels` and `amodal`"

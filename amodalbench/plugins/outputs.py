@@ -1,1 +1,0 @@
-from amodalbench.plugins.completion import to_probabilities as to_probabilities
