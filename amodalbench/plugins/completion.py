@@ -57,10 +57,11 @@ class Completer(Method):
         """
         raise NotImplementedError
 
-    def complete_scene(self, scene: Scene) -> Iterable[tuple[int, int, Mask | Patch]]:
+    def complete_scene(self, scene: Scene) -> Iterable[tuple[int, int, Mask | Patch | dict[str, Patch]]]:
         """Yield a track's number, one of its `times` and its amodal mask then: each once, in any order.
 
-        If it is overridden, it replaces all the steps that take one track.
+        If it is overridden, it replaces all the steps that take one track. A method that also predicts the
+        visible mask yields a dict of `amodal` and `visible` in the mask's place.
         """
         raise NotImplementedError
 

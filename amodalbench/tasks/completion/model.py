@@ -84,7 +84,7 @@ class CompletionModel(nn.Module):
             for number, time, mask in method.complete_scene(scene):
                 if (number, time) not in steps:
                     raise RunFailed(f"{name} gave track {number} a mask too many, at time {time}")
-                yield number, steps.pop((number, time)), {"amodal": mask}
+                yield number, steps.pop((number, time)), mask if isinstance(mask, dict) else {"amodal": mask}
             if steps:
                 raise RunFailed("{} gave track {} no mask at time {}".format(name, *next(iter(steps))))
             return
