@@ -1,4 +1,4 @@
-"""A tiny dataset of the cases that break methods, and copies of it with one thing changed."""
+"""Write a tiny dataset of the cases that break methods, and copies of it with one thing changed."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -59,7 +59,7 @@ def write_awkward(
 
 
 def _nearest_first(time: int) -> dict[int, Mask]:
-    """Amodal masks by track."""
+    """Return the amodal masks by track."""
     disc = cv2.circle(np.zeros((HEIGHT, WIDTH), np.uint8), (22 + 12 * time, 22), 13, 1, cv2.FILLED) > 0
     masks = {
         0: disc,

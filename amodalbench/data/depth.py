@@ -1,4 +1,4 @@
-"""Visible masks from whole shapes and their depth order."""
+"""Derive visible masks from whole shapes and their depth order."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -14,9 +14,9 @@ from amodalbench.masks.rle import Rle
 
 
 def uncovered(shapes: Sequence[Rle], depths: Sequence[int], owners: Sequence[int]) -> list[Rle | None]:
-    """Each of one image's shapes, less all that have a smaller depth.
+    """Return each of one image's shapes, less all that have a smaller depth.
 
-    None where it overlaps another owner's shape at the same depth, since either could be in front.
+    A result is None where it overlaps another owner's shape at the same depth, since either could be in front.
     """
     shown: dict[int, Rle | None] = {}
     nearer: list[Rle] = []

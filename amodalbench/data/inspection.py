@@ -1,10 +1,9 @@
-"""What `data check` finds out about one split."""
+"""Describe one split and find its problems, for `data check`."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 from amodalbench.data.pixels import read_flow, read_rgb
@@ -12,7 +11,7 @@ from amodalbench.data.schema import Dataset, Frame
 from amodalbench.data.soundness import PICTURED
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.runs import Ints, venn
+from amodalbench.masks.runs import venn
 
 EXAMPLES = 3  # of unreadable files
 
@@ -27,7 +26,7 @@ def count_differences(dataset: Dataset, expected: dict[str, int], expected_by: s
 
 
 def pixel_problems(dataset: Dataset, photos: int | None = None) -> list[str]:
-    """Every image and flow file is decoded, since an interrupted download leaves good headers.
+    """Decode every image and flow file, since an interrupted download leaves good headers.
 
     `photos` is how many of its images the set comes with, if not all.
     """
@@ -54,7 +53,7 @@ def _pixel_problem(dataset: Dataset, frame: Frame) -> str | None:
 
 
 def describe(dataset: Dataset) -> list[tuple[str, str]]:
-    """Counts, as labelled lines."""
+    """Return the counts, as labelled lines."""
     videos = {frame.video_id for frame in dataset.frames} - {None}
     objects = [each for each in dataset.instances if not each.crowd]
     lines = [("format", dataset.format), ("images", f"{len(dataset.frames):,}")]
@@ -76,21 +75,16 @@ def describe(dataset: Dataset) -> list[tuple[str, str]]:
     ]
 
 
-def mask_areas(dataset: Dataset) -> Ints:
-    """(N, 4): the pixels in neither mask, only the amodal, only the visible, and both."""
+def occlusion(dataset: Dataset) -> list[tuple[str, str]]:
+    """Return the statistics of occlusion, as labelled lines."""
     pairs = [
         (each.amodal, each.visible)
         for each in dataset.instances
         if not each.crowd and each.amodal and each.visible and rle.area(each.amodal)
     ]
-    return venn(*zip(*pairs, strict=True)) if pairs else np.zeros((0, 4), np.int64)
-
-
-def occlusion(areas: Ints) -> list[tuple[str, str]]:
-    """Statistics of `mask_areas`, as labelled lines."""
-    if not len(areas):
+    if not pairs:
         return [("occlusion", "unknown: no object has both an amodal and a visible mask")]
-    _, occluded, beyond, shown = areas.T
+    _, occluded, beyond, shown = venn(*zip(*pairs, strict=True)).T
     hidden = occluded / (occluded + shown)
     levels = {
         "unoccluded": hidden == 0,
@@ -107,7 +101,7 @@ def occlusion(areas: Ints) -> list[tuple[str, str]]:
 
 
 def is_input(dataset: Dataset, picture: Path) -> bool:
-    """Whether it is one of the set's photos, or lies where the set keeps its masks."""
+    """Tell whether the picture is one of the set's photos, or lies where the set keeps its masks."""
     picture, root = picture.resolve(), dataset.root.resolve()
     if dataset.format in (*PICTURED, "davis") and root in picture.parent.parents:
         return True

@@ -1,34 +1,19 @@
-"""Photos or frames with no annotation file, and visible masks saved as images beside them."""
+"""Read photos or frames that have no annotation file, and visible masks that were saved as images."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from amodalbench.data.listing import SUFFIXES, images_in
 from amodalbench.data.mask_images import read_masks
 from amodalbench.data.pixels import checked_size, image_size, open_image
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks.rle import Rle
 
-SUFFIXES = (
-    ".avif",
-    ".bmp",
-    ".gif",
-    ".jfif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-)
-_UNREADABLE = (".heic", ".heif")  # listed so that they are refused by name, and not passed over
 
 
 def read_frames(path: Path, categories: Mapping[Id, str], video: bool) -> Dataset:
-    """One image, or a folder's in the order of their numbers. A frame's id is its file's stem."""
+    """Read one image, or a folder's in the order of their numbers. A frame's id is its file's stem."""
     frames: list[Frame] = []
     for time, (stem, file) in enumerate(_images(path).items()):
         height, width = checked_size(file, *image_size(file))
@@ -45,8 +30,8 @@ def read_frames(path: Path, categories: Mapping[Id, str], video: bool) -> Datase
     return Dataset(str(path), "images", path if path.is_dir() else path.parent, dict(categories), frames, [])
 
 
-def add_masks(dataset: Dataset, path: Path, category_id: Id) -> list[Frame]:
-    """Add each object of each frame's mask file. Returns the frames that have no such file."""
+def add_masks(dataset: Dataset, path: Path, category_id: Id) -> list[str]:
+    """Add each object of each frame's mask file. Return sentences about the files that have no partner."""
     files = _images(path)
     if not path.is_dir():
         if len(dataset.frames) > 1:
@@ -66,7 +51,13 @@ def add_masks(dataset: Dataset, path: Path, category_id: Id) -> list[Frame]:
         add_objects(dataset, position, objects, category_id)
     if not dataset.instances:
         raise BadInput(f"{path}: every mask is empty, so there is nothing to complete")
-    return absent
+    notes, stems = [], {frame.id for frame in dataset.frames}
+    if absent:
+        notes.append(f"{len(absent)} image(s) have no mask file and so no objects, first {absent[0].path}.")
+    # One photo may well take its mask from a folder of many.
+    if len(stems) > 1 and (unused := [file for stem, file in files.items() if stem not in stems]):
+        notes.append(f"{len(unused)} mask file(s) have no image of their name, first {unused[0]}.")
+    return notes
 
 
 def add_objects(dataset: Dataset, position: int, visible: Mapping[int, Rle], category_id: Id) -> None:
@@ -77,26 +68,13 @@ def add_objects(dataset: Dataset, position: int, visible: Mapping[int, Rle], cat
         setattr(instance, field, number)
 
 
-def is_image(file: Path) -> bool:
-    return file.suffix.lower() in SUFFIXES + _UNREADABLE and not file.name.startswith(".")
-
-
 def _images(path: Path) -> dict[str, Path]:
     if not path.is_dir():
         image_size(path)  # says what is wrong with a missing or unreadable file
         return {path.stem: path}
-    files: dict[str, Path] = {}
-    for file in sorted(path.iterdir(), key=_by_number):
-        if is_image(file) and files.setdefault(file.stem, file) != file:
-            raise BadInput(f"{file} and {files[file.stem].name} differ only in suffix; keep one here")
-    if not files:
+    if not (files := images_in(path)):
         raise BadInput(f"{path} holds no images ({', '.join(SUFFIXES)}); subfolders are not searched")
     return files
-
-
-def _by_number(file: Path) -> list[int | str]:
-    """Puts 2.png before 10.png."""
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", file.name))]
 
 
 def _require_fit(path: Path, frame: Frame) -> None:

@@ -1,13 +1,14 @@
-"""Occluder targets by the rule of AISFormer's authors, computed on run-length masks."""
+"""Compute occluder targets by the rule of AISFormer's authors, on run-length masks."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 import numpy as np
 from pycocotools import mask as coco
 
 from amodalbench.data.schema import Instance
 from amodalbench.masks import rle
+from amodalbench.masks.encodings import empty
 from amodalbench.masks.rle import Box, Rle
 
 MIN_BOX_IOU = 0.05
@@ -17,29 +18,24 @@ Boxes = Literal["visible", "amodal"]
 
 
 def occluder_mask(instance: Instance, frame_instances: Sequence[Instance], boxes: Boxes = "visible") -> Rle:
-    """The visible pixels of nearby objects, within this instance's amodal box. It needs an amodal label.
+    """Return the visible pixels of nearby objects, within this instance's amodal box.
 
     Depth is never consulted, so objects behind this one count too. `boxes` says which of another object's
     boxes decides whether it is nearby: the authors use the visible one on KINS, the amodal one elsewhere.
     """
-    others = [other for other in frame_instances if other is not instance]
-    return _occluder(instance, _candidates(others, boxes))
+    return occluder_masks([instance], frame_instances, boxes)[0]
 
 
 def occluder_masks(
     instances: Sequence[Instance], frame_instances: Sequence[Instance], boxes: Boxes = "visible"
 ) -> list[Rle]:
-    """`occluder_mask` of several instances of one frame, measuring each box only once."""
-    candidates = _candidates(frame_instances, boxes)
-    return [_occluder(instance, candidates) for instance in instances]
-
-
-def _candidates(instances: Sequence[Instance], boxes: Boxes) -> list[tuple[Instance, Rle, Box]]:
-    return [
+    """Return `occluder_mask` of several instances of one frame, measuring each box only once."""
+    candidates = [
         (each, each.visible, rle.box(each.amodal if boxes == "amodal" and each.amodal else each.visible))
-        for each in instances
+        for each in frame_instances
         if each.visible is not None and not each.crowd
     ]
+    return [_occluder(instance, candidates) for instance in instances]
 
 
 def _occluder(instance: Instance, candidates: Sequence[tuple[Instance, Rle, Box]]) -> Rle:
@@ -50,14 +46,14 @@ def _occluder(instance: Instance, candidates: Sequence[tuple[Instance, Rle, Box]
     if instance.others_visible is not None:  # the file merged the other objects, so they have no boxes
         nearby = [instance.others_visible]
     if nearby:
-        inside = coco.merge(cast(Any, [rle.union(nearby), _filled(box, size)]), intersect=True)
-        if coco.area(inside) > MAX_IGNORED_PIXELS:
-            return rle.union([cast(Rle, inside)])
-    return rle.union([_filled((0, 0, 0, 0), size)])
+        inside = rle.intersection([rle.union(nearby), _filled(box, size)])
+        if rle.area(inside) > MAX_IGNORED_PIXELS:
+            return inside
+    return empty(*size)
 
 
 def _iou(first: Box, second: Box) -> float:
-    """With the authors' convention, which adds a pixel to every width and height."""
+    """Follow the authors' convention, which adds a pixel to every width and height."""
     width = min(first[2], second[2]) - max(first[0], second[0]) + 1
     height = min(first[3], second[3]) - max(first[1], second[1]) + 1
     if width <= 0 or height <= 0:

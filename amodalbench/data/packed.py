@@ -1,4 +1,4 @@
-"""Lists that forked processes can read without copying them.
+"""Hold lists so that forked processes can read without copying them.
 
 Reading a Python object changes its reference count, so the system copies its page of memory for each loader
 worker. Bytes and arrays have one count, however long they are.
@@ -53,13 +53,13 @@ class Packed(Generic[T]):
 
 
 def lines(items: Sequence[Any]) -> tuple[NDArray[np.uint8], Ints]:
-    """A line of JSON for each item, and each line's length."""
+    """Return a line of JSON for each item, and each line's length."""
     text = np.frombuffer(msgspec.json.Encoder().encode_lines(items), np.uint8)
     return text, np.diff(np.flatnonzero(text == ord("\n")), prepend=-1)
 
 
 def seen(instances: list[Instance]) -> list[Instance]:
-    """The objects that have a visible pixel."""
+    """Return the objects that have a visible pixel."""
     # An empty mask is one run, which takes few characters, so most masks need not be measured.
     return [
         each
@@ -69,14 +69,13 @@ def seen(instances: list[Instance]) -> list[Instance]:
 
 
 def seen_tracks(dataset: Dataset) -> list[list[Instance]]:
-    """Each object's instances in which it shows."""
+    """Return each object's instances in which it shows."""
     for instance in dataset.instances:
         if instance.visible is None and not instance.crowd:
+            advice = f". If its masks are the visible parts, {PASTE_ADVICE}" if dataset.modal else ""
             raise BadInput(
                 f"{dataset.name}: completion starts from visible masks, and "
-                f"{dataset.describe(instance)} has none ({visible_field(dataset.format)})"
-                + f". If its masks are the visible parts, {PASTE_ADVICE}"
-                * dataset.modal
+                f"{dataset.describe(instance)} has none ({visible_field(dataset.format)}){advice}"
             )
     return list(filter(None, map(seen, dataset.tracks)))
 
@@ -112,7 +111,7 @@ class Labels(NamedTuple):
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """Mapped, so that runs on one machine share them too."""
+        """Map the files, so that runs on one machine share them too."""
         return cls(*(np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in cls._fields))
 
 

@@ -1,4 +1,4 @@
-"""A frame's image, optical flow and camera."""
+"""Read a frame's image, optical flow and camera."""
 
 import zipfile
 import zlib
@@ -37,7 +37,7 @@ class InMemory(Dataset):
 
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
-    """Pillow decodes lazily, so damage that shows up inside the block is reported too."""
+    """Open an image. Pillow decodes lazily, so damage that shows up inside the block is reported too."""
     try:
         with Image.open(path) as image:
             yield image
@@ -48,7 +48,7 @@ def open_image(path: Path) -> Iterator[Image.Image]:
 
 
 def image_size(path: Path) -> tuple[int, int]:
-    """Height and width as a viewer shows them."""
+    """Return the height and width as a viewer shows them."""
     with open_image(path) as image:
         # Asking a PNG for its EXIF decodes it whole, unless the tag precedes the pixels.
         turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
@@ -64,7 +64,7 @@ def checked_size(path: Path, height: int, width: int) -> tuple[int, int]:
 
 
 def deep_samples(path: Path, image: Image.Image) -> NDArray[np.uint16] | None:
-    """The stored values of a 16-bit image that was just opened: (H, W) or (H, W, 3), turned by its tag."""
+    """Return the values of a 16-bit image that was just opened: (H, W) or (H, W, 3), turned by its tag."""
     if image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I"):
         ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(image).astype(np.uint16)
@@ -79,7 +79,7 @@ def deep_samples(path: Path, image: Image.Image) -> NDArray[np.uint16] | None:
 
 
 def _bits_used(samples: NDArray[np.uint16]) -> int:
-    """Cameras put 8, 10, 12 or 14 bits in a 16-bit file, and don't say so."""
+    """Estimate the bit depth. Cameras put 8, 10, 12 or 14 bits in a 16-bit file, and don't say so."""
     spread = not (samples % 257).any() or not (samples % 16).any()  # fewer bits, already scaled up
     if spread and samples.min() < samples.max():
         return 16
@@ -87,7 +87,7 @@ def _bits_used(samples: NDArray[np.uint16]) -> int:
 
 
 def read_image(path: Path, bits: Callable[[NDArray[np.uint16]], int] = _bits_used) -> Rgb:
-    """As a viewer shows it: turned by its EXIF tag, without alpha. `bits` says how many of 16 are in use."""
+    """Read an image, turned by its EXIF tag and without alpha. `bits` says how many of 16 are in use."""
     with open_image(path) as image:
         if (samples := deep_samples(path, image)) is not None:
             levels = (samples >> (bits(samples) - 8)).astype(np.uint8)
@@ -112,7 +112,7 @@ def read_rgb(dataset: Dataset, frame: Frame) -> Rgb:
 
 
 def _video_bits(dataset: Dataset, frame: Frame) -> int:
-    """One depth for all of a video's frames, or a dark frame would come out brighter than the next."""
+    """Return one depth for a whole video, or a dark frame would come out brighter than the next."""
     known = vars(dataset).setdefault("_video_bits", {})  # lives and dies with the dataset
     if frame.video_id not in known:
         most = 8
@@ -153,7 +153,7 @@ def _require_size(dataset: Dataset, frame: Frame, size: Sequence[int]) -> None:
 
 
 def read_flow(dataset: Dataset, frame: Frame) -> NDArray[np.float32]:
-    """(H, W, 2): how far each pixel moves by the next frame, in x and y pixels."""
+    """Return how far each pixel moves by the next frame, in x and y pixels, (H, W, 2)."""
     if frame.flow is None:
         raise BadInput(f"{dataset.name}: frame {frame.id!r} has no optical flow")
     path = dataset.root / frame.flow.path
@@ -187,7 +187,7 @@ def _decode_flow(path: Path, file: FlowFile) -> NDArray[np.floating]:
 
 
 def camera_matrix(frame: Frame) -> NDArray[np.float32]:
-    """(3, 3) in pixels. A frame without intrinsics gets the default lens, centred."""
+    """Return the matrix in pixels, (3, 3). A frame without intrinsics gets the default lens, centred."""
     focal = DEFAULT_FOCAL_LENGTH * max(frame.height, frame.width)
     fx, fy, cx, cy = frame.intrinsics or (focal, focal, frame.width / 2, frame.height / 2)
     return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]], np.float32)

@@ -27,18 +27,10 @@ class _Outline(Struct):
 
 
 def read_dataset(path: Path, images: Path | None = None) -> Dataset:
-    """A file or a folder; of a folder of splits, `test`. Pixels are in `images`, else beside the labels."""
+    """Read a file, a folder, or a folder's `test` split. The photos are in `images`, or with the labels."""
     path = folders.locate(path, "test")
-    # Most readers are imported on use, so that scoring a COCO file doesn't wait for the image libraries.
     with paused_collector():
-        if path.is_dir():
-            dataset = folders.read_folder(path, images)
-        elif path.suffix == ".pkl":
-            from amodalbench.data.formats.kitti import read_kitti
-
-            dataset = read_kitti(path)
-        else:
-            dataset = _read_file(path, images or path.parent)
+        dataset = folders.read_folder(path, images) if path.is_dir() else _read_file(path, images)
     if images is not None:
         dataset.root = images
     _merge_spellings(dataset)
@@ -46,7 +38,7 @@ def read_dataset(path: Path, images: Path | None = None) -> Dataset:
 
 
 def _merge_spellings(dataset: Dataset) -> None:
-    """`Disc` and `disc ` are one class. It keeps the first of its ids that an object has."""
+    """Make `Disc` and `disc ` one class. It keeps the first of its ids that an object has."""
     if len(set(map(class_key, dataset.categories.values()))) == len(dataset.categories):
         return
     used, kept = {each.category_id for each in dataset.instances}, dict[str, Id]()
@@ -60,7 +52,10 @@ def _merge_spellings(dataset: Dataset) -> None:
         vars(dataset).pop(cached, None)
 
 
-def _read_file(path: Path, root: Path) -> Dataset:
+def _read_file(path: Path, images: Path | None) -> Dataset:
+    # Most readers are imported on use, so that scoring a COCO file doesn't wait for the image libraries.
+    if path.suffix == ".pkl":
+        return folders.reader("kitti").read_kitti(path)
     try:
         with path.open("rb") as file:
             start = file.read(256)
@@ -69,25 +64,19 @@ def _read_file(path: Path, root: Path) -> Dataset:
     if start.startswith(b"PK\x03\x04"):
         raise BadInput(f"{path} is a ZIP archive; unpack it, and name the annotations in it")
     if re.match(rb"[\xef\xbb\xbf\xfe\xff\0\s]*<", start):
-        from amodalbench.data.formats.cvat import read_cvat
-
-        return read_cvat(path, root)
+        return folders.reader("cvat").read(path, images)
     outline = read_json(path, _Outline | list[_Outline])
     if isinstance(outline, list):
         if any(record.annotations for record in outline):
-            return read_detectron2(path, root)
+            return read_detectron2(path, images or path.parent)
         raise BadInput(
             f"{path}: a list, as predictions are; an annotation file has `images` and `annotations`"
         )
     if outline.format == Raw(b'"amodalbench"'):
-        from amodalbench.data.formats.native import read_native
-
-        return read_native(path)
+        return folders.reader("native").read_native(path)
     if outline.shapes and not outline.annotations:
-        from amodalbench.data.formats.labelme import read_labelme
-
-        return read_labelme(path, root)
-    return read_coco(path, outline.images, outline.annotations, outline.categories, root)
+        return folders.reader("labelme").read(path, images)
+    return read_coco(path, outline.images, outline.annotations, outline.categories, images)
 
 
 def select(dataset: Dataset, wanted: Callable[[str], bool]) -> Dataset:
@@ -96,7 +85,7 @@ def select(dataset: Dataset, wanted: Callable[[str], bool]) -> Dataset:
 
 
 def join(parts: Sequence[Dataset], name: str) -> Dataset:
-    """Several sets of stills as one, such as D2SA's two training files.
+    """Join several sets of stills, such as D2SA's two training files.
 
     Ids are kept if they are distinct. If image ids collide, all images are numbered afresh from 1, in
     order; likewise annotations.

@@ -1,4 +1,4 @@
-"""The one in-memory form of every dataset. An image is a one-frame video."""
+"""Define the one in-memory form of every dataset. An image is a one-frame video."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ Id = int | str
 
 
 def class_key(name: str) -> str:
-    """Two class names mean the same class if their keys are equal."""
+    """Return a key that is equal for all spellings of a class's name."""
     return unicodedata.normalize("NFC", name.strip().casefold())  # macOS writes accents apart
 
 
@@ -82,7 +82,7 @@ class Dataset:
 
     @property
     def remarks(self) -> list[str]:
-        """`notes`, and a sentence for each reason in `left_out`."""
+        """Return `notes`, and a sentence for each reason in `left_out`."""
         counted = [f"{count:,} annotation(s) are left out: {why}." for why, count in self.left_out.items()]
         return self.notes + counted
 
@@ -91,7 +91,7 @@ class Dataset:
             self.left_out[reason] = self.left_out.get(reason, 0) + count
 
     def as_modal(self) -> "Dataset":
-        """For training without amodal labels: a modal file's one mask is the visible one."""
+        """Take a modal file's one mask as the visible one, for training without amodal labels."""
         if not self.modal:
             return self
         instances = [
@@ -116,12 +116,12 @@ class Dataset:
 
     @cached_property
     def category_ids(self) -> list[Id]:
-        """Sorted, so that a class's position (its label) doesn't depend on the file's order."""
+        """Sort the ids, so that a class's position (its label) doesn't depend on the file's order."""
         return sorted(self.categories, key=lambda id_: (isinstance(id_, str), id_))
 
     @cached_property
     def labels(self) -> dict[Id, int]:
-        """Each category id's position in `category_ids`."""
+        """Map each category id to its position in `category_ids`."""
         return {id_: label for label, id_ in enumerate(self.category_ids)}
 
     @property
@@ -130,7 +130,7 @@ class Dataset:
 
     @property
     def counts(self) -> dict[str, int]:
-        """What a card counts."""
+        """Count what a dataset's card counts."""
         videos = {frame.video_id for frame in self.frames} - {None}
         return {"videos": len(videos), "images": len(self.frames), "instances": self.instance_count}
 
@@ -143,7 +143,7 @@ class Dataset:
 
     @cached_property
     def tracks(self) -> list[list[Instance]]:
-        """Each object's instances in time order, crowds aside. An object in a still is a track of one."""
+        """List each object's instances in time order, crowds aside. In a still, a track has one."""
         groups: dict[Any, list[Instance]] = {}
         for position, instance in enumerate(self.instances):
             if not instance.crowd:
@@ -153,7 +153,7 @@ class Dataset:
         return [sorted(track, key=lambda each: self.frames[each.frame].index) for track in groups.values()]
 
     def address(self, instance: Instance) -> dict[str, Any]:
-        """The fields by which a completions file names this instance."""
+        """Return the fields by which a completions file names this instance."""
         frame = self.frames[instance.frame]
         if instance.track_id is not None:
             return {"video_id": frame.video_id, "track_id": instance.track_id, "frame": frame.index}

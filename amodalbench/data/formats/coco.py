@@ -1,4 +1,4 @@
-"""COCO-style annotation files: KINS, D2SA, COCOA and its relatives, aistron's format and plain COCO."""
+"""Read COCO-style annotation files: KINS, D2SA, COCOA and its relatives, aistron's format and plain COCO."""
 
 from collections import Counter
 from pathlib import Path
@@ -10,14 +10,17 @@ from msgspec import Meta, Raw, Struct
 
 from amodalbench.data.depth import derive_visible
 from amodalbench.data.formats.jsonfile import WrittenId, explain, plain_id, positions, posix_path
+from amodalbench.data.formats.shapes import rectangle
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
-from amodalbench.masks.encodings import SCALED, WrittenMask, check_size, empty, is_scaled, to_rle, without
+from amodalbench.masks.encodings import SCALED, Coordinate, WrittenMask, check_size, empty, is_scaled, to_rle, without
 from amodalbench.masks.rle import Rle, area
 from amodalbench.masks.runs import BadMask, areas, checked_areas
 
 _ABSENT, _NULL = Raw(), Raw(b"null")
 _MASK = msgspec.json.Decoder(WrittenMask | None, strict=False)
+_TRUE = (True, "true", "True", "1")
+_BOX = tuple[Coordinate, Coordinate, Coordinate, Coordinate]
 _ONE_CLASS: dict[Id, str] = {1: "object"}
 
 
@@ -43,6 +46,8 @@ class Annotation(Struct, gc=False):
     occlude_rate: float | None = None
     # Exporters put all sorts in these, and most runs never use them, so they count only if numbers.
     area: Any = None
+    ignore: Any = None
+    bbox: Raw = _ABSENT  # read only where CVAT's user drew a box and nothing else
     a_area: Any = None
     order: Any = None
     ico_id: Any = None
@@ -65,7 +70,7 @@ class Annotation(Struct, gc=False):
 
     @property
     def depth(self) -> int | None:
-        """Smaller is nearer, but CVAT's `z_order` runs the other way."""
+        """Return a depth, of which smaller is nearer. CVAT's `z_order` runs the other way."""
         for depth in (self.order, self.ico_id, self.occl_depth, self.depth_order):
             if isinstance(depth, int):
                 return depth
@@ -73,12 +78,15 @@ class Annotation(Struct, gc=False):
         return -z_order if isinstance(z_order, int) else None
 
     @property
+    def is_from_cvat(self) -> bool:
+        return isinstance(self.attributes, dict) and "occluded" in self.attributes
+
+    @property
     def is_brush(self) -> bool:
-        """CVAT marks every brush mask `iscrowd`, and gives every shape an `occluded` attribute."""
-        stated = self.attributes
-        if not (self.iscrowd and isinstance(stated, dict) and "occluded" in stated):
+        """Tell whether `iscrowd` is set only because CVAT sets it for every brush mask."""
+        if not (self.iscrowd and self.is_from_cvat):
             return False
-        return not any(stated.get(name) in (True, "true", "1") for name in ("iscrowd", "is_crowd"))
+        return not any(self.attributes.get(name) in _TRUE for name in ("iscrowd", "is_crowd"))
 
 
 class Dialect(NamedTuple):
@@ -105,7 +113,7 @@ _DIALECTS = [
 
 
 def visible_field(format_: str) -> str:
-    """How a format spells the visible mask, for messages."""
+    """Return how a format spells the visible mask, for messages."""
     fields = {dialect.name: f"`{dialect.visible}`" for _, dialect in _DIALECTS}
     fields[_COCO.name] = " or ".join(f"`{field}`" for field in _VISIBLE)
     fields["labelme"] = "a `CLASS_visible` shape in its group"
@@ -115,8 +123,8 @@ def visible_field(format_: str) -> str:
     return fields.get(format_, "`visible`")
 
 
-def read_coco(path: Path, images: Raw, annotations: Raw, categories: Raw, root: Path) -> Dataset:
-    """From the three lists of the file at `path`."""
+def read_coco(path: Path, images: Raw, annotations: Raw, categories: Raw, root: Path | None) -> Dataset:
+    """Read the three lists of the file at `path`. `root` is the folder of images, if the user named it."""
     frames = frames_of(path, _section(path, "images", images, list[Image]))
     listed = _section(path, "categories", categories or _NULL, list[_Category] | None) or []
     names: dict[Id, str] = {}
@@ -126,7 +134,16 @@ def read_coco(path: Path, images: Raw, annotations: Raw, categories: Raw, root: 
             raise BadInput(f"{path}: categories[{position}].id: {id_!r} belongs to {names[id_]!r} too")
     records = _section(path, "annotations", annotations, list[Annotation])
     places = [f"annotations[{at}] (id {r.id!r}, image {r.image_id!r})" for at, r in enumerate(records)]
-    return assemble(path, root, frames, names, records, places)
+    return assemble(path, root or _image_folder(path, frames), frames, names, records, places)
+
+
+def _image_folder(path: Path, frames: list[Frame]) -> Path:
+    """Look beside the file, and then where CVAT, Datumaro and COCO put the images of annotations/*.json."""
+    above, subset = path.absolute().parent.parent, path.stem.removeprefix("instances_")
+    folders = [path.parent]
+    if path.absolute().parent.name == "annotations":
+        folders += [above / "images" / subset, above / "images", above / subset]
+    return next((it for it in folders for frame in frames[:1] if (it / frame.path).is_file()), path.parent)
 
 
 def assemble(
@@ -137,7 +154,7 @@ def assemble(
     records: list[Annotation],
     places: list[str],
 ) -> Dataset:
-    """`places` says where each record is in the file, for messages."""
+    """Make a dataset of the records. `places` says where each record is in the file."""
     dialect = next((found for key, found in _DIALECTS if any(_has(r, key) for r in records)), _COCO)
     if dialect is _COCOA:
         names = _ONE_CLASS
@@ -161,7 +178,7 @@ def _section(path: Path, name: str, content: Raw, shape: Any) -> Any:
 
 
 def _has(record: Annotation, field: str) -> bool:
-    """Tables exported to JSON give every record every key, with null where it has no value."""
+    """Count null as absent, since a table that was exported to JSON gives every record every key."""
     return bool(content := getattr(record, field)) and content != _NULL
 
 
@@ -211,10 +228,11 @@ class _Reader:
         derived = not any(_has(r, "invisible_mask") for r, _ in sources) and derive_visible(self.dataset)
         if not derived and (self.dialect is not _COCO or stated):
             self._infer_visible(sources)
+        notes = self.dataset.notes
         if brushes := sum(record.is_brush for record in records):
-            self.dataset.notes.append(
-                f"{brushes:,} brush mask(s) that CVAT marked `iscrowd` count as objects."
-            )
+            notes.append(f"{brushes:,} brush mask(s) that CVAT marked `iscrowd` count as objects.")
+        if ignored := sum(record.ignore in _TRUE and not record.iscrowd for record in records):
+            notes.append(f"{ignored:,} object(s) are marked `ignore`, so they count as crowds.")
         self._state_fractions([record for record, _ in sources])
         self._settle_ids()
 
@@ -230,22 +248,30 @@ class _Reader:
         if dialect.stated_area == "area":  # the dialects that AISFormer's code reads
             polygons = text if (text := bytes(record.segmentation)).startswith(b"[") else b""
             self.dataset.as_written[amodal["counts"]] = bytes(record.bbox), polygons
+        if record.is_from_cvat and _has(record, "bbox") and amodal == empty(*amodal["size"]):
+            amodal = self._drawn_box(record, place, *amodal["size"])
         field = self._visible_field(record)
         unoccluded = getattr(record, field) == getattr(record, dialect.amodal)
         visible = amodal if unoccluded else self._mask(record, place, field, frame)
         if record.occlude_rate == 0 and visible == empty(*amodal["size"]):
             visible = amodal  # an exporter's placeholder, since nothing is hidden
-        crowd = bool(record.iscrowd) and not record.is_brush
+        crowd = record.ignore in _TRUE or (bool(record.iscrowd) and not record.is_brush)
         self.dataset.instances.append(
             Instance(frame, category_ids[label], amodal, visible, id_, crowd=crowd, depth_order=record.depth)
         )
+
+    def _drawn_box(self, record: Annotation, place: str, height: int, width: int) -> Rle:
+        """Fill a box that was drawn in CVAT, so that it is the same object as in CVAT's own format."""
+        x, y, across, down = _section(Path(self.dataset.name), f"{place}, bbox", record.bbox, _BOX)
+        turn = record.attributes.get("rotation")
+        return rectangle(x, y, x + across, y + down, (height, width), turn if isinstance(turn, int | float) else 0)
 
     def _visible_field(self, record: Annotation) -> str:
         usual = self.dialect.visible
         return next((each for each in (usual, *_VISIBLE) if _has(record, each)), usual)
 
     def _find_unusable(self, sources: list[tuple[Annotation, str]]) -> None:
-        """Such an object would drop out of the score, or pass for fully hidden."""
+        """List the empty and the scaled masks, which would drop out of the score or pass for hidden."""
         for kind in ("amodal", "visible"):
             masks: list[Any] = [getattr(each, kind) or each.amodal for each in self.dataset.instances]
             for at in np.flatnonzero(areas(masks) <= 1):
@@ -283,7 +309,7 @@ class _Reader:
         self.unchecked.clear()
 
     def _settle_ids(self) -> None:
-        """If ids don't single objects out, each is addressed as COCOA's are: by place in its image."""
+        """Address the objects by their place in the image, if their ids don't single them out."""
         instances = self.dataset.instances
         if len({each.id for each in instances} - {None}) == len(instances):
             return
@@ -298,7 +324,7 @@ class _Reader:
         instances[:] = distinct.values()
 
     def _infer_visible(self, sources: list[tuple[Annotation, str]]) -> None:
-        """Where the visible mask is left out but the file leaves no doubt about it."""
+        """Fill in a visible mask that is left out, where the file leaves no doubt about it."""
         for instance, (record, place) in zip(self.dataset.instances, sources, strict=True):
             if instance.visible is None and instance.amodal is not None:
                 invisible = self._mask(record, place, "invisible_mask", instance.frame)

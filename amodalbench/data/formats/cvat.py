@@ -1,8 +1,9 @@
-"""CVAT's XML 1.1, "for images" and "for video"."""
+"""Read CVAT's XML 1.1, "for images" and "for video", as a job, a task or a project exports it."""
 
+from bisect import bisect_right
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 from xml.etree.ElementTree import Element, ParseError
 
 import msgspec
@@ -11,28 +12,25 @@ from defusedxml import DefusedXmlException, ElementTree
 from msgspec import Meta, Struct
 
 from amodalbench.data.formats import shapes
-from amodalbench.data.formats.jsonfile import explain, posix_path
-from amodalbench.data.schema import Dataset, Frame
+from amodalbench.data.formats.jsonfile import explain, posix_path, read_bytes
+from amodalbench.data.listing import ImageFinder
+from amodalbench.data.schema import Dataset, Frame, class_key
 from amodalbench.errors import BadInput
+from amodalbench.files import file_digest
+from amodalbench.masks import rle
 from amodalbench.masks.encodings import MAX_PIXELS, Coordinate, check_size, placed
 from amodalbench.masks.rle import Rle
 from amodalbench.masks.runs import BadMask
 
 MAX_FILE_BYTES = 256 << 20  # the parsed tree takes several times as much
 MAX_FRAMES = 200_000
+_BACKGROUND = "background"
 _NO_AREA = ("points", "polyline", "skeleton", "cuboid", "tag")
+_NO_AREA_REASON = "points, lines, skeletons, cuboids and tags enclose nothing"
 
 T = TypeVar("T")
 Number = Annotated[int, Meta(ge=0, le=2**31)]
 Degrees = Annotated[float, Meta(ge=-3600, le=3600)]
-
-
-class _Image(Struct):
-    id: int
-    name: str
-    width: int
-    height: int
-    subset: str = ""
 
 
 class _Extent(Struct):
@@ -40,10 +38,17 @@ class _Extent(Struct):
     height: int
 
 
+class _Image(_Extent):
+    id: int
+    name: str
+    subset: str = ""
+
+
 class _Common(Struct):
     label: Annotated[str, Meta(pattern=r"\S")]
     z_order: int = 0
     group_id: int = 0  # 0 is no group
+    outside: bool = False
 
 
 class _Moment(Struct):
@@ -52,10 +57,14 @@ class _Moment(Struct):
     outside: bool = False
 
 
-class _Span(Struct):
+class _Task(Struct):
+    id: str = ""
+    name: str = "video"
+    subset: str = "default"
     start_frame: Number = 0
     stop_frame: Number = 0
-    step: Annotated[int, Meta(ge=1)] = 1
+    size: Number | None = None
+    frame_filter: Annotated[int, Meta(ge=1)] = 1  # the step between frames
 
 
 class _Box(Struct):
@@ -84,34 +93,49 @@ class _Brush(_Extent):
     rle: list[Annotated[int, Meta(ge=0, le=MAX_PIXELS)]]  # along the box's rows, from the background
 
 
-def read_cvat(path: Path, root: Path) -> Dataset:
-    tree = _parse(path)
-    dataset = Dataset(str(path), "cvat", root, {}, [], [])
+def digests(subset: Path) -> list[str]:
+    return [file_digest(subset.absolute().parents[1] / "annotations.xml"), subset.name]
+
+
+def read(path: Path, images: Path | None) -> Dataset:
+    """Read an XML file, or the one subset of an export whose folder is `path`, such as images/Train."""
+    file = path.absolute().parents[1] / "annotations.xml" if path.is_dir() else path
+    tree, dataset = _parse(file), Dataset(str(file), "cvat", images or file.parent, {}, [], [])
+    if path.is_dir():
+        for parent in (tree, *tree.findall("meta/project/tasks")):
+            parent[:] = [it for it in parent if it.tag == "meta" or _subset(it) == path.absolute().name]
     if tree.find("image") is not None and tree.find("track") is not None:
-        raise BadInput(f"{path} has both `image` and `track` elements; export it for images or for video")
-    drawn = _stills(dataset, tree) if tree.find("track") is None else _video(dataset, tree)
-    dataset.leave_out("points, lines, skeletons, cuboids and tags enclose nothing", len(tree.findall("tag")))
+        raise BadInput(f"{file} has both `image` and `track` elements; export it for images or for video")
+    drawn = (_stills if tree.find("track") is None else _videos)(dataset, tree, ImageFinder(dataset.root))
+    _name_groups(dataset, drawn)
+    _join_tracks(drawn)
+    dataset.leave_out(_NO_AREA_REASON, len(tree.findall("tag")))
     labels = [name.text for name in tree.iterfind("meta/*/labels/label/name") if (name.text or "").strip()]
-    shapes.add_objects(dataset, drawn, map(str, labels))
+    shapes.add_objects(dataset, drawn, _BACKGROUND, map(str, labels))
+    if len(subsets := sorted({element.get("subset", "") for element in tree} - {""})) > 1:
+        dataset.notes.insert(0, f"The project's subsets ({', '.join(subsets)}) are read as one split.")
     return dataset
 
 
+def _subset(element: Element) -> str:
+    """Return the folder in `images` that holds the pictures of an image, a track or a task."""
+    return element.get("subset") or element.findtext("subset") or element.get("name", "").split("/")[0]
+
+
 def _parse(path: Path) -> Element:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise BadInput(f"{path}: the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     try:
-        tree = ElementTree.parse(path, forbid_dtd=True).getroot()
+        tree = ElementTree.fromstring(read_bytes(path, MAX_FILE_BYTES), forbid_dtd=True)
     except DefusedXmlException:
         raise BadInput(f"{path}: it has a DOCTYPE, which CVAT never writes; entities are not read") from None
     except (ParseError, ValueError, LookupError) as error:
         raise BadInput(f"{path}: not valid XML, or cut short: {error}") from None
-    if tree is None or tree.tag != "annotations" or all(tree.find(tag) is None for tag in ("image", "track")):
+    if tree.tag != "annotations" or all(tree.find(tag) is None for tag in ("image", "track")):
         raise BadInput(f"{path}: not CVAT's XML 1.1, whose `annotations` holds `image`s or `track`s")
     return tree
 
 
 def _typed(fields: dict[str, Any], type_: type[T], place: str) -> T:
-    """XML has only text, so spaces around a number mean nothing."""
+    """Convert the texts to a struct's types. Spaces around them mean nothing."""
     tidy = {key: value.strip() if isinstance(value, str) else value for key, value in fields.items()}
     try:
         return msgspec.convert({key: it for key, it in tidy.items() if it != ""}, type_, strict=False)
@@ -127,11 +151,15 @@ def _check(place: str, height: int, width: int, count: int) -> None:
         raise BadInput(f"{place}: {error}") from None
 
 
-def _stills(dataset: Dataset, tree: Element) -> list[shapes.Shape]:
+def _image_path(finder: ImageFinder, name: str, subset: str) -> str:
+    """Find an image where CVAT or Datumaro exports it. A video's frames are named without a suffix."""
+    places = [Path(above, folder, name).as_posix() for folder in (subset, "") for above in ("images", "")]
+    return finder.find(*places) or (places[0] if subset else name)
+
+
+def _stills(dataset: Dataset, tree: Element, finder: ImageFinder) -> list[shapes.Shape]:
     elements, drawn = tree.findall("image"), []
     images = [_typed(it.attrib, _Image, f"{dataset.name}: image[{at}]") for at, it in enumerate(elements)]
-    if len(subsets := sorted({image.subset for image in images})) > 1:
-        dataset.notes.append(f"The project's subsets ({', '.join(subsets)}) are read as one split.")
     repeated = len({image.id for image in images}) < len(images)  # each subset may count from 0
     seen = set()
     for at, (image, element) in enumerate(zip(images, elements, strict=True)):
@@ -141,78 +169,125 @@ def _stills(dataset: Dataset, tree: Element) -> list[shapes.Shape]:
             raise BadInput(f"{place}, id: {image.id} belongs to another image too")
         seen.add(id_)
         _check(place, image.height, image.width, len(element))
-        exported = Path("images", image.subset, name).as_posix()
-        path = shapes.first_found(
-            dataset.root, name, exported, f"images/{name}", f"{image.subset or '.'}/{name}"
-        )
+        path = finder.find(f"images/{Path(dataset.name).stem}/{name}")  # Datumaro names the file for its subset
+        path = path or _image_path(finder, name, image.subset)
         dataset.frames.append(Frame(id_, path, image.height, image.width))
         for number, child in enumerate(element):
-            drawn += _shape(dataset, at, child.tag, child.attrib, f"{place}, shape {number} ({child.tag})")
+            drawn += _shape(dataset, at, child.tag, child.attrib, f"{place}, shape {number} ({child.tag})", at)
     return drawn
 
 
-def _video(dataset: Dataset, tree: Element) -> list[shapes.Shape]:
-    """An export lists every frame of a track, the interpolated ones too."""
-    sizes = tree.findall("meta//original_size")
-    if len(sizes) != 1:
+class _Mark(NamedTuple):
+    """One shape of a track."""
+
+    track: int
+    frame: int  # as the file numbers it
+    tag: str
+    fields: dict[str, str]
+    place: str
+
+
+def _videos(dataset: Dataset, tree: Element, finder: ImageFinder) -> list[shapes.Shape]:
+    """Read a video for each task. An export lists every frame of a track, the interpolated ones too."""
+    elements = tree.findall("meta//task") + tree.findall("meta/job")
+    texts = [{it.tag: (it.text or "").replace("step=", "") for it in element} for element in elements]
+    tasks = [_typed(fields, _Task, f"{dataset.name}: meta") for fields in texts]
+    sizes = [it.find("original_size") for it in elements] if len(tasks) > 1 else [tree.find("meta//original_size")]
+    if not tasks or None in sizes:
         raise BadInput(
-            f"{dataset.name}: meta has {len(sizes)} `original_size`s, so this is not one video; "
-            "export each video's task by itself, and a task of images as CVAT for images"
+            f"{dataset.name}: meta gives a task no `original_size`, so that is not a video; "
+            "export a task of images as CVAT for images"
         )
-    size = _typed({it.tag: it.text for it in sizes[0]}, _Extent, f"{dataset.name}: meta, original_size")
-    marks, ids = [], set()
+    names, marks = Counter(task.name for task in tasks), _marks(dataset, tree, [task.id for task in tasks])
+    offsets, drawn = Counter[str](), []  # a project numbers its frames through each subset
+    for at, task in enumerate(tasks):
+        size = _typed({it.tag: it.text for it in sizes[at]}, _Extent, f"{dataset.name}: meta, original_size")
+        counts = Counter(mark.frame for mark in marks[at])
+        _check(f"{dataset.name}: meta", size.height, size.width, max(counts.values(), default=0))
+        first, last = task.start_frame + offsets[task.subset], task.stop_frame + offsets[task.subset]
+        stated = range(first, last + 1, task.frame_filter)[: task.size]
+        offsets[task.subset] += task.start_frame + task.frame_filter * len(stated)
+        if len(dataset.frames) + max(len(stated), len(counts)) > MAX_FRAMES:
+            raise BadInput(f"{dataset.name}: the video has more than the limit of {MAX_FRAMES:,} frames")
+        numbers = stated if all(number in stated for number in counts) else sorted(counts)
+        position = {number: len(dataset.frames) + index for index, number in enumerate(numbers)}
+        video = task.name if names[task.name] == 1 else f"{task.name}-{task.id}"
+        for index, number in enumerate(numbers):
+            path = _image_path(finder, f"frame_{number:06d}", task.subset)
+            dataset.frames.append(Frame(f"{video}/{index}", path, size.height, size.width, video, index))
+        starts = (_typed({"size": it.text}, _Task, dataset.name).size for it in elements[at].iter("start"))
+        jobs = sorted(first + task.frame_filter * (start or 0) for start in starts)
+        for mark in marks[at]:
+            job = video, bisect_right(jobs, mark.frame)
+            drawn += _shape(dataset, position[mark.frame], mark.tag, mark.fields, mark.place, job, mark.track)
+    return drawn
+
+
+def _marks(dataset: Dataset, tree: Element, task_ids: list[str]) -> list[list[_Mark]]:
+    """Return each task's shapes."""
+    marks: list[list[_Mark]] = [[] for _ in task_ids]
+    seen = set()
     for at, track in enumerate(tree.findall("track")):
+        task_id = track.get("task_id", "").strip() if len(task_ids) > 1 else task_ids[0]
+        if task_id not in task_ids:
+            raise BadInput(f"{dataset.name}: track[{at}], task_id: {task_id!r} is not a task in meta")
         for number, child in enumerate(track):
             place = f"{dataset.name}: track[{at}], shape {number} ({child.tag})"
             fields = track.attrib | child.attrib
             if child.tag != "attribute" and not (moment := _typed(fields, _Moment, place)).outside:
-                if (moment.id, moment.frame) in ids:
+                if (task_id, moment.id, moment.frame) in seen:
                     raise BadInput(f"{place}, frame: track {moment.id} has frame {moment.frame} twice")
-                ids.add((moment.id, moment.frame))
-                marks.append((moment, child.tag, fields, place))
-    counts = Counter(moment.frame for moment, *_ in marks)
-    _check(f"{dataset.name}: meta", size.height, size.width, max(counts.values(), default=0))
-    numbers = _frame_numbers(dataset, tree, set(counts))
-    video = (tree.findtext("meta/task/name") or "").strip() or "video"
-    files = {it.stem: it for folder in ("images", "") for it in (dataset.root / folder).glob("frame_*")}
-    for index, number in enumerate(numbers):
-        file = files.get(stem := f"frame_{number:06d}", dataset.root / "images" / f"{stem}.png")
-        path = file.relative_to(dataset.root).as_posix()
-        dataset.frames.append(Frame(f"{video}/{index}", path, size.height, size.width, video, index))
-    position, drawn = {number: at for at, number in enumerate(numbers)}, []
-    for moment, tag, fields, place in marks:
-        drawn += _shape(dataset, position[moment.frame], tag, fields, place, moment.id)
-    return drawn
+                seen.add((task_id, moment.id, moment.frame))
+                marks[task_ids.index(task_id)].append(_Mark(moment.id, moment.frame, child.tag, fields, place))
+    return marks
 
 
-def _frame_numbers(dataset: Dataset, tree: Element, used: set[int]) -> list[int]:
-    """The task's frames, those without a shape included."""
-    fields = {name: tree.findtext(f"meta/*/{name}", "") for name in ("start_frame", "stop_frame")}
-    fields["step"] = tree.findtext("meta/*/frame_filter", "").replace("step=", "")
-    span = _typed(fields, _Span, f"{dataset.name}: meta")
-    stated = range(span.start_frame, span.stop_frame + 1, span.step)
-    if max(len(stated), len(used)) > MAX_FRAMES:
-        raise BadInput(f"{dataset.name}: the video has more than the limit of {MAX_FRAMES:,} frames")
-    return list(stated) if all(number in stated for number in used) else sorted(used)
+def _join_tracks(drawn: list[shapes.Shape]) -> None:
+    """Give the tracks of a group the first one's id."""
+    of_group: dict[object, int | None] = {}
+    of_track: dict[int | None, int | None] = {}
+    for shape in drawn:
+        if shape.group and shape.track is not None:
+            key = shape.group, class_key(shape.name)
+            shape.track = of_track.setdefault(shape.track, of_group.get(key, shape.track))
+            of_group.setdefault(key, shape.track)
+
+
+def _name_groups(dataset: Dataset, drawn: list[shapes.Shape]) -> None:
+    """Give a group of plain labels the class of its largest shape, as CVAT's COCO export does."""
+    groups: dict[object, list[shapes.Shape]] = {}
+    for shape in drawn:
+        if shape.group and class_key(shape.name) != _BACKGROUND:
+            groups.setdefault(shape.group, []).append(shape)
+    plain = (group for group in groups.values() if not any(shape.role for shape in group))
+    mixed = [group for group in plain if len({class_key(shape.name) for shape in group}) > 1]
+    for group in mixed:
+        name = max(group, key=lambda shape: rle.area(shape.mask)).name
+        for shape in group:
+            shape.name = name
+    if mixed:
+        dataset.notes.append(f"{len(mixed):,} group(s) mix classes. Each is one object, named by its largest shape.")
 
 
 def _shape(
-    dataset: Dataset, frame: int, tag: str, fields: dict[str, Any], place: str, track: int | None = None
+    dataset: Dataset, frame: int, tag: str, fields: dict[str, Any], place: str, scope: object, track: int | None = None
 ) -> list[shapes.Shape]:
+    """Return the shape, if it has an area. A group's number counts within a `scope`: an image, or a job."""
     if tag in _NO_AREA:
-        dataset.leave_out("points, lines, skeletons, cuboids and tags enclose nothing")
+        dataset.leave_out(_NO_AREA_REASON)
         return []
-    common = _typed(fields, _Common, place)
+    if (common := _typed(fields, _Common, place)).outside:
+        return []
     try:
         mask, scaled = _mask(tag, fields, (dataset.frames[frame].height, dataset.frames[frame].width), place)
     except BadMask as error:
         raise BadInput(f"{place}: {error}") from None
-    group = common.group_id or None
-    return [shapes.Shape(frame, common.label, mask, place, group, -common.z_order, track, scaled)]
+    group = (scope, common.group_id) if common.group_id else None
+    return [shapes.Shape(frame, common.label, mask, place, group, -common.z_order, track, scaled, tag == "box")]
 
 
 def _mask(tag: str, fields: dict[str, Any], size: shapes.Size, place: str) -> tuple[Rle, bool]:
-    """And whether its coordinates look like shares of the image's sides."""
+    """Return the mask, and whether its coordinates look like shares of the image's sides."""
     if tag == "polygon":
         pairs = [_split(pair, ",") for pair in _split(fields.get("points", ""), ";")]
         points = _typed({"points": pairs}, _Polygon, place).points
@@ -220,7 +295,7 @@ def _mask(tag: str, fields: dict[str, Any], size: shapes.Size, place: str) -> tu
     if tag == "box":
         box = _typed(fields, _Box, place)
         corners = box.xtl, box.ytl, box.xbr, box.ybr
-        return shapes.rectangle(*corners, size, box.rotation), shapes.looks_scaled([corners] * 2)
+        return shapes.rectangle(*corners, size, box.rotation), shapes.looks_scaled([corners])
     if tag == "ellipse":
         oval = _typed(fields, _Ellipse, place)
         return shapes.ellipse(oval.cx, oval.cy, oval.rx, oval.ry, size, oval.rotation), False

@@ -1,19 +1,18 @@
-"""Modal data as DAVIS and YouTube-VOS keep it: photos in `JPEGImages`, id masks in `Annotations`."""
+"""Read modal data as DAVIS and YouTube-VOS keep it: photos in `JPEGImages`, id masks in `Annotations`."""
 
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from amodalbench.data.folders import by_number
-from amodalbench.data.formats.parsed import Layout, Part, Watched
-from amodalbench.data.formats.pictures import images_in
+from amodalbench.data.formats.parsed import SplitLayout, Part, Watched
+from amodalbench.data.listing import by_number, entries, images_in
 from amodalbench.data.mask_images import read_masks
 from amodalbench.data.pixels import image_size
 from amodalbench.data.schema import Frame, Instance
 from amodalbench.errors import BadInput
 
 
-def layout(folder: Path) -> Layout:
+def layout(folder: Path) -> SplitLayout:
     masks = folder / "Annotations"
     if (masks / "480p").is_dir():  # DAVIS has the same videos at several sizes
         masks /= "480p"
@@ -23,11 +22,11 @@ def layout(folder: Path) -> Layout:
     watched = [Watched(folder / "Annotations" / place) for place in places]
     watched += [Watched(folder / "JPEGImages" / place, (), ("",)) for place in places]
     parts = partial(_parts, folder.absolute(), places, video=bool(_folders(masks)))
-    return Layout("davis", watched, parts, facts=list(map(str, places)))
+    return SplitLayout("davis", watched, parts, facts=list(map(str, places)))
 
 
 def _folders(folder: Path) -> list[Path]:
-    return sorted((each for each in folder.glob("[!.]*") if each.is_dir()), key=lambda it: by_number(it.name))
+    return list(filter(Path.is_dir, entries(folder)))
 
 
 def _parts(folder: Path, places: list[Path], video: bool) -> list[Any]:
@@ -40,27 +39,27 @@ def _parts(folder: Path, places: list[Path], video: bool) -> list[Any]:
         frames = {}
         for stem, path in masks.items():
             photo = Path("JPEGImages", place, photos[stem].name if stem in photos else f"{stem}.jpg")
-            frames[path] = Frame(stem, photo.as_posix(), 0, 0)
             if video:
                 frames[path] = Frame(f"{place.name}/{stem}", photo.as_posix(), 0, 0, place.name, times[stem])
+            else:
+                frames[path] = Frame(stem, photo.as_posix(), 0, 0)
         groups = [frames] if video else [{path: frame} for path, frame in frames.items()]
         parts += [partial(_read, group) for group in groups]
     return parts
 
 
 def _read(frames: dict[Path, Frame]) -> Part:
-    """One video, or one still."""
+    """Read one video, or one still."""
     part = Part(list(frames.values()))
-    for position, ((path, frame), objects) in enumerate(
-        zip(frames.items(), read_masks([*frames]), strict=True)
-    ):
+    masks = read_masks(list(frames))
+    for position, (path, frame) in enumerate(frames.items()):
         frame.height, frame.width = image_size(path)
         if (frame.height, frame.width) != ((first := part.frames[0]).height, first.width):
             raise BadInput(
                 f"{path} is {frame.width}x{frame.height}, but the video's first mask is "
                 f"{first.width}x{first.height}"
             )
-        for id_, mask in objects.items():
+        for id_, mask in masks[position].items():
             part.instances.append(instance := Instance(position, 1, None, mask))
             instance.track_id, instance.region = (id_, None) if frame.video_id else (None, id_)
     return part

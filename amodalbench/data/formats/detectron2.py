@@ -1,4 +1,4 @@
-"""A list of Detectron2 dataset records, saved as JSON."""
+"""Read a list of Detectron2 dataset records, saved as JSON."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ class _Record(Struct, gc=False):
 
 
 def read_detectron2(path: Path, root: Path) -> Dataset:
-    """Records name no classes and number no objects, so an object is addressed by its place in its image."""
+    """Read the records. They number no objects, so an object is addressed by its place in its image."""
     images, annotations, places = [], [], []
     for position, record in enumerate(read_json(path, list[_Record])):
         id_ = position if record.image_id is None else record.image_id
@@ -33,7 +33,7 @@ def read_detectron2(path: Path, root: Path) -> Dataset:
 
 
 def _drop_foreign_folders(frames: list[Frame], root: Path) -> None:
-    """Paths start on their writer's machine. Only folders that all share are dropped, so no two merge."""
+    """Drop the folders of the writer's machine. Only those that all paths share go, so no two merge."""
     parts = [frame.path.split("/") for frame in frames]
     for dropped in range(min(map(len, parts))):
         paths = ["/".join(each[dropped:]) for each in parts]

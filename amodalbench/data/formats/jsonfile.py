@@ -1,4 +1,4 @@
-"""Typed JSON from users' files, with errors that name file, record and field."""
+"""Read typed JSON from users' files, with errors that name file, record and field."""
 
 import codecs
 import gc
@@ -20,14 +20,18 @@ MAX_FILE_BYTES = 2 << 30
 WrittenId = int | str | float  # tools that pass ids through arrays write 7.0
 
 
-def read_json(path: Path, shape: Any) -> Any:
-    """The file's content as `shape`, a msgspec type."""
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise BadInput(f"{path}: the file is larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
-        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        if path.stat().st_size > limit:
+            raise BadInput(f"{path}: the file is larger than the limit of {limit >> 20:,} MiB")
+        return path.read_bytes()
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
+
+
+def read_json(path: Path, shape: Any) -> Any:
+    """Return the file's content as `shape`, a msgspec type."""
+    content = read_bytes(path, MAX_FILE_BYTES).removeprefix(codecs.BOM_UTF8)
     if not content:
         raise BadInput(f"{path}: the file is empty, or cut short")
     try:
@@ -51,7 +55,7 @@ def _decode(content: bytes, shape: Any) -> Any:
 
 
 def explain(error: msgspec.ValidationError, start: str = "") -> str:
-    """msgspec's complaint with its place first; `start` is the place of the value that was decoded."""
+    """Word msgspec's complaint with its place first. `start` is the place of the decoded value."""
     reason, _, place = str(error).partition(" - at `$")
     place = (start + place.rstrip("`")).lstrip(".")
     reason = reason.replace("got `null`", "got null, NaN or Infinity")
@@ -61,7 +65,7 @@ def explain(error: msgspec.ValidationError, start: str = "") -> str:
 
 @contextmanager
 def paused_collector() -> Iterator[None]:
-    """Parsing makes millions of containers and no cycles; collecting meanwhile only costs time."""
+    """Pause the garbage collector. Parsing makes millions of containers, and no cycles for it to find."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -81,12 +85,12 @@ def plain_id(written: WrittenId) -> Id:
 
 
 def posix_path(written: str) -> str:
-    """Tools on Windows put backslashes between folders."""
+    """Replace the backslashes that tools on Windows put between folders."""
     return written.replace("\\", "/")
 
 
 def id_order(id_: Id) -> tuple[bool, Id, str]:
-    """Numbers first, and by value even if written as text, so that spelling never moves a score."""
+    """Sort numbers first, and by value even if written as text, so that spelling never moves a score."""
     value = int(id_) if isinstance(id_, str) and _is_number(id_) else id_
     return isinstance(value, str), value, str(id_)
 
@@ -96,7 +100,7 @@ def _is_number(text: str) -> bool:
 
 
 def positions(ids: Sequence[Id]) -> dict[Any, int]:
-    """Each id's position. "7" finds 7, and 7 finds "7" or "007", unless that is unclear.
+    """Map each id to its position. "7" finds 7, and 7 finds "7" or "007", unless that is unclear.
 
     "007" doesn't find 7: it is likely a file's stem, and KINS's ids are not its file numbers.
     """

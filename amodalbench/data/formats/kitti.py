@@ -1,4 +1,4 @@
-"""The KITTI video set of SaVos and EoRaS: tracks of cars, a few of whose frames have amodal labels."""
+"""Read the KITTI video set of SaVos and EoRaS: tracks of cars, with amodal labels in a few frames."""
 
 import math
 import re
@@ -9,9 +9,11 @@ import msgspec
 from msgspec import Meta
 
 from amodalbench.data.formats.plain_pickle import read_plain_pickle
+from amodalbench.data.listing import entries
 from amodalbench.data.pixels import image_size
 from amodalbench.data.schema import Dataset, FlowFile, Frame, Instance
 from amodalbench.errors import BadInput
+from amodalbench.files import file_digest
 from amodalbench.masks import rle
 from amodalbench.masks.encodings import WrittenRle, to_rle
 from amodalbench.masks.runs import BadMask, checked_areas
@@ -23,12 +25,18 @@ Tracks = dict[int, dict[Annotated[int, Meta(ge=0)], dict[str, Any]]]
 
 
 def label_file(path: Path) -> Path:
-    """The amodal labels that go with `car_data/<split>_data.pkl`."""
+    """Return the file of amodal labels that goes with `car_data/<split>_data.pkl`."""
     return path.with_name(f"{path.stem}_full_mask.pkl")
 
 
+def digests(path: Path) -> list[str]:
+    calibration = sorted(path.absolute().parents[1].glob("Kitti/calib/*.txt"))
+    files = filter(Path.is_file, (path, label_file(path), *calibration))
+    return [*map(file_digest, files), f"reader {VERSION}"]
+
+
 def read_kitti(path: Path) -> Dataset:
-    """`path` is `car_data/<split>_data.pkl`. Frames that no track enters are left out."""
+    """Read `car_data/<split>_data.pkl`. Frames that no track enters are left out."""
     root = path.absolute().parent.parent
     videos = _read_videos(path)
     if not label_file(path).is_file():
@@ -70,7 +78,7 @@ def read_kitti(path: Path) -> Dataset:
 
 
 def _box(written: Any, frame: Frame, where: str) -> rle.Box:
-    """The numbers stay as they are, so the window is the authors' whether or not they are inclusive."""
+    """Keep the numbers as they are, so that the window is the authors', inclusive or not."""
     try:
         y0, y1, x0, x1 = map(int, msgspec.convert(written, tuple[float, float, float, float]))
     except (msgspec.ValidationError, ValueError, OverflowError):
@@ -124,14 +132,13 @@ def _frames(root: Path, path: Path, video: str, times: list[int]) -> list[Frame]
 
 
 def _numbered(root: Path, folder: str, suffix: str) -> list[str]:
-    """The files in numeric order. Hidden ones, such as macOS leaves in archives, would shift it."""
-    names = [path.name for path in (root / folder).glob(f"[!.]*.{suffix}")]
-    numbers = {name: [int(number) for number in re.findall(r"\d+", name)] for name in names}
-    return [f"{folder}/{name}" for name in sorted(names, key=numbers.__getitem__) if numbers[name]]
+    """List the frames' files. Any without a number would shift the others."""
+    names = [file.name for file in entries(root / folder) if file.suffix == f".{suffix}"]
+    return [f"{folder}/{name}" for name in names if re.search(r"\d", name)]
 
 
 def read_calibration(path: Path) -> tuple[float, float, float, float]:
-    """The left colour camera's fx, fy, cx, cy, from the third line, P2."""
+    """Return the left colour camera's fx, fy, cx, cy, from the third line, P2."""
     try:
         _, *numbers = path.read_text("utf-8-sig").splitlines()[2].split()
         fx, _, cx, _, _, fy, cy, _, _, _, _, _ = map(float, numbers)

@@ -1,17 +1,18 @@
-"""Kubric's video folders: EoRaS's MOVi-B and MOVi-D, and C2F-Seg's MOViD-A."""
+"""Read Kubric's video folders: EoRaS's MOVi-B and MOVi-D, and C2F-Seg's MOViD-A."""
 
-import json
 import re
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, cast
 
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from amodalbench.data.formats.parsed import Layout, Part, Watched
+from amodalbench.data.folders import movi_list
+from amodalbench.data.formats.jsonfile import read_json
+from amodalbench.data.formats.parsed import SplitLayout, Part, Watched
 from amodalbench.data.pixels import checked_size, open_image
 from amodalbench.data.schema import FlowFile, Frame, Instance
 from amodalbench.errors import BadInput
@@ -21,39 +22,36 @@ Objects = dict[int, int]
 """A video's listed objects: each one's number, and the value that it has in the masks."""
 
 Row = tuple[float, float, float]
-T = TypeVar("T")
 
 
-class Extent(Struct):
+class _Extent(Struct):
     num_frames: Annotated[int, Meta(gt=0, le=100_000)]
     height: int | None = None
     width: int | None = None
 
 
-class Camera(Struct):
+class _Camera(Struct):
     K: tuple[Row, Row, Row] | None = None
 
 
-class Metadata(Struct):
-    metadata: Extent
-    camera: Camera = msgspec.field(default_factory=Camera)
+class _Metadata(Struct):
+    metadata: _Extent
+    camera: _Camera = msgspec.field(default_factory=_Camera)
 
 
-class Range(Struct):
+class _Range(Struct):
     min: float
     max: float
 
 
-class Ranges(Struct):
-    forward_flow: Range | None = None
-    forward_flow_full: Range | None = None
+class _Ranges(Struct):
+    forward_flow: _Range | None = None
+    forward_flow_full: _Range | None = None
 
 
-def layout(folder: Path) -> Layout:
-    """Of a split's folder."""
+def layout(folder: Path) -> SplitLayout:
     whole = folder.absolute()
-    lists = (whole / "instance_list.npy", whole.parent / f"{whole.name}_instance.txt")
-    listing = next(filter(Path.is_file, lists))
+    listing = cast(Path, movi_list(whole))
     videos, watched = read_object_list(listing), []
     for name, objects in videos.items():
         if not (folder / name).is_dir():
@@ -62,19 +60,19 @@ def layout(folder: Path) -> Layout:
         watched.append(
             Watched(folder / name, (*masks, "metadata.json", "data_ranges.json"), ("forward_flow_",))
         )
-    return Layout("movi", watched, partial(_parts, whole, videos), facts=videos)
+    return SplitLayout("movi", watched, partial(_parts, whole, videos), facts=videos)
 
 
 def _parts(folder: Path, videos: dict[str, Objects]) -> list[Any]:
     names = sorted(videos, key=lambda name: (len(name), name))  # numbers come out in order
     for name in names:  # what would end the parse is found before it starts
-        _intrinsics(folder / name, _read_json(folder / name / "metadata.json", Metadata).camera, 1, 1)
+        _intrinsics(folder / name, read_json(folder / name / "metadata.json", _Metadata).camera, 1, 1)
         _flow_range(folder / name)
     return [partial(read_video, folder / name, videos[name]) for name in names]
 
 
 def read_object_list(path: Path) -> dict[str, Objects]:
-    """By video. MOVi's object k has the value k + 1; MOViD-A's list states the value."""
+    """Return each video's objects. MOVi's object k has the value k + 1, and MOViD-A's list states it."""
     if path.suffix == ".npy":
         form, pattern = "VIDEO-OBJECT", r"(\w[\w.-]*)-(\d{1,5})()"
     else:
@@ -98,8 +96,8 @@ def read_object_list(path: Path) -> dict[str, Objects]:
 
 
 def read_video(folder: Path, objects: Objects) -> Part:
-    """Paths start from the folder's parent. A damaged mask is counted, and the rest is read."""
-    metadata = _read_json(folder / "metadata.json", Metadata)
+    """Read one video, and count its damaged masks. The frames' paths start from the folder's parent."""
+    metadata = read_json(folder / "metadata.json", _Metadata)
     extent, part = metadata.metadata, Part()
     for t in range(extent.num_frames):
         path = folder / f"segmentation_full_{t:05d}.png"
@@ -125,7 +123,7 @@ def read_video(folder: Path, objects: Objects) -> Part:
 def _add_instances(part: Part, folder: Path, t: int, ids: NDArray[Any], objects: Objects) -> None:
     # Objects that the list leaves out are no instances, but they still occlude.
     unlisted = len(np.unique(ids[~np.isin(ids, [0, *objects.values()])]))
-    part.leave_out("the split's list lacks the object", unlisted)
+    part.left_out["the split's list lacks the object"] += unlisted
     for number, value in sorted(objects.items()):
         visible = ids == value
         path = folder / f"segmentation_{number}_{t:05d}.png"
@@ -139,7 +137,7 @@ def _add_instances(part: Part, folder: Path, t: int, ids: NDArray[Any], objects:
 
 
 def _amodal(part: Part, path: Path, value: int, visible: rle.Mask) -> rle.Rle | None:
-    """An empty label is kept, since the authors' loader trains on it."""
+    """Read an amodal mask. An empty one is kept, since the authors' loader trains on it."""
     try:
         amodal = _read_ids(path) == value
         if amodal.shape != visible.shape:
@@ -153,7 +151,7 @@ def _amodal(part: Part, path: Path, value: int, visible: rle.Mask) -> rle.Rle | 
 
 
 def _read_ids(path: Path) -> NDArray[Any]:
-    """(H, W) palette indices or grey levels."""
+    """Return the palette indices or grey levels, (H, W)."""
     with open_image(path) as image:
         checked_size(path, image.height, image.width)
         if len(image.getbands()) > 1:
@@ -162,9 +160,9 @@ def _read_ids(path: Path) -> NDArray[Any]:
 
 
 def _intrinsics(
-    folder: Path, camera: Camera, height: int, width: int
+    folder: Path, camera: _Camera, height: int, width: int
 ) -> tuple[float, float, float, float] | None:
-    """Kubric's matrix maps to 0..1 from a camera with y up that looks along -z."""
+    """Convert Kubric's matrix, which maps to 0..1 from a camera with y up that looks along -z."""
     if camera.K is None:
         return None
     (fx, _, cx), (_, fy, cy), last = camera.K
@@ -182,18 +180,8 @@ def _attach_flow(folder: Path, frames: list[Frame]) -> None:
 
 
 def _flow_range(folder: Path) -> tuple[float, float] | None:
-    """Without one, only the methods that read flow are stopped."""
+    """Return the range of the flow files. Without one, only the methods that read flow are stopped."""
     path = folder / "data_ranges.json"
-    ranges = _read_json(path, Ranges) if path.is_file() and any(folder.glob("forward_flow_*")) else Ranges()
+    ranges = read_json(path, _Ranges) if path.is_file() and any(folder.glob("forward_flow_*")) else _Ranges()
     scale = ranges.forward_flow_full or ranges.forward_flow
     return (scale.min, scale.max) if scale else None
-
-
-def _read_json(path: Path, type_: type[T]) -> T:
-    try:
-        # Kubric writes with Python's `json`, which lets NaN into fields that we don't read.
-        return msgspec.convert(json.loads(path.read_bytes()), type_)
-    except FileNotFoundError:
-        raise BadInput(f"{path}: no such file") from None
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise BadInput(f"{path}: {error}") from None

@@ -1,4 +1,4 @@
-"""Our own annotation file: the in-memory schema as versioned JSON, beside the pixels it names."""
+"""Read and write our own annotation file, which is the in-memory schema as versioned JSON."""
 
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -19,50 +19,46 @@ from amodalbench.masks.runs import BadMask, checked_areas
 VERSION = 1
 
 
-class Category(Struct):
+class _Category(Struct):
     id: Id
     name: str
 
 
-class Header(Struct):
+class _Header(Struct):
     format: Literal["amodalbench"]
     version: int
 
 
-class NativeFile(Header):
-    categories: list[Category]
+class _File(_Header):
+    categories: list[_Category]
     frames: list[Frame]
     instances: list[Instance]
 
 
 def encode(dataset: Dataset) -> bytes:
-    categories = [Category(id_, name) for id_, name in dataset.categories.items()]
+    categories = [_Category(id_, name) for id_, name in dataset.categories.items()]
     return msgspec.json.encode(
-        NativeFile("amodalbench", VERSION, categories, dataset.frames, dataset.instances)
+        _File("amodalbench", VERSION, categories, dataset.frames, dataset.instances)
     )
 
 
 def write_native(dataset: Dataset, path: Path) -> None:
-    """The frames' paths are written as they are, so `dataset.root` should be the file's folder."""
+    """Write the frames' paths as they are, so `dataset.root` should be the file's folder."""
     write_atomic(path, encode(dataset))
 
 
 def read_native(path: Path) -> Dataset:
-    version = read_json(path, Header).version
+    version = read_json(path, _Header).version
     if version != VERSION:
         raise BadInput(f"{path}: version: it is {version}, and this amodalbench reads version {VERSION}")
-    file = read_json(path, NativeFile)
+    file = read_json(path, _File)
     _refuse_repeats(path, "categories", "id", [category.id for category in file.categories])
-    dataset = _dataset(path, file)
+    categories = {category.id: category.name for category in file.categories}
+    dataset = Dataset(str(path), "amodalbench", path.parent, categories, file.frames, file.instances)
     _check_frames(path, dataset)
     _check_instances(path, dataset)
     derive_visible(dataset)
     return dataset
-
-
-def _dataset(path: Path, file: NativeFile) -> Dataset:
-    categories = {category.id: category.name for category in file.categories}
-    return Dataset(str(path), "amodalbench", path.parent, categories, file.frames, file.instances)
 
 
 def _refuse_repeats(path: Path, section: str, field: str, keys: Sequence[Hashable]) -> None:

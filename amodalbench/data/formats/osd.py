@@ -1,13 +1,12 @@
-"""OSD-Amodal as released: an id map for each photo, and a picture for each amodal and each hidden part."""
+"""Read OSD-Amodal: an id map for each photo, and a picture for each amodal mask and each hidden part."""
 
 import re
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from amodalbench.data.folders import by_number
-from amodalbench.data.formats.parsed import Layout, Part, Watched
-from amodalbench.data.formats.pictures import images_in
+from amodalbench.data.formats.parsed import SplitLayout, Part, Watched
+from amodalbench.data.listing import by_number, images_in
 from amodalbench.data.mask_images import read_mask, read_masks
 from amodalbench.data.pixels import image_size
 from amodalbench.data.schema import Frame, Instance
@@ -19,9 +18,9 @@ from amodalbench.masks.rle import Rle
 _FOLDERS = ("annotation", "amodal_annotation", "occlusion_annotation")
 
 
-def layout(folder: Path) -> Layout:
+def layout(folder: Path) -> SplitLayout:
     watched = [*(Watched(folder / name) for name in _FOLDERS), Watched(folder / "image_color", (), ("",))]
-    return Layout("osd-amodal", watched, partial(_parts, folder.absolute()))
+    return SplitLayout("osd-amodal", watched, partial(_parts, folder.absolute()))
 
 
 def _parts(folder: Path) -> list[Any]:
@@ -50,7 +49,7 @@ def _by_object(folder: Path) -> dict[str, dict[int, Path]]:
 
 
 def _read(path: Path, photo: str, amodal: dict[int, Path], hidden: dict[int, Path] | None) -> Part:
-    """`hidden` is None if the set has no such pictures."""
+    """Read one photo's masks. `hidden` is None if the set has no such pictures."""
     (drawn,), (height, width) = read_masks([path]), image_size(path)
     part = Part([Frame(path.stem, photo, height, width)])
     for id_ in sorted({*drawn, *amodal, *(hidden or ())}):
@@ -69,7 +68,7 @@ def _read(path: Path, photo: str, amodal: dict[int, Path], hidden: dict[int, Pat
 
 
 def _visible(whole: Rle, drawn: Rle | None, hidden: dict[int, Path] | None, id_: int) -> Rle:
-    """The id map was drawn apart from the amodal masks, and their stray edges would pass for occlusion."""
+    """Avoid the id map, which was drawn apart: its stray edges would pass for occlusion."""
     if hidden is None:
         return drawn or without(whole, whole)
     return without(whole, read_mask(hidden[id_], whole["size"])) if id_ in hidden else whole

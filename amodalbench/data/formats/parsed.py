@@ -1,8 +1,9 @@
-"""Sets whose masks are pictures. A split can hold millions, so it is parsed in parallel, and once."""
+"""Parse a split whose masks are pictures. It can hold millions, so it is parsed in parallel, and cached."""
 
 import hashlib
 import os
 import shutil
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -19,9 +20,9 @@ from tqdm import tqdm
 from amodalbench.data.formats import native
 from amodalbench.data.packed import Labels, Stored
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
-from amodalbench.files import key_of, work_dir, write_atomic
+from amodalbench.files import key_of, stamps, work_dir, write_atomic
 
-VERSION = 4  # raise it when a reader changes its result
+VERSION = 5  # raise it when a reader changes its result
 FILES_PER_PROCESS = 5000  # fewer don't pay for starting one
 
 
@@ -32,11 +33,7 @@ class Part:
     frames: list[Frame] = field(default_factory=list)
     instances: list[Instance] = field(default_factory=list)
     unusable: list[str] = field(default_factory=list)
-    left_out: dict[str, int] = field(default_factory=dict)
-
-    def leave_out(self, reason: str, count: int = 1) -> None:
-        if count:
-            self.left_out[reason] = self.left_out.get(reason, 0) + count
+    left_out: Counter[str] = field(default_factory=Counter)  # annotations that became no instance
 
 
 @dataclass
@@ -49,8 +46,8 @@ class Watched:
 
 
 @dataclass
-class Layout:
-    """How to read one split."""
+class SplitLayout:
+    """Says how to read one split."""
 
     format: str
     watched: list[Watched]
@@ -84,15 +81,15 @@ class Parsed:
         return dataset
 
 
-def parsed(folder: Path, layout: Layout) -> Parsed:
-    """From the cache, which is made again whenever a source file has changed."""
-    stamps, counts = zip(*_stamps(folder, layout.watched), strict=True)
+def parse(folder: Path, layout: SplitLayout) -> Parsed:
+    """Return the split from its cache, which is made again whenever a source file has changed."""
+    digests, counts = zip(*_folder_digests(folder, layout.watched), strict=True)
     home = work_dir() / "parsed" / key_of(str(folder.resolve()))
     home.mkdir(parents=True, exist_ok=True)
-    cache = home / key_of(VERSION, native.VERSION, layout.format, layout.facts, stamps)
+    cache = home / key_of(VERSION, native.VERSION, layout.format, layout.facts, digests)
     with FileLock(home / "lock"):  # runs that start together parse once
         if not (cache / "summary.json").is_file():
-            _store(_parse(folder, layout, sum(counts)), cache)
+            _store(_read_parts(folder, layout, sum(counts)), cache)
             for stale in set(home.iterdir()) - {cache, home / "lock"}:
                 shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
         summary = msgspec.json.decode((cache / "summary.json").read_bytes(), type=_Summary)
@@ -100,7 +97,7 @@ def parsed(folder: Path, layout: Layout) -> Parsed:
 
 
 def _store(dataset: Dataset, cache: Path) -> None:
-    """The summary comes last, and marks the cache as whole."""
+    """Write the cache. The summary comes last, and marks it as whole."""
     cache.mkdir(exist_ok=True)
     Labels.of(dataset).save(cache)
     digest, classes = hashlib.sha256(native.encode(dataset)).hexdigest(), list(dataset.categories.items())
@@ -108,50 +105,30 @@ def _store(dataset: Dataset, cache: Path) -> None:
     write_atomic(cache / "summary.json", msgspec.json.encode(summary))
 
 
-def _stamps(folder: Path, watched: list[Watched]) -> list[tuple[str, int]]:
-    """On a network disk the time goes in waiting, which threads share. On a local one they only contend."""
+def _folder_digests(folder: Path, watched: list[Watched]) -> list[tuple[str, int]]:
+    """Use threads on a network disk, where the time goes in waiting. On a local one they only contend."""
     waits = getrusage(RUSAGE_SELF).ru_nvcsw
-    stamps = [_stamp(each) for each in watched[:1]]
-    slow = getrusage(RUSAGE_SELF).ru_nvcsw - waits > stamps[0][1] / 10
+    first = _folder_digest(watched[0])
+    slow = getrusage(RUSAGE_SELF).ru_nvcsw - waits > first[1] / 10
     with ThreadPoolExecutor(16) as threads:
-        rest = (threads.map if slow else map)(_stamp, watched[1:])
-        stamps += _progress(rest, len(watched) - 1, f"checking {folder}")
-    return stamps
+        rest = (threads.map if slow else map)(_folder_digest, watched[1:])
+        return [first, *_progress(rest, len(watched) - 1, f"checking {folder}")]
 
 
-def _stamp(watched: Watched) -> tuple[str, int]:
-    """And how many files were asked about."""
-    try:
-        handle = os.open(watched.folder, os.O_RDONLY)  # spares the system a whole path for each file
-    except FileNotFoundError:
-        return "", 1
-    try:
-        names = os.listdir(handle)  # noqa: PTH208
-        opened = sorted([name for name in names if name.startswith(watched.opened)])
-        named = sorted([name for name in names if name.startswith(watched.named)])
-        states = _states(opened, handle)
-    finally:
-        os.close(handle)
-    digest = hashlib.sha256(os.fsencode("/".join(opened + named)) + msgspec.msgpack.encode(states))
-    return digest.hexdigest(), 1 + len(opened)
-
-
-def _states(names: list[str], folder: int) -> list[int]:
-    states: list[int] = []
-    for name in names:
-        try:
-            status = os.stat(name, dir_fd=folder)
-        except OSError:  # a link to nothing
-            continue
-        states += status.st_size, status.st_mtime_ns
-    return states
+def _folder_digest(watched: Watched) -> tuple[str, int]:
+    """Return a digest of the files' stamps, and how many files that took."""
+    folder = os.path.realpath(watched.folder)
+    names = sorted(os.listdir(folder)) if watched.folder.is_dir() else []  # noqa: PTH208
+    opened = stamps([f"{folder}/{name}" for name in names if name.startswith(watched.opened)])
+    named = [name for name in names if name.startswith(watched.named)]
+    return hashlib.sha256(ascii((opened, named)).encode()).hexdigest(), 1 + len(opened)
 
 
 def _progress(items: Iterable[Any], total: int, label: str) -> Iterator[Any]:
     return iter(tqdm(items, label, total, leave=False, unit="part", delay=2, mininterval=1))
 
 
-def _parse(folder: Path, layout: Layout, files: int) -> Dataset:
+def _read_parts(folder: Path, layout: SplitLayout, files: int) -> Dataset:
     dataset, readers = Dataset(str(folder), layout.format, folder, {}, [], []), layout.parts()
     processes = max(1, min(cpu_count(), len(readers), files // FILES_PER_PROCESS))
     parts = Parallel(processes, return_as="generator", idle_worker_timeout=5)(

@@ -1,19 +1,18 @@
-"""What LabelMe's and CVAT's files share: labelled shapes, which become objects."""
+"""Turn the labelled shapes of LabelMe and CVAT into objects."""
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import cast
 
 import numpy as np
 
 from amodalbench.data.depth import depth_notes, uncovered
-from amodalbench.data.schema import Dataset, Id, Instance, class_key
+from amodalbench.data.schema import Dataset, Instance, class_key
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import SCALED, empty, is_scaled, placed, to_rle
+from amodalbench.masks.encodings import SCALED, empty, is_scaled, placed, to_rle, without
 from amodalbench.masks.rle import Rle
 from amodalbench.masks.runs import BadMask
 
@@ -28,10 +27,11 @@ class Shape:
     label: str
     mask: Rle
     place: str  # for messages
-    group: Id | None = None
+    group: Hashable = None
     depth: int | None = None  # smaller is nearer
     track: int | None = None
-    scaled: bool = False
+    scaled: bool = False  # its coordinates look like shares of the image's sides
+    box: bool = False  # in a group with other shapes, it is only their bounding box
 
     def __post_init__(self) -> None:
         match = re.fullmatch(r"(.+)_(amodal|visible)", self.label.strip(), re.IGNORECASE | re.DOTALL)
@@ -43,7 +43,7 @@ def polygon(points: Sequence[Sequence[float]], size: Size) -> Rle:
 
 
 def rectangle(x0: float, y0: float, x1: float, y1: float, size: Size, degrees: float = 0) -> Rle:
-    """From two opposite corners, turned clockwise about its centre."""
+    """Fill the box between two opposite corners, turned clockwise about its centre."""
     corners = np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)])
     if degrees:
         corners = (corners - corners.mean(0)) @ _turn(degrees) + corners.mean(0)
@@ -51,7 +51,7 @@ def rectangle(x0: float, y0: float, x1: float, y1: float, size: Size, degrees: f
 
 
 def ellipse(x: float, y: float, rx: float, ry: float, size: Size, degrees: float = 0) -> Rle:
-    """The pixels whose centres lie in it."""
+    """Fill the pixels whose centres lie in the ellipse."""
     if min(rx, ry) <= 0:
         return empty(*size)
     reach, ((cos, sin), _) = max(rx, ry), _turn(degrees)
@@ -68,7 +68,7 @@ def _turn(degrees: float) -> np.ndarray:
 
 
 def looks_scaled(points: Sequence[Sequence[float]]) -> bool:
-    return is_scaled([list(point) for point in points])
+    return is_scaled([list(point) for point in points] * 2)  # a box has only two points
 
 
 def require_few(count: int) -> None:
@@ -76,37 +76,50 @@ def require_few(count: int) -> None:
         raise BadMask(f"{count:,} shapes are more than the limit of {MAX_SHAPES:,} in one image")
 
 
-def first_found(root: Path, *paths: str) -> str:
-    """Of the places where an image may be, the first that has it; else the first."""
-    return next((path for path in paths if (root / path).is_file()), paths[0])
+def add_objects(dataset: Dataset, shapes: list[Shape], background: str, labels: Iterable[str] = ()) -> None:
+    """Fill the classes and instances. `labels` are those that the file declares, which come first.
 
-
-def add_objects(dataset: Dataset, shapes: list[Shape], labels: Iterable[str] = ()) -> None:
-    """Fill the classes and instances. `labels` are those that the file declares, which come first."""
-    declared = [Shape(0, label, empty(1, 1), "") for label in labels]
+    A shape that is labelled `background` is no object, and cuts a hole in the shapes under it.
+    """
     ids: dict[str, int] = {}
-    for shape in declared + sorted(shapes, key=lambda shape: class_key(shape.name)):
-        dataset.categories.setdefault(ids.setdefault(class_key(shape.name), len(ids) + 1), shape.name)
-    tracks: dict[tuple[str, Id | None], int] = {}
+    drawn = sorted((it.name for it in shapes if class_key(it.name) != background), key=class_key)
+    for name in [Shape(0, label, empty(1, 1), "").name for label in labels] + drawn:
+        id_ = ids.setdefault(class_key(name), len(ids) + 1)
+        if class_key(name) != background:
+            dataset.categories.setdefault(id_, name)
     frames: dict[int, list[Shape]] = {}
     for shape in shapes:
-        if shape.track is not None and shape.group is not None:  # grouped tracks are one, with the first's id
-            shape.track = tracks.setdefault((class_key(shape.name), shape.group), shape.track)
         frames.setdefault(shape.frame, []).append(shape)
+    holes = [shape for shape in shapes if class_key(shape.name) == background]
+    dataset.leave_out(f"`{background}` is no class, and cuts holes in the shapes under it", len(holes))
+    objects = [_objects(_with_holes(members, background)) for _, members in sorted(frames.items())]
+    kept = [shape for frame in objects for parts in frame for shape in parts]
     # CVAT writes a z_order of 0 for everyone who never touched it, so one depth is no order.
-    dataset.modal = len({shape.depth for shape in shapes}) == 1 and not any(shape.role for shape in shapes)
-    by_depth = not dataset.modal and all(it.depth is not None and it.role != "visible" for it in shapes)
-    for _, members in sorted(frames.items()):
-        objects = _objects(members)
-        shown = _shown_by_depth(objects) if by_depth else [_united(each, "visible") for each in objects]
-        for region, (parts, visible) in enumerate(zip(objects, shown, strict=True), 1):
+    dataset.modal = len({shape.depth for shape in kept + holes}) == 1 and not any(it.role for it in kept)
+    by_depth = not dataset.modal and all(it.depth is not None and it.role != "visible" for it in kept)
+    for frame in filter(None, objects):
+        shown = _shown_by_depth(frame) if by_depth else [_united(each, "visible") for each in frame]
+        for region, (parts, visible) in enumerate(zip(frame, shown, strict=True), 1):
             _add(dataset, parts, ids[class_key(parts[0].name)], visible, region)
-    if by_depth and shapes:
+    if by_depth and kept:
         dataset.notes += depth_notes(dataset)
 
 
+def _with_holes(shapes: list[Shape], background: str) -> list[Shape]:
+    """Cut one image's holes. Within a layer, a later shape lies on top. A hole in a group cuts only that."""
+    below: list[Shape] = []
+    for shape in sorted(shapes, key=lambda shape: -(shape.depth or 0)):
+        if class_key(shape.name) != background:
+            below.append(shape)
+            continue
+        for each in below:
+            if shape.group in (None, each.group):
+                each.mask = without(each.mask, shape.mask)
+    return [shape for shape in shapes if class_key(shape.name) != background]
+
+
 def _objects(shapes: list[Shape]) -> list[list[Shape]]:
-    """One image's. Users number groups within each class, so two classes are never one object."""
+    """Group one image's shapes. LabelMe's users number groups within each class."""
     objects: dict[object, list[Shape]] = {}
     for position, shape in enumerate(shapes):
         owner = shape.group if shape.track is None else shape.track
@@ -114,6 +127,8 @@ def _objects(shapes: list[Shape]) -> list[list[Shape]]:
             raise BadInput(f"{shape.place}: {shape.label!r} has no group; put it in one with its whole shape")
         objects.setdefault(position if owner is None else (class_key(shape.name), owner), []).append(shape)
     for parts in objects.values():
+        outlined = {shape.role == "visible" for shape in parts if not shape.box}
+        parts[:] = [shape for shape in parts if not (shape.box and (shape.role == "visible") in outlined)]
         if {"", "amodal"} <= {shape.role for shape in parts}:
             name = parts[0].name
             raise BadInput(
@@ -135,7 +150,7 @@ def _united(parts: list[Shape], *roles: str) -> Rle | None:
 
 
 def _shown_by_depth(objects: list[list[Shape]]) -> list[Rle | None]:
-    """Each shape has its own depth, so an object can lie both before and behind another."""
+    """Return the visible masks. Each shape has a depth, so an object can lie before and behind another."""
     flat = [(shape.mask, shape.depth or 0, owner) for owner, parts in enumerate(objects) for shape in parts]
     rests = iter(uncovered(*zip(*flat, strict=True)))
     pieces = [[next(rests) for _ in parts] for parts in objects]
