@@ -1,4 +1,4 @@
-"""`amodalbench data download | check | show | generate | paste`."""
+"""Define `amodalbench data download | check | show | generate | paste`."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from amodalbench.cli import download
 from amodalbench.data import folders, inspection
 from amodalbench.data.cards import Split, cards, how_to_get
 from amodalbench.data.pasting.splits import make_pasted
-from amodalbench.data.soundness import PICTURED
+from amodalbench.data.soundness import PICTURED, repeated_files
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
 from amodalbench.report.drawing import png
@@ -101,7 +101,7 @@ def _check(args: Namespace) -> int:
 
 
 def _splits(source: Source) -> list[Source]:
-    """The split that was named, or else all. A name or split that can't exist is bad input, not a finding."""
+    """Return the split that was named, or else all. One that can't exist is bad input, not a finding."""
     if source.kind == "official":
         names = list(cards()[source.name].splits)
     elif source.kind == "generated":
@@ -121,7 +121,7 @@ def _check_split(source: Source) -> bool:
         print(source, *(f"  PROBLEM {line}" for line in str(error).splitlines()), sep="\n")
         return False
     print(_title(source), flush=True)
-    for label, value in inspection.describe(dataset) + inspection.occlusion(inspection.mask_areas(dataset)):
+    for label, value in inspection.describe(dataset) + inspection.occlusion(dataset):
         print(f"  {label:<22} {value}")
     card = cards().get(source.name)
     split = card.splits[source.split] if card else Split(())
@@ -129,12 +129,15 @@ def _check_split(source: Source) -> bool:
     if not dataset.instances:
         problems.append("it has no objects")
     differences = inspection.count_differences(dataset, split.counts, card.counts_source if card else "")
-    if shortfall := catalog.count_mismatch(source):
-        problems += differences or [f"it has {shortfall}"]
+    if mismatch := catalog.count_mismatch(source):
+        problems += differences or [f"it has {mismatch}"]
     else:
         notes += differences
     if dataset.format in PICTURED or not card:  # an official annotation file's can't be mended
         problems += dataset.unusable[: inspection.EXAMPLES]
+    if not card:
+        problems += repeated_files(dataset)
+    notes = [note for note in notes if note not in problems]
     for line in [*(f"note: {note}" for note in notes), *(f"PROBLEM {problem}" for problem in problems)]:
         print(f"  {line}")
     if not problems:

@@ -16,7 +16,7 @@ from amodalbench.masks.rle import Rle
 def uncovered(shapes: Sequence[Rle], depths: Sequence[int], owners: Sequence[int]) -> list[Rle | None]:
     """Return each of one image's shapes, less all that have a smaller depth.
 
-    A result is None where it overlaps another owner's shape at the same depth, since either could be in front.
+    A result is None where it overlaps another owner's shape at the same depth: either could be in front.
     """
     shown: dict[int, Rle | None] = {}
     nearer: list[Rle] = []

@@ -152,7 +152,11 @@ def clear_caches() -> None:
 
 def _require_format(folder: Path) -> str:
     if not (name := _format_of(folder)):
-        signs = ["train.json, val.json or test.json", "a Roboflow export in COCO's format", "KITTI's car_data/"]
+        signs = [
+            "train.json, val.json or test.json",
+            "a Roboflow export in COCO's format",
+            "KITTI's car_data/",
+        ]
         signs += [each.sign for each in _FORMATS.values()]
         raise BadInput(f"{folder}: not a dataset's folder. That holds {'; or '.join(signs)}")
     return name

@@ -11,7 +11,6 @@ from amodalbench.errors import BadInput
 from amodalbench.masks.rle import Rle
 
 
-
 def read_frames(path: Path, categories: Mapping[Id, str], video: bool) -> Dataset:
     """Read one image, or a folder's in the order of their numbers. A frame's id is its file's stem."""
     frames: list[Frame] = []

@@ -28,7 +28,7 @@ _NOISE = 8  # how far from the line between two colours rounding can put their b
 
 
 class _Segment(NamedTuple):
-    """The pixels that have one value."""
+    """A segment is the pixels of a file that have one value."""
 
     mask: Rle
     colour: int  # 0xRRGGBB; unused in a 16-bit file

@@ -1,1 +1,1 @@
-"""Run-length masks, boxes, crop and paste."""
+"""This package encodes, measures, crops and pastes masks."""

@@ -10,7 +10,7 @@ from amodalbench.masks.rle import Box, Mask
 
 
 def doubled(box: Box, height: int, width: int) -> Box:
-    """The box at twice its size about its centre, clipped to the frame, as EoRaS's authors cut it."""
+    """Double the box about its centre and clip it to the frame, as EoRaS's authors do."""
     x0, y0, x1, y1 = box
     x, y, half_width, half_height = (x0 + x1) // 2, (y0 + y1) // 2, x1 - x0, y1 - y0
     return (
@@ -22,7 +22,7 @@ def doubled(box: Box, height: int, width: int) -> Box:
 
 
 def _overlap(window: Box, height: int, width: int) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
-    """The pixels that window and frame share, as slices of the frame and of the window."""
+    """Return the pixels that window and frame share, as slices of the frame and of the window."""
     x0, y0, x1, y1 = window
     left, top = max(x0, 0), max(y0, 0)
     right, bottom = max(min(x1, width), left), max(min(y1, height), top)

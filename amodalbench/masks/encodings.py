@@ -1,4 +1,4 @@
-"""Every way that COCO-style files write a mask, turned into one `Rle`."""
+"""Turn every form of mask that COCO-style files write into one `Rle`."""
 
 from functools import lru_cache
 from typing import Annotated, Any, TypedDict, cast
@@ -45,7 +45,7 @@ def without(mask: Rle, removed: Rle) -> Rle:
 
 
 def placed(pixels: Mask, left: int, top: int, height: int, width: int) -> Rle:
-    """A small dense mask, put in a frame. What falls outside is cut off."""
+    """Put a small dense mask in a frame. What falls outside is cut off."""
     x, y = max(left, 0), max(top, 0)
     inside = pixels[y - top : max(height - top, 0), x - left : max(width - left, 0)]
     columns, rows = np.diff(np.pad(inside.T, ((0, 0), (1, 1))), axis=1).nonzero()
@@ -54,7 +54,7 @@ def placed(pixels: Mask, left: int, top: int, height: int, width: int) -> Rle:
 
 
 def is_scaled(written: Any) -> bool:
-    """Whether these are polygons in shares of the image's sides, as YOLO writes them."""
+    """Tell whether these are polygons in shares of the image's sides, as YOLO writes them."""
     if not isinstance(written, list) or any(isinstance(part, dict) for part in written):
         return False
     numbers = np.hstack([0, *written])
@@ -62,7 +62,7 @@ def is_scaled(written: Any) -> bool:
 
 
 def to_rle(written: WrittenMask, height: int, width: int) -> Rle:
-    """Raises `BadMask`. Compressed RLE is passed through: check it, in bulk, with `checked_areas`."""
+    """Convert a mask, or raise `BadMask`. Compressed RLE passes through, for `checked_areas` to check."""
     if isinstance(written, dict):
         return _rle(written, height, width)
     if len(written) == 1 and isinstance(only := written[0], list) and len(only) >= 6:  # by far the usual

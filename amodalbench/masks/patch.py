@@ -1,4 +1,4 @@
-"""A mask that holds only the pixels of a box, so that work on it follows the object's size."""
+"""Hold only the pixels of a mask's box, so that the cost of work on it follows the object's size."""
 
 from typing import Any, Self
 
@@ -25,7 +25,7 @@ class Patch:
 
     @classmethod
     def of(cls, mask: "Mask | Patch") -> "Patch":
-        """A copy of a full-frame mask's box. A patch is returned as it is."""
+        """Copy a full-frame mask's box. A patch is returned as it is."""
         if isinstance(mask, Patch):
             return mask
         x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
@@ -33,7 +33,7 @@ class Patch:
 
     @classmethod
     def from_rle(cls, code: Rle, box: Box | None = None) -> Self:
-        """It is decoded when its pixels are first read. `box` is its tight box, if that is known."""
+        """Wrap a mask, to decode it when its pixels are first read. `box` is its tight box, if known."""
         return cls(code, box or full.box(code), *code["size"])
 
     @classmethod
@@ -51,25 +51,25 @@ class Patch:
         return self._pixels
 
     def meets(self, window: Box) -> bool:
-        """Whether its box and the window share a pixel."""
+        """Tell whether its box and the window share a pixel."""
         x0, y0, x1, y1 = self.box
         return max(x0, window[0]) < min(x1, window[2]) and max(y0, window[1]) < min(y1, window[3])
 
     def within(self, window: Box) -> Mask:
-        """A new array of the window's pixels. Outside the frame is false."""
+        """Return a new array of the window's pixels. Outside the frame is false."""
         found = np.zeros((window[3] - window[1], window[2] - window[0]), np.bool_)
         if self.meets(window):
             found[_slices(self.box, window)] = self.pixels[_slices(window, self.box)]
         return found
 
     def crop(self, window: Box, size: tuple[int, int]) -> Mask:
-        """The window stretched to `size` (height, width), taking the pixel under each centre."""
+        """Stretch the window to `size` (height, width), taking the pixel under each centre."""
         if not self.meets(window):
             return np.zeros(size, np.bool_)
         return crop_mask(self.pixels, _from(self.box, window), size)
 
     def mask(self) -> Mask:
-        """The full frame, (H, W)."""
+        """Return the full frame, (H, W)."""
         return self.within((0, 0, self.width, self.height))
 
     def rle(self) -> Rle:
@@ -103,7 +103,7 @@ def _clipped(window: Box, height: int, width: int) -> Box:
 
 
 def _from(origin: Box, box: Box) -> Box:
-    """`box`, counted from the other's top left corner."""
+    """Return `box`, counted from the other's top left corner."""
     x, y = origin[:2]
     return box[0] - x, box[1] - y, box[2] - x, box[3] - y
 

@@ -1,4 +1,4 @@
-"""Compressed COCO run-length masks, always in the full frame."""
+"""Work with compressed COCO run-length masks, always in the full frame."""
 
 from collections.abc import Sequence
 from typing import Any, TypedDict, cast
@@ -38,16 +38,16 @@ def area(rle: Rle) -> int:
 
 
 def box(rle: Rle) -> Box:
-    """The tight box; all zeros for an empty mask."""
+    """Return the tight box, which is all zeros for an empty mask."""
     x, y, width, height = map(int, coco.toBbox(cast(Any, rle)))
     return x, y, x + width, y + height
 
 
 def union(rles: Sequence[Rle]) -> Rle:
-    """Of one or more masks of one size."""
+    """Unite one or more masks of one size."""
     return _text(coco.merge(cast(Any, list(rles))))
 
 
 def intersection(rles: Sequence[Rle]) -> Rle:
-    """Of one or more masks of one size."""
+    """Intersect one or more masks of one size."""
     return _text(coco.merge(cast(Any, list(rles)), intersect=True))

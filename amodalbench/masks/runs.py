@@ -34,7 +34,7 @@ class _Runs(NamedTuple):
 
 
 def _numbers(texts: list[str]) -> tuple[Ints, Ints]:
-    """COCO writes a signed number five bits to a character, low bits first; bit 32 means "more"."""
+    """Decode COCO's signed numbers: five bits to a character, low bits first, and bit 32 for "more"."""
     chars = np.frombuffer("".join(texts).encode(errors="surrogatepass"), np.uint8) - np.uint8(48)
     if not all(texts):
         raise BadMask("corrupt RLE: `counts` is empty")
@@ -96,7 +96,7 @@ def _batches(*columns: Sequence[Rle]) -> Iterator[slice]:
 
 
 def lengths_of(rle: Rle) -> Ints:
-    """One mask's runs, down each column in turn and background first."""
+    """Return one mask's runs, down each column in turn and background first."""
     return _parse([rle]).lengths
 
 
@@ -114,7 +114,7 @@ def inverted(rle: Rle) -> Rle:
 
 
 def checked_areas(rles: Sequence[Rle]) -> Ints:
-    """Each mask's pixels, or `BadMask`. Run it on outside masks before any compiled code sees them.
+    """Count each mask's pixels, or raise `BadMask`. Call it before compiled code sees a user's masks.
 
     A mask with an empty run inside is valid, but makes COCO's C loops stop early; it is rewritten in place.
     """
@@ -134,14 +134,14 @@ def checked_areas(rles: Sequence[Rle]) -> Ints:
 
 
 def areas(rles: Sequence[Rle]) -> Ints:
-    """Of masks that are already checked."""
+    """Count the pixels of masks that are already checked."""
     # Older pycocotools overflow past 255 masks a call; hotcoco's threads hang a forked child.
     parts = (coco.area(cast(Any, list(rles[at : at + 255]))) for at in range(0, len(rles), 255))
     return np.concatenate([np.zeros(0, np.int64), *map(np.asarray, parts)])
 
 
 def venn(*columns: Sequence[Rle]) -> Ints:
-    """(N, 2**K) pixel counts for K columns of N masks, the masks of a row being of one size.
+    """Count the overlaps, (N, 2**K), of K columns of N masks. The masks of a row have one size.
 
     Cell c counts the pixels that lie in column k exactly where bit k of c is set. Cell 0 is left at zero.
     """

@@ -154,8 +154,8 @@ class Model:
             if completes and predictor.category_id(category) == UNKNOWN and predictor.adapter.uses_classes:
                 say(f"{self.name} does best with a --category: {', '.join(self.classes)}.")
             if masks:
-                if absent := add_masks(dataset, masks, predictor.category_id(category)):
-                    say(f"{len(absent)} image(s) have no mask file, first {absent[0].path}.")
+                for sentence in add_masks(dataset, masks, predictor.category_id(category)):
+                    say(sentence)
             elif completes and (problem := self._segment(dataset, prompts, category)):
                 say(problem)
             count = write_output(

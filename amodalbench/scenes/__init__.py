@@ -1,4 +1,4 @@
-"""Ray-cast datasets with exact labels, generated on first use. The ray caster loads only then."""
+"""Generate ray-cast datasets with exact labels on first use. The ray caster loads only then."""
 
 from amodalbench.scenes.config import DESCRIPTIONS, NAMES, SPLITS, identity
 from amodalbench.scenes.store import annotation_path, generate

@@ -1,4 +1,4 @@
-"""Ray casting: which surface each pixel sees, and so the masks, the depth order and the flow.
+"""Cast rays to find the surface that each pixel sees, and so the masks, the depth order and the flow.
 
 N is a scene's number of objects. One ray passes through each pixel's centre.
 """
@@ -39,11 +39,11 @@ class View:
     order: list[int]  # the objects in view; none hides any part of one before it
 
     def points(self) -> Floats:
-        """(H * W, 3), in the world."""
+        """Return each pixel's surface point in the world, (H * W, 3)."""
         return (self.rays * self.depth[..., None]).reshape(-1, 3) + self.camera.position
 
     def flow(self, scene: World) -> Floats:
-        """(H, W, 2): how far in x and y each pixel's surface point has moved by the next frame."""
+        """Return how far in x and y each pixel's surface point moves by the next frame, (H, W, 2)."""
         velocities = np.stack([body.velocity for body in scene.bodies])
         later, _ = scene.cameras[self.time + 1].project(self.points() + velocities.take(self.body.ravel(), 0))
         height, width = self.depth.shape
@@ -61,7 +61,7 @@ class Caster:
         self.first_faces = np.cumsum([0, *(len(body.triangles) for body in scene.objects)])
 
     def view(self, time: int) -> View | None:
-        """None if objects hide each other in a cycle, so that no depth order is true."""
+        """Cast one frame. Return None if objects hide each other in a cycle, so that no depth order is true."""
         camera, bodies = self.scene.cameras[time], self.scene.bodies
         rays = camera.rays()
         size = rays.shape[:2]
@@ -97,7 +97,7 @@ class Caster:
 
 
 def _window(body: Body, camera: Camera, time: int) -> Window:
-    """Rows and columns that hold all of the body's image."""
+    """Return the rows and columns that hold all of the body's image."""
     pixels, depth = camera.project(body.triangles.reshape(-1, 3) + time * body.velocity)
     if depth.max() <= 0:
         return slice(0), slice(0)
@@ -110,7 +110,7 @@ def _window(body: Body, camera: Camera, time: int) -> Window:
 
 
 def depth_order(depths: Floats) -> list[int] | None:
-    """Objects in view, front to back, from each one's own depth map (N, H, W), infinite off the object.
+    """Sort the objects in view front to back. Their depth maps, (N, H, W), are infinite off the object.
 
     Distance only decides between objects that the overlaps leave free. None if the overlaps form a cycle.
     """

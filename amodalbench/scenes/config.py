@@ -1,4 +1,4 @@
-"""What one split of a generated set consists of, and the key that names it."""
+"""Define what one split of a generated set consists of, and the key that names it."""
 
 from functools import cache
 from typing import Annotated, Any
@@ -75,5 +75,5 @@ def read_recipe(name: str, tier: str, split: str) -> Recipe:
 
 
 def identity(name: str, tier: str, split: str) -> str:
-    """A key for the split's content. It generates nothing."""
+    """Return a key for the split's content, without generating it."""
     return key_of(VERSION, msgspec.to_builtins(read_recipe(name, tier, split)))

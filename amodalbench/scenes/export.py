@@ -1,4 +1,4 @@
-"""From a recipe to pixel files and labels."""
+"""Turn a recipe into pixel files and labels."""
 
 import io
 from collections.abc import Iterable
@@ -38,12 +38,12 @@ class SceneLabels(msgspec.Struct):
 
 
 def scene_rng(recipe: Recipe, index: int) -> np.random.Generator:
-    """A stream of its own for each scene, whatever process draws it and in whatever order."""
+    """Give each scene its own random stream, whatever process draws it and in whatever order."""
     return np.random.default_rng([recipe.seed, NAMES.index(recipe.name), SPLITS.index(recipe.split), index])
 
 
 def draw_scene(recipe: Recipe, rng: np.random.Generator) -> tuple[World, list[View]]:
-    """The first scene in which every frame has a true depth order and shows enough of each object."""
+    """Draw scenes until every frame of one has a true depth order and shows enough of each object."""
     _, layout = LAYOUTS[recipe.name]
     for _ in range(ATTEMPTS):
         scene = layout(recipe, rng)

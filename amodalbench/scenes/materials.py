@@ -1,4 +1,4 @@
-"""Colours and surface patterns. Nothing here knows an object's shape or class."""
+"""Choose colours and surface patterns. Nothing here knows an object's shape or class."""
 
 import colorsys
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ def plain(colour: Floats) -> Material:
 
 
 def muted(rng: np.random.Generator, patterns: tuple[str, ...], period: float) -> Material:
-    """A greyish surface for floors and walls."""
+    """Choose a greyish surface for floors and walls."""
     hue, value = rng.random(), rng.uniform(0.5, 0.8)
     return Material(
         hsv(hue, rng.uniform(0.05, 0.3), value),
@@ -50,7 +50,7 @@ def muted(rng: np.random.Generator, patterns: tuple[str, ...], period: float) ->
 
 
 def paints(rng: np.random.Generator, count: int, contrast: float) -> list[Material]:
-    """For a scene's objects. `contrast`, in 0..1, is how far a pattern strays from the main colour."""
+    """Choose the objects' paints. `contrast`, in 0..1, is how far a pattern strays from the main colour."""
     chosen: list[Material] = []
     for _ in range(count):
         if chosen and rng.random() < LOOK_ALIKE:
@@ -67,7 +67,7 @@ def paints(rng: np.random.Generator, count: int, contrast: float) -> list[Materi
 
 
 def painted(model: Model, paint: Material, place: tuple[float, float, float]) -> list[tuple[Mesh, Material]]:
-    """The model's parts, moved to `place`. They differ in brightness only."""
+    """Paint the model's parts and move them to `place`. They differ in brightness only."""
     return [
         (mesh.moved(place), replace(paint, colour=paint.colour * tone, accent=paint.accent * tone))
         for mesh, tone in model
@@ -75,7 +75,7 @@ def painted(model: Model, paint: Material, place: tuple[float, float, float]) ->
 
 
 def _noise(rng: np.random.Generator, falloff: float) -> NDArray[np.float64]:
-    """Seamless, with unit variance. A larger `falloff` is smoother."""
+    """Make seamless noise with unit variance. A larger `falloff` is smoother."""
     cycles = np.fft.fftfreq(TILE, 1 / TILE)
     spectrum = np.fft.fft2(rng.normal(size=(TILE, TILE))) / (2 + np.hypot(*np.ix_(cycles, cycles))) ** falloff
     field = np.fft.ifft2(spectrum).real
@@ -84,7 +84,7 @@ def _noise(rng: np.random.Generator, falloff: float) -> NDArray[np.float64]:
 
 @cache
 def pattern_tiles() -> Floats:
-    """(len(PATTERNS), TILE, TILE): the accent colour's share, in 0..1. Every tile repeats seamlessly."""
+    """Return the accent colour's share in 0..1, (len(PATTERNS), TILE, TILE). Every tile is seamless."""
     rng = np.random.default_rng(0)
     y, x = np.mgrid[:TILE, :TILE] / TILE
     across, along = 4 * x % 1, 4 * y % 1

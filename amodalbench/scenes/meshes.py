@@ -1,4 +1,4 @@
-"""Triangle meshes, and the solids from which everything is assembled.
+"""Build triangle meshes, and the solids from which everything is assembled.
 
 A solid is centred on the origin, with z as its axis, and spans one unit each way unless it says otherwise.
 """
@@ -25,11 +25,11 @@ class Mesh:
         return Mesh(points.reshape(-1, 3, 3), normals.reshape(-1, 3, 3))
 
     def scaled(self, x: float, y: float | None = None, z: float | None = None) -> "Mesh":
-        """One factor scales all axes alike."""
+        """Scale the mesh by a factor for each axis, or by one for all."""
         return self._mapped(np.diag([x, y or x, z or x]))
 
     def turned(self, axis: str, degrees: float) -> "Mesh":
-        """Anticlockwise about "x", "y" or "z"."""
+        """Turn the mesh anticlockwise about "x", "y" or "z"."""
         first, second = ("xyz".index(axis) + 1) % 3, ("xyz".index(axis) + 2) % 3
         matrix = np.eye(3)
         matrix[first, first] = matrix[second, second] = np.cos(np.radians(degrees))
@@ -46,12 +46,12 @@ Model = list[tuple[Mesh, float]]
 
 
 def points_of(model: Model) -> Floats:
-    """(N, 3)"""
+    """Return all the vertices, (N, 3)."""
     return np.concatenate([mesh.triangles for mesh, _ in model]).reshape(-1, 3)
 
 
 def posed(model: Model, scale: float, yaw: float) -> Model:
-    """Scaled, turned about z by `yaw` degrees, and set down on the ground over the origin."""
+    """Scale the model, turn it about z by `yaw` degrees, and set it down on the ground over the origin."""
     model = [(mesh.scaled(scale).turned("z", yaw), tone) for mesh, tone in model]
     points = points_of(model)
     low, high = points.min(0), points.max(0)
@@ -59,7 +59,7 @@ def posed(model: Model, scale: float, yaw: float) -> Model:
 
 
 def _solid(mesh: trimesh.Trimesh) -> Mesh:
-    """Curved surfaces get smooth normals; creases stay sharp."""
+    """Give curved surfaces smooth normals, and keep creases sharp."""
     normals = mesh.face_normals
     around = mesh.vertex_faces[mesh.faces]  # (F, 3, most faces at a vertex), padded with -1
     alike = (around >= 0) & (np.einsum("fcnx,fx->fcn", normals[around], normals) > np.cos(np.radians(35)))
@@ -84,7 +84,7 @@ def sphere(subdivisions: int = 2) -> Mesh:
 
 @cache
 def lathe(profile: Profile, sections: int = 20) -> Mesh:
-    """The solid swept by (radius, z) points that run from the bottom of the axis to its top."""
+    """Sweep a solid from (radius, z) points that run from the bottom of the axis to its top."""
     return _solid(trimesh.creation.revolve(profile, sections=sections))
 
 
@@ -98,13 +98,13 @@ def cone(sections: int = 20) -> Mesh:
 
 @cache
 def torus(thickness: float) -> Mesh:
-    """`thickness` is the tube's diameter."""
+    """Build a ring whose tube has the diameter `thickness`."""
     tube = thickness / 2
     return _solid(trimesh.creation.torus(0.5 - tube, tube, major_sections=20, minor_sections=12))
 
 
 def frustum(size: tuple[float, float, float], top: tuple[float, float], centre: ArrayLike) -> Mesh:
-    """A box whose top is shrunk by these factors in x and y."""
+    """Build a box whose top is shrunk by these factors in x and y."""
     return _tapered_cube(top).scaled(*size).moved(centre)
 
 
@@ -117,7 +117,7 @@ def _tapered_cube(top: tuple[float, float]) -> Mesh:
 
 @cache
 def star(tips: int, waist: float) -> Mesh:
-    """Two low pyramids, base to base. `waist` is the radius between tips, as a share of theirs."""
+    """Join two low pyramids at the base. `waist` is the radius between tips, as a share of theirs."""
     gem = trimesh.creation.revolve(((0, -0.5), (0.5, 0), (0, 0.5)), sections=2 * tips)
     x, y, _ = gem.vertices.T
     between = np.cos(tips * np.arctan2(y, x)) < 0

@@ -1,4 +1,4 @@
-"""`orbit-simple` and `orbit-complex`: a tight group of still objects, and a camera that circles it."""
+"""Lay out `orbit-simple` and `orbit-complex`, in which a camera circles a tight group of still objects."""
 
 from collections.abc import Callable
 
@@ -132,7 +132,7 @@ def _scene(
 def _free_place(
     rng: np.random.Generator, discs: np.ndarray, radius: float, spread: float
 ) -> tuple[float, float]:
-    """A centre whose disc meets none of `discs` (rows of x, y, radius): within `spread`, if there is room."""
+    """Find a centre whose disc meets none of `discs` (x, y, radius), within `spread` if there is room."""
     while True:
         distance, angle = spread * np.sqrt(rng.random(64)), rng.uniform(0, 2 * np.pi, 64)
         x, y = distance * np.cos(angle), distance * np.sin(angle)
@@ -143,7 +143,7 @@ def _free_place(
 
 
 def _landscape(rng: np.random.Generator) -> Parts:
-    """Everything stands well outside the camera's circle."""
+    """Place the scenery well outside the camera's circle."""
     parts = sky_and_ground(rng, muted(rng, ("grain", "tiles", "planks", "veins", "clouds"), 6), 90)
     hills = foliage(rng, 30)
     for azimuth in np.arange(0, 360, 36) + rng.uniform(0, 30, 10):

@@ -1,4 +1,4 @@
-"""Scenery that the outdoor sets share."""
+"""Build the scenery that the outdoor sets share."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ Parts = list[tuple[Mesh, Material]]
 
 
 def sky_and_ground(rng: np.random.Generator, ground: Material, radius: float) -> Parts:
-    """They enclose the camera, so every ray hits something and every pixel has a depth and a flow."""
+    """Enclose the camera, so that every ray hits something and every pixel has a depth and a flow."""
     blue = hsv(rng.uniform(0.53, 0.64), rng.uniform(0.15, 0.55), rng.uniform(0.8, 0.97))
     cloud = hsv(rng.uniform(0.02, 0.15), rng.uniform(0, 0.2), 0.97)
     sky = Material(blue, cloud, "clouds", radius, rng.random(), glows=True)
@@ -23,7 +23,7 @@ def foliage(rng: np.random.Generator, period: float) -> Material:
 
 
 def tree(rng: np.random.Generator, x: float, y: float) -> Parts:
-    """At most 3.5 units wide."""
+    """Build a tree that is at most 3.5 units wide."""
     height, width = rng.uniform(2, 3.2), rng.uniform(2.2, 3.5)
     bark = Material(hsv(0.08, 0.4, 0.45), hsv(0.08, 0.4, 0.3))
     return [

@@ -1,4 +1,4 @@
-"""The colour of each pixel: patterned surfaces under one sun, with cast shadows and highlights."""
+"""Colour each pixel: patterned surfaces under one sun, with cast shadows and highlights."""
 
 import cv2
 import numpy as np
@@ -45,7 +45,7 @@ class Shader:
         self.shadow_casters = ray_target(self._objects_at(0))
 
     def rgb(self, view: View) -> NDArray[np.uint8]:
-        """(H, W, 3)"""
+        """Return the view's image, (H, W, 3)."""
         face = view.face.ravel()
         first, to_second, to_third = self.corners.take(face, 2)
         second, third = view.corner_weights.reshape(2, -1)
@@ -87,7 +87,7 @@ def _unit(vectors: Floats) -> Floats:
 
 
 def _pattern(pattern: Floats, position: Floats, sharpness: Floats, size: tuple[int, ...]) -> Floats:
-    """The accent colour's share at each pixel. `position` (2, H * W) is in tiles."""
+    """Return the accent colour's share at each pixel. `position` (2, H * W) is in tiles."""
     tiles = pattern_tiles()
     x, y = (position - np.floor(position)) * (TILE - 1)
     rows = y + pattern * TILE

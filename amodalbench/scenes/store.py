@@ -1,4 +1,4 @@
-"""The cache of generated splits: filled in parallel, scene by scene, so that a killed run resumes."""
+"""Fill the cache of generated splits in parallel, scene by scene, so that a killed run resumes."""
 
 import shutil
 import sys
@@ -18,13 +18,13 @@ PIXELS_WORTH_WORKERS = 2_000_000
 
 
 def annotation_path(name: str, tier: str, split: str) -> Path:
-    """Where the split's annotation file is, or will be. It exists only once the split is whole."""
+    """Return where the split's annotation file is, or will be. It exists only once the split is whole."""
     folder = f"{tier}-{split}-{identity(name, tier, split)}"
     return data_dir() / "generated" / name / folder / "annotations.json"
 
 
 def generate(name: str, tier: str, split: str, jobs: int | None = None) -> Path:
-    """The split's annotation file, made now if need be by `jobs` processes (default: one a core)."""
+    """Return the split's annotation file. If it is absent, `jobs` processes (or one a core) make it."""
     if jobs is not None and jobs < 1:
         raise BadInput(f"The number of jobs must be at least 1, not {jobs}.")
     path = annotation_path(name, tier, split)

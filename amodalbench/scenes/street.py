@@ -1,4 +1,4 @@
-"""`street`: traffic, parked vehicles and people, seen from a car. Units are metres; the road runs along x."""
+"""Lay out `street`: vehicles and people, seen from a car. Units are metres, and the road runs along x."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -55,7 +55,7 @@ def _truck(rng: np.random.Generator) -> Model:
 
 
 def _person(stride: float, lean: float) -> Model:
-    """With the hips at the origin; angles in degrees."""
+    """Build a person with the hips at the origin. Angles are in degrees."""
     leg, arm = box((0.22, 0.22, 0.88), (0, 0, -0.42)), box((0.15, 0.15, 0.62), (0, 0, -0.3))
     upper = [(box((0.32, 0.48, 0.64), (0, 0, 0.3)), 1.0), (sphere(1).scaled(0.32).moved((0, 0, 0.76)), 0.85)]
     upper += [

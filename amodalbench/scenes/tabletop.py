@@ -1,4 +1,4 @@
-"""`tabletop`: products piled on a table, under an overhead camera."""
+"""Lay out `tabletop`: products piled on a table, under an overhead camera."""
 
 from collections.abc import Callable
 
@@ -75,7 +75,7 @@ def tabletop_scene(recipe: Recipe, rng: np.random.Generator) -> World:
 
 
 def _place(rng: np.random.Generator, places: np.ndarray, spread: float) -> tuple[float, float]:
-    """A spot that half covers an earlier product, or the nearest to that of a few tries."""
+    """Find a spot that half covers an earlier product, or the nearest to that of a few tries."""
     tries = rng.uniform(-spread, spread, (12, 2))
     gaps = np.linalg.norm(tries[:, None] - places, axis=2).min(1, initial=2 * spread)
     x, y = tries[np.abs(gaps - rng.uniform(1.0, 2.0)).argmin()]

@@ -1,4 +1,4 @@
-"""A scene, as layouts build it and the renderer reads it. The world's z points up; the ground is z = 0."""
+"""Define a scene, as layouts build it and the renderer reads it. z points up, and the ground is z = 0."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Body:
 
     @cached_property
     def triangles(self) -> Floats:
-        """(F, 3 corners, 3)"""
+        """Return the corners of all F triangles, (F, 3, 3)."""
         return np.concatenate([mesh.triangles for mesh, _ in self.parts])
 
 
@@ -39,7 +39,7 @@ class Camera:
     def looking(
         cls, position: ArrayLike, target: ArrayLike, focal: float, height: int, width: int
     ) -> "Camera":
-        """A level camera, which must not look straight down."""
+        """Make a level camera, which must not look straight down."""
         forward = np.subtract(target, position)
         right = np.cross(forward, (0, 0, 1))
         axes = np.stack([right, np.cross(forward, right), forward])
@@ -51,14 +51,14 @@ class Camera:
         return self.focal, self.focal, self.width / 2, self.height / 2
 
     def rays(self) -> Floats:
-        """(H, W, 3) world directions through pixel centres, scaled so that one step is one unit of depth."""
+        """Return the world directions through the pixel centres, (H, W, 3), each one unit of depth long."""
         x = (np.arange(self.width, dtype=np.float32) + 0.5 - self.width / 2) / self.focal
         y = (np.arange(self.height, dtype=np.float32) + 0.5 - self.height / 2) / self.focal
         right, down, forward = self.axes
         return x[None, :, None] * right + (y[:, None, None] * down + forward)
 
     def project(self, points: Floats) -> tuple[Floats, Floats]:
-        """World points (N, 3) to pixel x, y (N, 2) and depth (N,). Pixels mean nothing at depth <= 0."""
+        """Map world points (N, 3) to pixel x, y (N, 2) and depth (N,). Pixels mean nothing at depth <= 0."""
         local = (points - self.position) @ self.axes.T
         scale = self.focal / np.maximum(local[:, 2:], 1e-3)
         pixels = local[:, :2] * scale + np.array(self.intrinsics[2:], np.float32)
@@ -78,6 +78,6 @@ class World:
 
 
 def direction(azimuth: float, elevation: float) -> NDArray[np.float32]:
-    """The unit vector at these angles, in degrees."""
+    """Return the unit vector at these angles, in degrees."""
     around, up = np.radians([azimuth, elevation])
     return np.array([np.cos(around) * np.cos(up), np.sin(around) * np.cos(up), np.sin(up)], np.float32)

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from amodalbench.data.formats.jsonfile import positions, read_json
-from amodalbench.data.loose import is_image
+from amodalbench.data.listing import is_image
 from amodalbench.data.mask_images import read_single_masks
 from amodalbench.data.schema import Dataset, Id, Instance, class_key
 from amodalbench.errors import BadInput

@@ -3,6 +3,8 @@
 import base64
 import io
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,18 +15,21 @@ import amodalbench
 from amodalbench import catalog
 from amodalbench.catalog import Source
 from amodalbench.data.formats import cvat, shapes
+from amodalbench.data.pixels import read_image, read_rgb, require_images
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.encodings import placed, without
 
+REFERENCE = Path(__file__).parents[1] / "reference"
+FAULTS = REFERENCE / "faults"
 ROWS, COLUMNS = np.mgrid[:64, :80] + 0.5
 DISC = (COLUMNS - 40) ** 2 + (ROWS - 30) ** 2 <= 10**2
 SQUARE = [(10, 10), (30, 10), (30, 30), (10, 30)]
 
 
-def load(path):
+def load(path, split="test"):
     catalog.clear_caches()
-    return catalog.load(Source(str(path)))
+    return catalog.load(Source(str(path), split))
 
 
 def areas(dataset):
@@ -237,7 +242,7 @@ def test_cvat_tracks(tmp_path):
         (image('<star label="a"/>'), "not a polygon"),
         (image(box((0, 0, 9, 9)) * (shapes.MAX_SHAPES + 1)), "limit of 2,000"),
         (image("") * 2, "another image too"),
-        ('<track id="0"/>', "not one video"),
+        ('<track id="0"/>', "not a video"),
         (VIDEO.replace(">19<", ">2000000000<") + '<track id="0"/>', "limit of 200,000"),
         ("<image>", "not valid XML"),
         ("", "not CVAT's"),
@@ -273,6 +278,170 @@ def test_run_length_arithmetic_equals_dense():
         dense = canvas[10:15, 10:16]
         assert placed(small, left, top, 5, 6) == rle.encode(dense)
         assert without(rle.encode(dense), rle.encode(other)) == rle.encode(dense & ~other)
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+@pytest.mark.parametrize("export", ["cvat", "coco_instances"])
+def test_datumaro_s_exports_hold_the_objects_that_it_reads(export, split):
+    expected = json.loads((REFERENCE / "datumaro/expected.json").read_text())[export][split]
+    dataset = load(REFERENCE / "datumaro" / export, split)
+    found = [[dataset.categories[it.category_id], it.amodal["counts"]] for it in dataset.instances]
+    assert sorted(found) == expected and len(found) == 5
+    assert not any(each.crowd for each in dataset.instances)
+    require_images(dataset)
+
+
+def test_a_box_in_a_group_only_bounds_the_object(tmp_path):
+    assert areas(load(FAULTS / "cvat-box-in-group.xml")) == [(400, None)]
+    whole = box((0, 0, 40, 40), "a_amodal", group_id=1)
+    shown = '<polygon label="a_visible" points="0,0;10,0;10,10;0,10" group_id="1"/>'
+    assert areas(load(write_cvat(tmp_path / "a.xml", image(whole + shown)))) == [(1600, 100)]
+
+
+def test_a_background_shape_cuts_a_hole(tmp_path):
+    dataset = load(FAULTS / "cvat-background-hole.xml")
+    assert (areas(dataset), dataset.categories) == ([(1200, 1200)], {1: "washer"})
+    assert amodalbench.evaluate(dataset, FAULTS / "cvat-background-hole.json").metrics["mIoU_full"] == 100
+    under = box((0, 0, 40, 40)) + box((0, 0, 30, 30), z_order=1, group_id=1)
+    over = box((0, 0, 9, 9), "background", z_order=2, group_id=1) + box((0, 0, 5, 5), z_order=3)
+    assert areas(load(write_cvat(tmp_path / "a.xml", image(under + over)))) == [
+        (1600, 756),
+        (819, 819),
+        (25, 25),
+    ]
+    drawn = [shape("a", SQUARE), shape("_background_", [(0, 0), (20, 20)], "rectangle"), shape("a", SQUARE)]
+    assert areas(load(write_labelme(tmp_path / "1.json", drawn))) == [(300, None), (400, None)]
+
+
+def test_a_video_reads_alike_from_its_task_and_its_project():
+    task, project = (load(FAULTS / f"cvat-video-{scope}.xml") for scope in ("task", "project"))
+    assert (project.frames, project.instances) == (task.frames, task.instances)
+    assert project.address(project.instances[0]) == {"video_id": "clip", "track_id": 0, "frame": 2}
+
+
+def task(id_, subset, more=""):
+    size = "<original_size><width>80</width><height>64</height></original_size>"
+    frames = "<size>3</size><start_frame>1</start_frame><stop_frame>5</stop_frame>"
+    frames += "<frame_filter>step=2</frame_filter>"
+    return f"<task><id>{id_}</id><name>clip{id_}</name><subset>{subset}</subset>{frames}{size}{more}</task>"
+
+
+def track(id_, frame, task_id=1, subset="Test"):
+    names = f'id="{id_}" task_id="{task_id}" subset="{subset}" group_id="1"'
+    return f"<track {names}>{box((id_, 0, 9, 9), frame=frame)}</track>"
+
+
+def test_a_project_s_videos_and_subsets(tmp_path):
+    meta = (
+        f"<meta><project><tasks>{task(1, 'Test')}{task(2, 'Test')}{task(3, 'Train')}</tasks></project></meta>"
+    )
+    file = write_cvat(
+        tmp_path / "annotations.xml", meta + track(0, 3) + track(1, 12, 2) + track(2, 1, 3, "Train")
+    )
+    for name in ("Test/frame_000012.PNG", "Train/frame_000001.PNG"):
+        (tmp_path / "images" / name).parent.mkdir(parents=True)
+        Image.new("RGB", (80, 64)).save(tmp_path / "images" / name)
+    whole, test, train = load(file), load(tmp_path), load(tmp_path, "train")
+    addresses = [("clip1", 0, 1), ("clip2", 1, 2), ("clip3", 2, 0)]
+    for dataset, expected in ((whole, addresses), (test, addresses[:2]), (train, addresses[2:])):
+        assert [tuple(dataset.address(each).values()) for each in dataset.instances] == expected
+    assert (test.frames[5].path, len(train.frames)) == ("images/Test/frame_000012.PNG", 3)
+    assert len({catalog.fingerprint(Source(str(tmp_path), it)) for it in ("train", "test")}) == 2
+
+
+def test_a_group_s_number_counts_within_one_job(tmp_path):
+    jobs = "".join(f"<segment><start>{a}</start><stop>{b}</stop></segment>" for a, b in ((0, 1), (2, 2)))
+    body = f"<meta>{task(1, 'Test', f'<segments>{jobs}</segments>')}</meta>"
+    body += track(0, 1) + track(1, 3) + track(2, 5)
+    assert [each.track_id for each in load(write_cvat(tmp_path / "a.xml", body)).instances] == [0, 0, 2]
+
+
+def test_a_job_s_export_and_frames_named_without_a_suffix(tmp_path):
+    meta = VIDEO.replace("<task><name>yard</name>", "<job>").replace("</task>", "")
+    meta = meta.replace("<original_size>", "</job><original_size>")
+    assert [frame.index for frame in load(write_cvat(tmp_path / "a.xml", meta + track(0, 16))).frames] == [
+        0,
+        1,
+        2,
+        3,
+    ]
+    (tmp_path / "images").mkdir()
+    Image.new("RGB", (80, 64)).save(tmp_path / "images/frame_000007.PNG")
+    write_cvat(tmp_path / "annotations.xml", image(box((0, 0, 9, 9))).replace("0.png", "frame_000007"))
+    require_images(load(tmp_path))
+
+
+@pytest.mark.parametrize("embedded", [True, False])
+@pytest.mark.parametrize("name", ["renamed", "renumbered"])
+def test_renamed_labelme_files_keep_their_photos(name, embedded, tmp_path):
+    folder = shutil.copytree(FAULTS / "labelme-renamed" / name, tmp_path / name)
+    photos = {path.stem: read_image(path) for path in folder.glob("*.png")}
+    for path in folder.glob("*.json"):
+        if embedded:
+            path.with_suffix(".png").unlink()
+        else:
+            path.write_text(json.dumps(json.loads(path.read_text()) | {"imageData": None}))
+    dataset = load(folder)
+    assert [frame.id for frame in dataset.frames] == sorted(photos)
+    assert all(np.array_equal(read_rgb(dataset, frame), photos[frame.id]) for frame in dataset.frames)
+
+
+def test_the_shapes_of_labelme_s_forks(tmp_path):
+    upright = [(45, 10), (45, 50), (35, 50), (35, 10)]
+    drawn = [shape("a", upright, kind) for kind in ("ellipse", "quadrilateral", "rotation", "rectangle")]
+    dataset = load(write_labelme(tmp_path / "1.json", [*drawn, shape("a", upright * 2, "cuboid")]))
+    oval = ((COLUMNS - 40) / 5) ** 2 + ((ROWS - 30) / 20) ** 2 <= 1
+    assert np.array_equal(rle.decode(dataset.instances[0].amodal), oval)
+    assert areas(dataset)[1:] == [(400, None)] * 3
+
+
+def test_a_labelme_folder_holds_neither_splits_nor_the_work_folder(tmp_path, cli, monkeypatch):
+    drawn = [shape("a", SQUARE, group=1), shape("a_visible", SQUARE[:3], group=1)]
+    for name in ("test", "train", "other"):
+        write_labelme(tmp_path / f"set/{name}.json", drawn)
+        Image.new("RGB", (80, 64)).save(tmp_path / f"set/{name}.png")
+    monkeypatch.chdir(tmp_path / "set")
+    monkeypatch.delenv("AMODALBENCH_WORK")
+    before = catalog.fingerprint(Source("."))
+    assert cli("run", "convex", ".")[0] == 0
+    write_labelme(tmp_path / "set/work/predicted/labelme/more.json", drawn)
+    for work in ("work", "elsewhere"):
+        monkeypatch.setenv("AMODALBENCH_WORK", work)
+        assert (len(load(".").frames), load(".").notes) == (3, [])
+        assert catalog.fingerprint(Source(".")) == before
+
+
+def write_coco(path, name="a.png", **more):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", (80, 64)).save(path.parent / name)
+    annotation = {"id": 0, "image_id": 0, "category_id": 1, "segmentation": [np.ravel(SQUARE).tolist()]}
+    images = [{"id": 0, "file_name": name, "height": 64, "width": 80}]
+    annotations = [annotation, annotation | {"id": 1, **more}]
+    path.write_text(json.dumps({"images": images, "annotations": annotations}))
+    return path
+
+
+def test_a_roboflow_export_has_three_splits(tmp_path):
+    for name in ("train", "valid", "test"):
+        write_coco(tmp_path / name / "_annotations.coco.json", f"{name}0.jpg")
+    for split, name in (("train", "train"), ("val", "valid"), ("test", "test")):
+        for dataset in (load(tmp_path, split), load(tmp_path / name)):
+            assert dataset.root / dataset.frames[0].path == tmp_path / name / f"{name}0.jpg"
+
+
+@pytest.mark.parametrize(
+    ("written", "ignored"), [(1, True), (True, True), ("1", True), (0, False), (None, False)]
+)
+def test_an_ignored_object_is_not_missed(written, ignored, tmp_path):
+    truth = write_coco(tmp_path / "a.json", ignore=written, segmentation=[[50, 50, 60, 50, 60, 60]])
+    found = [{"image_id": 0, "category_id": 1, "score": 1, "segmentation": [np.ravel(SQUARE).tolist()]}]
+    assert amodalbench.evaluate(truth, found).metrics["AR100"] == (100 if ignored else 50)
+
+
+def test_one_photo_under_two_ids_is_named(cli):
+    status, out, _ = cli("data", "check", FAULTS / "one-file-two-ids.json")
+    assert status == 1
+    assert "PROBLEM 1 image(s) repeat the file of another; the first is a.png, with the ids 1 and 3" in out
 
 
 def test_real_exports(real):

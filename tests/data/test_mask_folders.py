@@ -59,6 +59,29 @@ def test_bop_stills(scene):
     assert list(dataset.categories) == [1, 5, 6]
 
 
+def test_bop_s_newer_sets_name_a_sensor(scene):
+    expected = load(scene)
+    for name in ("mask", "mask_visib", "rgb", "scene_gt.json", "scene_camera.json"):
+        (scene / name).rename((scene / name).with_stem(f"{(scene / name).stem}_cam1"))
+    scene.parent.rename(scene.parent.with_name("test_primesense"))
+    dataset = load(scene.parents[1])
+    assert (dataset.instances, dataset.frames[1].id) == (expected.instances, "000002/17")
+    assert np.array_equal(read_rgb(dataset, dataset.frames[1]), picture(17).rgb)
+
+
+def test_bop_masks_of_an_unlisted_image_are_counted(scene):
+    shutil.copy(scene / "mask/000003_000000.png", scene / "mask/000004_000000.png")
+    assert load(scene).left_out == {"scene_gt.json doesn't list the image": 1}
+
+
+def test_a_mask_without_a_frame_is_named(tmp_path, cli):
+    for time in range(3):
+        save_binary(picture(0).visible[0], tmp_path / f"frames/{time + 1}.png")
+        save_binary(picture(0).visible[0], tmp_path / f"masks/{time}.png")
+    _, _, err = cli("predict", "vm", tmp_path / "frames", "--masks", tmp_path / "masks")
+    assert f"1 mask file(s) have no image of their name, first {tmp_path / 'masks/0.png'}" in err
+
+
 def test_bop_video(tmp_path):
     write_official("ycb-v", tmp_path)
     dataset = load(tmp_path / "ycbv")

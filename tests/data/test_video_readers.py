@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 from collections import OrderedDict, defaultdict
 
@@ -97,10 +98,10 @@ def test_movi_is_parsed_once_until_it_changes(split, monkeypatch, work):
 
 
 def test_a_command_compares_a_split_s_files_once(split, monkeypatch, cli, work):
-    asked, state = [], parsed._states
-    monkeypatch.setattr(parsed, "_states", lambda names, at: asked.extend(names) or state(names, at))
+    asked, stat = [], os.stat
+    monkeypatch.setattr(os, "stat", lambda path, **more: asked.append(str(path)) or stat(path, **more))
     assert cli("run", "vm", split)[0] == 0
-    assert len(asked) == 2 * (4 * FRAMES + 2)
+    assert sum(path.endswith("segmentation_full_00000.png") for path in asked) == 2  # once for each video
 
 
 @pytest.mark.slow

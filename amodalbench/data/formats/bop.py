@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Meta, Struct, field
 
 from amodalbench.data.formats.jsonfile import read_json
-from amodalbench.data.formats.parsed import SplitLayout, Part, Watched
+from amodalbench.data.formats.parsed import Part, SplitLayout, Watched
 from amodalbench.data.listing import entries, images_in
 from amodalbench.data.mask_images import read_mask
 from amodalbench.data.pixels import checked_size, image_size
@@ -65,7 +65,9 @@ def layout(folder: Path) -> SplitLayout:
 
 
 def _scenes(folder: Path) -> list[_Scene]:
-    signs = (re.fullmatch(r"scene_gt(?!_info|_coco)(\w*)\.json|mask_visib", it.name) for it in entries(folder))
+    signs = (
+        re.fullmatch(r"scene_gt(?!_info|_coco)(\w*)\.json|mask_visib", it.name) for it in entries(folder)
+    )
     sensors, name = sorted({sign[1] or "" for sign in signs if sign}), folder.resolve().name
     return [_Scene(folder, name + sensor if len(sensors) > 1 else name, sensor) for sensor in sensors]
 

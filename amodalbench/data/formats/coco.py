@@ -13,7 +13,16 @@ from amodalbench.data.formats.jsonfile import WrittenId, explain, plain_id, posi
 from amodalbench.data.formats.shapes import rectangle
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
-from amodalbench.masks.encodings import SCALED, Coordinate, WrittenMask, check_size, empty, is_scaled, to_rle, without
+from amodalbench.masks.encodings import (
+    SCALED,
+    Coordinate,
+    WrittenMask,
+    check_size,
+    empty,
+    is_scaled,
+    to_rle,
+    without,
+)
 from amodalbench.masks.rle import Rle, area
 from amodalbench.masks.runs import BadMask, areas, checked_areas
 
@@ -47,7 +56,6 @@ class Annotation(Struct, gc=False):
     # Exporters put all sorts in these, and most runs never use them, so they count only if numbers.
     area: Any = None
     ignore: Any = None
-    bbox: Raw = _ABSENT  # read only where CVAT's user drew a box and nothing else
     a_area: Any = None
     order: Any = None
     ico_id: Any = None
@@ -196,7 +204,7 @@ def frames_of(path: Path, images: list[Image]) -> list[Frame]:
 
 
 class _Reader:
-    """Fills a dataset's instances."""
+    """This reader fills a dataset's instances from its annotations."""
 
     def __init__(self, dataset: Dataset, dialect: Dialect) -> None:
         self.dataset, self.dialect = dataset, dialect
@@ -264,7 +272,9 @@ class _Reader:
         """Fill a box that was drawn in CVAT, so that it is the same object as in CVAT's own format."""
         x, y, across, down = _section(Path(self.dataset.name), f"{place}, bbox", record.bbox, _BOX)
         turn = record.attributes.get("rotation")
-        return rectangle(x, y, x + across, y + down, (height, width), turn if isinstance(turn, int | float) else 0)
+        return rectangle(
+            x, y, x + across, y + down, (height, width), turn if isinstance(turn, int | float) else 0
+        )
 
     def _visible_field(self, record: Annotation) -> str:
         usual = self.dialect.visible

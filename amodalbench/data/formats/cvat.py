@@ -157,7 +157,7 @@ def _image_path(finder: ImageFinder, name: str, subset: str) -> str:
     return finder.find(*places) or (places[0] if subset else name)
 
 
-def _stills(dataset: Dataset, tree: Element, finder: ImageFinder) -> list[shapes.Shape]:
+def _stills(dataset: Dataset, tree: Element, finder: ImageFinder) -> list[shapes.DrawnShape]:
     elements, drawn = tree.findall("image"), []
     images = [_typed(it.attrib, _Image, f"{dataset.name}: image[{at}]") for at, it in enumerate(elements)]
     repeated = len({image.id for image in images}) < len(images)  # each subset may count from 0
@@ -169,11 +169,15 @@ def _stills(dataset: Dataset, tree: Element, finder: ImageFinder) -> list[shapes
             raise BadInput(f"{place}, id: {image.id} belongs to another image too")
         seen.add(id_)
         _check(place, image.height, image.width, len(element))
-        path = finder.find(f"images/{Path(dataset.name).stem}/{name}")  # Datumaro names the file for its subset
+        path = finder.find(
+            f"images/{Path(dataset.name).stem}/{name}"
+        )  # Datumaro names the file for its subset
         path = path or _image_path(finder, name, image.subset)
         dataset.frames.append(Frame(id_, path, image.height, image.width))
         for number, child in enumerate(element):
-            drawn += _shape(dataset, at, child.tag, child.attrib, f"{place}, shape {number} ({child.tag})", at)
+            drawn += _shape(
+                dataset, at, child.tag, child.attrib, f"{place}, shape {number} ({child.tag})", at
+            )
     return drawn
 
 
@@ -187,13 +191,14 @@ class _Mark(NamedTuple):
     place: str
 
 
-def _videos(dataset: Dataset, tree: Element, finder: ImageFinder) -> list[shapes.Shape]:
+def _videos(dataset: Dataset, tree: Element, finder: ImageFinder) -> list[shapes.DrawnShape]:
     """Read a video for each task. An export lists every frame of a track, the interpolated ones too."""
     elements = tree.findall("meta//task") + tree.findall("meta/job")
     texts = [{it.tag: (it.text or "").replace("step=", "") for it in element} for element in elements]
     tasks = [_typed(fields, _Task, f"{dataset.name}: meta") for fields in texts]
-    sizes = [it.find("original_size") for it in elements] if len(tasks) > 1 else [tree.find("meta//original_size")]
-    if not tasks or None in sizes:
+    owners = elements if len(tasks) > 1 else [tree]  # a job's size stands beside it, and not in it
+    sizes = [{it.tag: it.text for it in owner.iterfind(".//original_size/*")} for owner in owners]
+    if not tasks or not all(sizes):
         raise BadInput(
             f"{dataset.name}: meta gives a task no `original_size`, so that is not a video; "
             "export a task of images as CVAT for images"
@@ -201,7 +206,7 @@ def _videos(dataset: Dataset, tree: Element, finder: ImageFinder) -> list[shapes
     names, marks = Counter(task.name for task in tasks), _marks(dataset, tree, [task.id for task in tasks])
     offsets, drawn = Counter[str](), []  # a project numbers its frames through each subset
     for at, task in enumerate(tasks):
-        size = _typed({it.tag: it.text for it in sizes[at]}, _Extent, f"{dataset.name}: meta, original_size")
+        size = _typed(sizes[at], _Extent, f"{dataset.name}: meta, original_size")
         counts = Counter(mark.frame for mark in marks[at])
         _check(f"{dataset.name}: meta", size.height, size.width, max(counts.values(), default=0))
         first, last = task.start_frame + offsets[task.subset], task.stop_frame + offsets[task.subset]
@@ -238,11 +243,13 @@ def _marks(dataset: Dataset, tree: Element, task_ids: list[str]) -> list[list[_M
                 if (task_id, moment.id, moment.frame) in seen:
                     raise BadInput(f"{place}, frame: track {moment.id} has frame {moment.frame} twice")
                 seen.add((task_id, moment.id, moment.frame))
-                marks[task_ids.index(task_id)].append(_Mark(moment.id, moment.frame, child.tag, fields, place))
+                marks[task_ids.index(task_id)].append(
+                    _Mark(moment.id, moment.frame, child.tag, fields, place)
+                )
     return marks
 
 
-def _join_tracks(drawn: list[shapes.Shape]) -> None:
+def _join_tracks(drawn: list[shapes.DrawnShape]) -> None:
     """Give the tracks of a group the first one's id."""
     of_group: dict[object, int | None] = {}
     of_track: dict[int | None, int | None] = {}
@@ -253,9 +260,9 @@ def _join_tracks(drawn: list[shapes.Shape]) -> None:
             of_group.setdefault(key, shape.track)
 
 
-def _name_groups(dataset: Dataset, drawn: list[shapes.Shape]) -> None:
+def _name_groups(dataset: Dataset, drawn: list[shapes.DrawnShape]) -> None:
     """Give a group of plain labels the class of its largest shape, as CVAT's COCO export does."""
-    groups: dict[object, list[shapes.Shape]] = {}
+    groups: dict[object, list[shapes.DrawnShape]] = {}
     for shape in drawn:
         if shape.group and class_key(shape.name) != _BACKGROUND:
             groups.setdefault(shape.group, []).append(shape)
@@ -266,12 +273,20 @@ def _name_groups(dataset: Dataset, drawn: list[shapes.Shape]) -> None:
         for shape in group:
             shape.name = name
     if mixed:
-        dataset.notes.append(f"{len(mixed):,} group(s) mix classes. Each is one object, named by its largest shape.")
+        dataset.notes.append(
+            f"{len(mixed):,} group(s) mix classes. Each is one object, named by its largest shape."
+        )
 
 
 def _shape(
-    dataset: Dataset, frame: int, tag: str, fields: dict[str, Any], place: str, scope: object, track: int | None = None
-) -> list[shapes.Shape]:
+    dataset: Dataset,
+    frame: int,
+    tag: str,
+    fields: dict[str, Any],
+    place: str,
+    scope: object,
+    track: int | None = None,
+) -> list[shapes.DrawnShape]:
     """Return the shape, if it has an area. A group's number counts within a `scope`: an image, or a job."""
     if tag in _NO_AREA:
         dataset.leave_out(_NO_AREA_REASON)
@@ -283,7 +298,11 @@ def _shape(
     except BadMask as error:
         raise BadInput(f"{place}: {error}") from None
     group = (scope, common.group_id) if common.group_id else None
-    return [shapes.Shape(frame, common.label, mask, place, group, -common.z_order, track, scaled, tag == "box")]
+    return [
+        shapes.DrawnShape(
+            frame, common.label, mask, place, group, -common.z_order, track, scaled, tag == "box"
+        )
+    ]
 
 
 def _mask(tag: str, fields: dict[str, Any], size: shapes.Size, place: str) -> tuple[Rle, bool]:

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from amodalbench.data.formats.parsed import SplitLayout, Part, Watched
+from amodalbench.data.formats.parsed import Part, SplitLayout, Watched
 from amodalbench.data.listing import by_number, entries, images_in
 from amodalbench.data.mask_images import read_masks
 from amodalbench.data.pixels import image_size

@@ -23,7 +23,7 @@ WrittenId = int | str | float  # tools that pass ids through arrays write 7.0
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
         if path.stat().st_size > limit:
-            raise BadInput(f"{path}: the file is larger than the limit of {limit >> 20:,} MiB")
+            raise BadInput(f"{path}: the file is larger than the limit of {limit / 2**30:g} GiB")
         return path.read_bytes()
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None

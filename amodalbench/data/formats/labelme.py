@@ -59,7 +59,9 @@ def _json_files(folder: Path) -> list[Path]:
 
 def _is_work(folder: Path) -> bool:
     """Tell whether this run, or an earlier one that started among the labels, keeps its output there."""
-    earlier = folder.name == "work" and any((folder / it).is_dir() for it in ("records", "cache", "predicted"))
+    earlier = folder.name == "work" and any(
+        (folder / it).is_dir() for it in ("records", "cache", "predicted")
+    )
     return earlier or folder.resolve() == work_dir().resolve()
 
 
@@ -72,7 +74,7 @@ def read(path: Path, images: Path | None) -> Dataset:
     folder = path if path.is_dir() else path.parent
     dataset = Dataset(str(path), "labelme", images or folder, {}, [], [])
     finder = ImageFinder(dataset.root)
-    drawn: list[shapes.Shape] = []
+    drawn: list[shapes.DrawnShape] = []
     others, labelled = [], dict[str, Path]()
     for file in _json_files(path) if path.is_dir() else [path]:
         content = read_json(file, _File | list)
@@ -122,7 +124,7 @@ def _embedded(file: Path, content: _File, name: str) -> str | None:
     return str(path) if photo else None
 
 
-def _shapes(dataset: Dataset, file: Path, written: list[_Shape]) -> list[shapes.Shape]:
+def _shapes(dataset: Dataset, file: Path, written: list[_Shape]) -> list[shapes.DrawnShape]:
     frame, found, place = dataset.frames[-1], [], f"{file}: shapes"
     try:
         shapes.require_few(len(written))
@@ -135,7 +137,7 @@ def _shapes(dataset: Dataset, file: Path, written: list[_Shape]) -> list[shapes.
                 dataset.leave_out("`__ignore__` is no class")
             else:
                 mask = _mask(shape, kind, (frame.height, frame.width))
-                found.append(made := shapes.Shape(len(dataset.frames) - 1, label, mask, place))
+                found.append(made := shapes.DrawnShape(len(dataset.frames) - 1, label, mask, place))
                 group = "" if shape.group_id is None else str(plain_id(shape.group_id)).strip()
                 made.group, made.scaled = group or None, shapes.looks_scaled(shape.points)
     except BadMask as error:
@@ -147,7 +149,9 @@ def _mask(shape: _Shape, kind: str, size: shapes.Size) -> Rle:
     if kind in _POLYGONS or (kind == "rectangle" and len(shape.points) == 4):
         return shapes.polygon(shape.points, size)
     if kind not in _POINT_COUNTS:
-        raise BadMask(f"shape_type: {kind!r} is not one of {', '.join([*_POLYGONS, *_POINT_COUNTS, *_NO_AREA])}")
+        raise BadMask(
+            f"shape_type: {kind!r} is not one of {', '.join([*_POLYGONS, *_POINT_COUNTS, *_NO_AREA])}"
+        )
     if len(shape.points) != _POINT_COUNTS[kind]:
         raise BadMask(f"points: a {kind} has {_POINT_COUNTS[kind]}, and this one has {len(shape.points)}")
     (x0, y0), (x1, y1) = shape.points[:2]

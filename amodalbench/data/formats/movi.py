@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from amodalbench.data.folders import movi_list
 from amodalbench.data.formats.jsonfile import read_json
-from amodalbench.data.formats.parsed import SplitLayout, Part, Watched
+from amodalbench.data.formats.parsed import Part, SplitLayout, Watched
 from amodalbench.data.pixels import checked_size, open_image
 from amodalbench.data.schema import FlowFile, Frame, Instance
 from amodalbench.errors import BadInput

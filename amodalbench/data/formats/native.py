@@ -37,9 +37,7 @@ class _File(_Header):
 
 def encode(dataset: Dataset) -> bytes:
     categories = [_Category(id_, name) for id_, name in dataset.categories.items()]
-    return msgspec.json.encode(
-        _File("amodalbench", VERSION, categories, dataset.frames, dataset.instances)
-    )
+    return msgspec.json.encode(_File("amodalbench", VERSION, categories, dataset.frames, dataset.instances))
 
 
 def write_native(dataset: Dataset, path: Path) -> None:

@@ -47,7 +47,7 @@ class Watched:
 
 @dataclass
 class SplitLayout:
-    """Says how to read one split."""
+    """The files that one split consists of, and the functions that read them."""
 
     format: str
     watched: list[Watched]

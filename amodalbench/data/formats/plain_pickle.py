@@ -27,7 +27,7 @@ class _Dtype:
 
 
 class _Array(list[Any]):
-    """Becomes the array's values as nested lists."""
+    """A stand-in that becomes the array's values as nested lists."""
 
     def __init__(self, *_: Any) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class _Array(list[Any]):
 
 
 class PickledArray:
-    """Holds an array whole, in `values`, where lists would be too large."""
+    """A stand-in that holds an array whole, in `values`, where lists would be too large."""
 
     def __init__(self, *buffer: Any) -> None:
         self.values = _array(*buffer) if len(buffer) == 4 else np.empty(0)  # protocol 5 gives it at once
@@ -91,7 +91,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 def read_plain_pickle(path: Path, whole_arrays: bool = False) -> Any:
-    """Arrays come back as lists, or each as a `PickledArray`, and NumPy scalars as Python's."""
+    """Read the file. Arrays come back as lists, or each as a `PickledArray`, and scalars as Python's."""
     with path.open("rb") as file:
         unpickler = _Unpickler(file, encoding="latin-1")
         unpickler.whole_arrays = whole_arrays

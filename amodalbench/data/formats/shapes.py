@@ -22,7 +22,7 @@ Size = tuple[int, int]  # height, width
 
 
 @dataclass
-class Shape:
+class DrawnShape:
     frame: int  # position in Dataset.frames
     label: str
     mask: Rle
@@ -76,18 +76,20 @@ def require_few(count: int) -> None:
         raise BadMask(f"{count:,} shapes are more than the limit of {MAX_SHAPES:,} in one image")
 
 
-def add_objects(dataset: Dataset, shapes: list[Shape], background: str, labels: Iterable[str] = ()) -> None:
+def add_objects(
+    dataset: Dataset, shapes: list[DrawnShape], background: str, labels: Iterable[str] = ()
+) -> None:
     """Fill the classes and instances. `labels` are those that the file declares, which come first.
 
     A shape that is labelled `background` is no object, and cuts a hole in the shapes under it.
     """
     ids: dict[str, int] = {}
     drawn = sorted((it.name for it in shapes if class_key(it.name) != background), key=class_key)
-    for name in [Shape(0, label, empty(1, 1), "").name for label in labels] + drawn:
+    for name in [DrawnShape(0, label, empty(1, 1), "").name for label in labels] + drawn:
         id_ = ids.setdefault(class_key(name), len(ids) + 1)
         if class_key(name) != background:
             dataset.categories.setdefault(id_, name)
-    frames: dict[int, list[Shape]] = {}
+    frames: dict[int, list[DrawnShape]] = {}
     for shape in shapes:
         frames.setdefault(shape.frame, []).append(shape)
     holes = [shape for shape in shapes if class_key(shape.name) == background]
@@ -105,9 +107,9 @@ def add_objects(dataset: Dataset, shapes: list[Shape], background: str, labels: 
         dataset.notes += depth_notes(dataset)
 
 
-def _with_holes(shapes: list[Shape], background: str) -> list[Shape]:
+def _with_holes(shapes: list[DrawnShape], background: str) -> list[DrawnShape]:
     """Cut one image's holes. Within a layer, a later shape lies on top. A hole in a group cuts only that."""
-    below: list[Shape] = []
+    below: list[DrawnShape] = []
     for shape in sorted(shapes, key=lambda shape: -(shape.depth or 0)):
         if class_key(shape.name) != background:
             below.append(shape)
@@ -118,9 +120,9 @@ def _with_holes(shapes: list[Shape], background: str) -> list[Shape]:
     return [shape for shape in shapes if class_key(shape.name) != background]
 
 
-def _objects(shapes: list[Shape]) -> list[list[Shape]]:
+def _objects(shapes: list[DrawnShape]) -> list[list[DrawnShape]]:
     """Group one image's shapes. LabelMe's users number groups within each class."""
-    objects: dict[object, list[Shape]] = {}
+    objects: dict[object, list[DrawnShape]] = {}
     for position, shape in enumerate(shapes):
         owner = shape.group if shape.track is None else shape.track
         if owner is None and shape.role == "visible":
@@ -144,12 +146,12 @@ def _objects(shapes: list[Shape]) -> list[list[Shape]]:
     return list(objects.values())
 
 
-def _united(parts: list[Shape], *roles: str) -> Rle | None:
+def _united(parts: list[DrawnShape], *roles: str) -> Rle | None:
     masks = [shape.mask for shape in parts if shape.role in roles]
     return rle.union(masks) if masks else None
 
 
-def _shown_by_depth(objects: list[list[Shape]]) -> list[Rle | None]:
+def _shown_by_depth(objects: list[list[DrawnShape]]) -> list[Rle | None]:
     """Return the visible masks. Each shape has a depth, so an object can lie before and behind another."""
     flat = [(shape.mask, shape.depth or 0, owner) for owner, parts in enumerate(objects) for shape in parts]
     rests = iter(uncovered(*zip(*flat, strict=True)))
@@ -157,7 +159,9 @@ def _shown_by_depth(objects: list[list[Shape]]) -> list[Rle | None]:
     return [None if None in each else rle.union(cast(list[Rle], each)) for each in pieces]
 
 
-def _add(dataset: Dataset, parts: list[Shape], category_id: int, visible: Rle | None, region: int) -> None:
+def _add(
+    dataset: Dataset, parts: list[DrawnShape], category_id: int, visible: Rle | None, region: int
+) -> None:
     first, amodal = parts[0], _united(parts, "", "amodal")
     depths = [shape.depth for shape in parts if shape.depth is not None]
     instance = Instance(first.frame, category_id, amodal, visible, depth_order=min(depths, default=None))
