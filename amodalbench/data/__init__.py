@@ -1,1 +1,1 @@
-"""One in-memory schema, and a reader per file format."""
+"""This package holds one in-memory schema for datasets, and all that reads files into it."""

@@ -61,7 +61,7 @@ class Caster:
         self.first_faces = np.cumsum([0, *(len(body.triangles) for body in scene.objects)])
 
     def view(self, time: int) -> View | None:
-        """Cast one frame. Return None if objects hide each other in a cycle, so that no depth order is true."""
+        """Cast one frame. Return None if objects hide each other in a cycle, which has no depth order."""
         camera, bodies = self.scene.cameras[time], self.scene.bodies
         rays = camera.rays()
         size = rays.shape[:2]

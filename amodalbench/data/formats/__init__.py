@@ -1,1 +1,1 @@
-"""A reader for each annotation format."""
+"""This package holds a reader for each annotation format."""
