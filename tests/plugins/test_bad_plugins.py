@@ -19,7 +19,7 @@ def dataset_behind(track):
     frames = track.rgb
     while not isinstance(frames, Frames):  # augmentation wraps them
         frames = frames.sources
-    return frames.read.__wrapped__.__self__.dataset
+    return frames.read.func.__self__.dataset
 
 
 class Network(CompletionNetwork):
