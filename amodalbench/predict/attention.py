@@ -39,7 +39,7 @@ def attention_sheets(
         for each, (box, maps) in zip(objects, attention, strict=False):
             shape = each.shape()
             tiles += _row(rgb, shape, box, maps)
-            captions += [shape.label, *(f"{name} query" for name in maps)]
+            captions += [shape.label.partition("\n")[0], *(f"{name} query" for name in maps)]
         yield frame, sheet(tiles, captions, len(tiles) // len(objects))
 
 

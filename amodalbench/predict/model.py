@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,40 +10,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from amodalbench.data.loose import add_masks, add_objects, read_frames
+from amodalbench.data.loose import add_objects
 from amodalbench.data.pixels import InMemory, Rgb, checked_size
-from amodalbench.data.schema import Dataset, Frame
-from amodalbench.engine.processes import say
+from amodalbench.data.schema import Frame, Id
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.background import find_background
 from amodalbench.masks.rle import Mask
 from amodalbench.masks.runs import BadMask
 from amodalbench.predict.arrays import Picture, as_masks, as_rgb, as_rows, layout
-from amodalbench.predict.output import write_output
-from amodalbench.predict.output_folder import draft_folder, move_to, move_to_default
-from amodalbench.predict.predictor import UNKNOWN, Predictor, by_frame
-from amodalbench.predict.segmenter import Prompts, Segmenter
+from amodalbench.predict.finder import Finder, Wanted
+from amodalbench.predict.objects import add_found, what_is_missing
+from amodalbench.predict.pipeline import Options, Written, predict_files
+from amodalbench.predict.predictor import Predictor, by_frame
 
 
 class Detection(NamedTuple):
     amodal: Mask
     visible: Mask | None  # None if the method predicts none
-    category: str | None = None  # None, like the score, for an object that SAM found
+    category: str | None = None  # a detector's, or the one that was given
     score: float | None = None
-
-
-class Written(NamedTuple):
-    """What `Model.predict` wrote."""
-
-    folder: Path
-    masks: int
-    images: int
 
 
 class Model:
     def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
+        self._predictor, self._finder = predictor, Finder(predictor.device)
         self.name, self.task = predictor.adapter.name, predictor.adapter.task
         self.inputs, self.device = predictor.adapter.inputs, predictor.device
         self.classes = list(predictor.classes.values())
@@ -100,86 +90,47 @@ class Model:
         self,
         image: Picture,
         *,
-        min_score: float = 0.5,
+        min_score: float | None = None,
         boxes: ArrayLike | None = None,
         points: ArrayLike | None = None,
         category: str | None = None,
+        everything: bool = False,
+        detector: str | None = None,
     ) -> list[Detection]:
-        """Return a picture's objects. A detector's come best first, down to `min_score`.
+        """Return a picture's objects, best first, as `amodalbench predict` finds them.
 
-        A completion method completes what SAM 2.1 sees in each of `boxes` (x0, y0, x1, y1) and at each of
-        `points` (x, y), or else everywhere. A prompt that gets no object of its own gives empty masks, with a
-        warning.
+        Given `boxes` (x0, y0, x1, y1) or `points` (x, y), it returns one object for each, boxes first. A
+        prompt that gets no object of its own gives empty masks, with a warning.
         """
-        rgb, prompts = as_rgb(image), Prompts(as_rows(boxes, "boxes"), as_rows(points, "points"))
+        rgb, predictor = as_rgb(image), self._predictor
+        wanted = Wanted(as_rows(boxes, "boxes"), as_rows(points, "points"), everything, detector, min_score)
         prompted = boxes is not None or points is not None
-        if self.task == "detection" and (prompted or category):
-            raise BadInput(f"this {self.name} is a detector, and takes no boxes, points or category")
-        if prompted and not prompts:
+        if self.task == "detection" and (prompted or category or everything or detector):
+            raise BadInput(f"this {self.name} is a detector, and takes only an image and `min_score`")
+        if prompted and not wanted.prompts:
             return []
         dataset = self._dataset([rgb], (1, 0, *rgb.shape[:2]), video=False)
-        if self.task == "completion" and (problem := self._segment(dataset, prompts, category)):
-            warnings.warn(problem, stacklevel=2)
-        found = {}
-        for each in by_frame(dataset, self._predictor.predict(dataset), min_score)[0]:
-            visible = rle.decode(each.visible) if each.visible else None
-            found[each.number] = Detection(rle.decode(each.amodal), visible, each.category, each.score)
-        if not prompts:
-            return list(found.values())
-        nothing = Detection(np.zeros(rgb.shape[:2], np.bool_), np.zeros(rgb.shape[:2], np.bool_))
-        return [found.get(number, nothing) for number in range(1, len(prompts) + 1)]
-
-    def predict(
-        self,
-        images: Path,
-        *,
-        masks: Path | None = None,
-        boxes: Sequence[Sequence[float]] = (),
-        points: Sequence[Sequence[float]] = (),
-        category: str | None = None,
-        video: bool | None = None,
-        min_score: float = 0.5,
-        attention: bool = False,
-        out: Path | None = None,
-    ) -> Written:
-        """Write masks and overlays for a photo or a folder. The options are the command's."""
-        predictor, prompts = self._predictor, Prompts(boxes, points)
-        if attention and not hasattr(predictor.adapter.method, "attention_maps"):
-            raise BadInput(f"--attention needs a mask head with `attention_maps`, and {self.name} has none")
-        completes = self.task == "completion"
-        if video is None:
-            video = bool(masks or prompts)
-        dataset = read_frames(images, predictor.categories, video and completes and images.is_dir())
-        with draft_folder(out) as draft:
-            if completes and predictor.category_id(category) == UNKNOWN and predictor.adapter.uses_classes:
-                say(f"{self.name} does best with a --category: {', '.join(self.classes)}.")
-            if masks:
-                for sentence in add_masks(dataset, masks, predictor.category_id(category)):
-                    say(sentence)
-            elif completes and (problem := self._segment(dataset, prompts, category)):
-                say(problem)
-            count = write_output(
-                draft, predictor, dataset, min_score, visible=completes and not masks, attention=attention
+        if self.task == "detection":
+            (objects,) = by_frame(dataset, predictor.predict(dataset), min_score)
+        else:
+            found = add_found(dataset, predictor, self._finder, wanted, category)
+            if missing := what_is_missing(dataset, wanted):
+                warnings.warn(missing, stacklevel=2)
+            objects = found.labelled(
+                dataset.frames[0], by_frame(dataset, predictor.predict(dataset))[0], category
             )
-            inputs = [each for each in (images, masks, predictor.weights) if each]
-            folder = move_to(draft, out) if out else move_to_default(draft, images, self.name, inputs)
-        if not count and not completes:
-            say(f"No detection scores {min_score} or more; --min-score lowers the bar.")
-        return Written(folder, count, len(dataset.frames))
+        detections = {}
+        for each in objects:
+            visible = rle.decode(each.visible) if each.visible else None
+            detections[each.number] = Detection(rle.decode(each.amodal), visible, each.category, each.score)
+        if not prompted:
+            return list(detections.values())
+        nothing = Detection(np.zeros(rgb.shape[:2], np.bool_), np.zeros(rgb.shape[:2], np.bool_))
+        return [detections.get(number, nothing) for number in range(1, wanted.prompts + 1)]
 
-    def _segment(self, dataset: Dataset, prompts: Prompts, category: str | None) -> str | None:
-        """Add SAM's objects to the dataset. Return what the user should know, if any is missing."""
-        prompts.check(dataset)
-        category_id = self._predictor.category_id(category)
-        self._segmenter.annotate(dataset, prompts, category_id, "neighbours" in self.inputs)
-        found = {each.track_id or each.region for each in dataset.instances}
-        if lost := [str(number) for number in range(1, len(prompts) + 1) if number not in found]:
-            return f"Prompt {', '.join(lost)} gave an empty or duplicate mask. Boxes are numbered first."
-        return None if found else "SAM found no object; mark one with a box or a point."
-
-    @cached_property
-    def _segmenter(self) -> Segmenter:
-        return Segmenter(self._predictor.device)
+    def predict(self, images: Path, **options: Any) -> Written:
+        """Write an output folder, as the command does. `pipeline.Options` lists the options."""
+        return predict_files(self._predictor, self._finder, images, Options(**options))
 
     def _pictures(self, image: Any, shape: tuple[int, ...], video: bool) -> list[Rgb]:
         if image is None:
@@ -197,5 +148,5 @@ class Model:
         length, _, height, width = shape
         checked_size(Path("the image"), height, width)
         frames = [Frame(time, "", height, width, "video" if video else None, time) for time in range(length)]
-        categories, images = self._predictor.categories, dict(enumerate(pictures))
+        categories, images = self._predictor.categories, dict[Id, Rgb](enumerate(pictures))
         return InMemory("the arrays", "images", Path(), categories, frames, [], images=images)

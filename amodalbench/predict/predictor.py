@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 
 from amodalbench.data.schema import Dataset, Id, class_key
@@ -24,10 +25,13 @@ from amodalbench.runs.prediction import explaining_unknown_classes
 from amodalbench.runs.steps import Training
 from amodalbench.runs.training import unfinished
 from amodalbench.runs.weights import load_model, read_header
+from amodalbench.scoring.order import order_of
 from amodalbench.store.request import Request, Tier
 from amodalbench.tasks.adapter import Adapter
 
 UNKNOWN = ""  # the category id of objects whose class nobody gave
+
+MIN_SCORE = 0.5  # of the detections that are drawn
 
 Item = TypeVar("Item")
 
@@ -38,8 +42,10 @@ class Predicted(NamedTuple):
     number: int  # a given object's own, or a detection's rank in its image, from 1
     amodal: Rle
     visible: Rle | None
-    category: str | None = None  # of a detection, as is the score
-    score: float | None = None
+    category: str | None = None
+    score: float | None = None  # a detector's
+    layer: int | None = None  # 0 if no object hides it, and else one more than the deepest that does
+    behind: tuple[int, ...] = ()  # the numbers of the objects that hide it
 
     def shape(self) -> Shape:
         """Return it as it is drawn: only what the method predicted, even if that misses visible pixels."""
@@ -47,7 +53,11 @@ class Predicted(NamedTuple):
         if self.visible:
             pixels = Patch.from_rle(self.visible).within(amodal.box) & amodal.pixels
             visible = Patch(pixels, amodal.box, amodal.height, amodal.width)
-        label = str(self.number) if self.score is None else f"{self.number}: {self.category} {self.score:.2f}"
+        label = f"{self.number} {self.category}" if self.category else str(self.number)
+        if self.score is not None:
+            label += f" {self.score:.2f}"
+        if self.behind:
+            label += f"\nbehind {', '.join(map(str, self.behind))}"
         return Shape(amodal, visible, colour(self.number - 1), label)
 
 
@@ -78,7 +88,7 @@ def find_model(
         raise BadInput("--train and --weights each choose the weights; give one of them")
     header = read_header(Path(weights)) if weights else None
     if header and task and header.task != task:
-        advice = "; leave out --masks, --box and --point" if task == "completion" else ""
+        advice = "; leave out --masks and the other options for objects" if task == "completion" else ""
         raise BadInput(f"{weights} holds weights for {header.task}{advice}")
     task = task or (header.task if header else get_method(name).task)
     request = Request(
@@ -122,10 +132,18 @@ class Predictor:
             return 1
         if name is None:
             return UNKNOWN if len(self.classes) > 1 else next(iter(self.classes))
-        for id_, known in self.classes.items():
-            if class_key(known) == class_key(name):
-                return id_
-        raise BadInput(f"there is no class {name!r}: these weights know {', '.join(self.classes.values())}")
+        if (id_ := self.known_class(name)) is None:
+            raise BadInput(
+                f"there is no class {name!r}: these weights know {', '.join(self.classes.values())}"
+            )
+        return id_
+
+    def known_class(self, name: str) -> Id | None:
+        return next((id_ for id_, known in self.classes.items() if class_key(known) == class_key(name)), None)
+
+    def lacks_classes(self, dataset: Dataset) -> bool:
+        """Say whether the method reads classes, and is told none of the objects'."""
+        return self.adapter.uses_classes and {each.category_id for each in dataset.instances} == {UNKNOWN}
 
     def test(self, dataset: Dataset) -> tuple[Any, Items]:
         return self.adapter.test(self.model, dataset, self.labels)
@@ -147,7 +165,7 @@ def _number(address: Mapping[str, Any]) -> int:
     return int(address.get("track_id", address.get("region", 0)))
 
 
-def by_frame(dataset: Dataset, records: Predictions, min_score: float = 0) -> list[list[Predicted]]:
+def by_frame(dataset: Dataset, records: Predictions, min_score: float | None = None) -> list[list[Predicted]]:
     """List each frame's completions in the dataset's order, or its detections from best to `min_score`."""
     frames: list[list[Predicted]] = [[] for _ in dataset.frames]
     if dataset.instances:
@@ -159,11 +177,29 @@ def by_frame(dataset: Dataset, records: Predictions, min_score: float = 0) -> li
         return frames
     found = {frame.id: objects for frame, objects in zip(dataset.frames, frames, strict=True)}
     for each in sorted(records, key=lambda each: -each["score"]):
-        if each["score"] >= min_score:
+        if each["score"] >= (MIN_SCORE if min_score is None else min_score):
             objects, name = found[each["image_id"]], dataset.categories[each["category_id"]]
             masks = each["segmentation"], each.get("visible_segmentation")
             objects.append(Predicted(len(objects) + 1, *masks, name, each["score"]))
     return frames
+
+
+def with_order(objects: list[Predicted]) -> list[Predicted]:
+    """Fill in `layer` and `behind` for one frame's objects, if they have visible masks."""
+    visible = [each.visible for each in objects if each.visible]
+    if len(visible) < len(objects):
+        return objects
+    in_front = order_of(visible, [each.amodal for each in objects]) == 1
+    layers, placed = np.full(len(objects), -1), np.zeros(len(objects), np.bool_)
+    while not placed.all():
+        # Next comes an object whose occluders are all placed; where they form a ring, the one with fewest.
+        at = np.where(placed, len(objects), in_front[~placed].sum(axis=0)).argmin()
+        layers[at], placed[at] = 1 + layers[in_front[:, at]].max(initial=-1), True
+    numbers = np.array([each.number for each in objects])
+    return [
+        each._replace(layer=int(layers[at]), behind=tuple(numbers[in_front[:, at]].tolist()))
+        for at, each in enumerate(objects)
+    ]
 
 
 def with_progress(

@@ -4,7 +4,7 @@ import colorsys
 import io
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -63,11 +63,11 @@ def overlay(rgb: Rgb, shapes: Sequence[Shape], side: int | None = None) -> Rgb:
         pixels, corner = amodal.pixels.view(np.uint8), amodal.box[:2]
         contours, _ = cv2.findContours(pixels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=corner)
         cv2.drawContours(canvas, contours, -1, shape.colour, weight)
-    for shape, amodal, visible in drawn:
+    taken = np.zeros(canvas.shape[:2], np.bool_)
+    for shape, amodal, visible in sorted(drawn, key=lambda each: -each[1].pixels.size):
         if shape.label:
-            _write(
-                canvas, shape.label[:40], _middle(visible if visible.pixels.any() else amodal), 7 + 5 * weight
-            )
+            centre = _middle(visible if visible.pixels.any() else amodal)
+            _write(canvas, taken, shape.label[:60], centre, 7 + 5 * weight)
     return canvas
 
 
@@ -83,14 +83,20 @@ def _middle(patch: Patch) -> tuple[int, int]:
     return patch.box[0] + x - 1, patch.box[1] + y - 1
 
 
-def _write(canvas: Rgb, text: str, centre: tuple[int, int], size: int) -> None:
-    font = _font(size)
-    _, _, width, height = (int(each) + 2 for each in font.getbbox(text))
-    x = max(0, min(centre[0] - width // 2, canvas.shape[1] - width))
-    y = max(0, min(centre[1] - height // 2, canvas.shape[0] - height))
-    image = Image.fromarray(area := canvas[y : y + height, x : x + width])
-    ImageDraw.Draw(image).text((1, 0), text, "white", font, stroke_width=1, stroke_fill="black")
-    area[:] = np.asarray(image)
+def _write(canvas: Rgb, taken: Mask, label: str, centre: tuple[int, int], size: int) -> None:
+    """Write the label, or only its first word if it would cover an earlier one. `taken` marks those."""
+    style: dict[str, Any] = {"font": _font(size), "spacing": 0, "align": "center", "stroke_width": 1}
+    for text in (label, *label.split()[:1]):
+        extent = ImageDraw.Draw(Image.new("L", (1, 1))).textbbox((0, 0), text, **style)
+        width, height = int(extent[2]) + 2, int(extent[3]) + 2
+        x = max(0, min(centre[0] - width // 2, canvas.shape[1] - width))
+        y = max(0, min(centre[1] - height // 2, canvas.shape[0] - height))
+        area = np.s_[y : y + height, x : x + width]
+        if not taken[area].any():
+            break
+    image = Image.fromarray(canvas[area])
+    ImageDraw.Draw(image).text((1, 0), text, "white", stroke_fill="black", **style)
+    canvas[area], taken[area] = np.asarray(image), True
 
 
 def sheet(tiles: Sequence[Rgb], captions: Sequence[str], columns: int) -> Rgb:

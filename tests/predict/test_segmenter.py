@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from predict_files import SIZE, read_mask, split_bar, whole_bar
+from predict_files import read_mask
 
 import amodalbench
 from amodalbench.masks import rle
 from amodalbench.nn import sam
 from amodalbench.predict import proposals
 from amodalbench.predict.proposals import Proposal
-from amodalbench.predict.segmenter import Segmented, Segmenter
+from amodalbench.predict.segmenter import Segmenter
 
 CONFINED = "--set", "model.confine=true"  # a hull that needs neighbours
 
@@ -68,25 +68,6 @@ def test_a_second_prompt_on_one_object_leaves_no_slivers_to_complete():
     assert np.array_equal(masks, [first > 0, np.zeros((32, 32), bool)])
 
 
-def test_other_segments_are_neighbours_and_no_part_of_the_output(cli, video, monkeypatch):
-    def segment(self, frames, prompts, *, video, neighbours):
-        others = [rle.encode(whole_bar() & ~split_bar())] * neighbours
-        return (Segmented({1: rle.encode(split_bar())}, others) for _ in frames)
-
-    monkeypatch.setattr(Segmenter, "__init__", lambda *_: None)
-    monkeypatch.setattr(Segmenter, "segment", segment)
-    status, _, err = cli("predict", "convex", "frames", *CONFINED, "--point", 9, 12, 2, 2, "--out", "out")
-    assert status == 0 and "Prompt 2" in err
-    assert [path.name for path in Path("out/masks").iterdir()] == ["1"]
-    assert len(json.loads(Path("out/predictions.json").read_text())) == 4
-    assert np.array_equal(read_mask("out/masks/1/11.png"), whole_bar())
-    model = amodalbench.load("convex", set={"model.confine": True})
-    with pytest.warns(UserWarning, match="Prompt 2 gave an empty or duplicate mask"):
-        found, lost = model.detect("photo.png", points=[(9, 12), (2, 2)])
-    assert np.array_equal([found.amodal, found.visible], [whole_bar(), split_bar()])
-    assert lost.amodal.shape == SIZE and not lost.amodal.any()
-
-
 def test_prompts_are_tracked_with_one_encoding_a_frame_and_can_be_given_back(cli, video, tiny_sam):
     assert cli("predict", "convex", "frames", "--box", 5, 5, 30, 30, "--point", 40, 20, "--out", "a")[0] == 0
     assert len(tiny_sam) == 4
@@ -99,19 +80,10 @@ def test_prompts_are_tracked_with_one_encoding_a_frame_and_can_be_given_back(cli
 
 def test_a_picture_without_objects_says_so(cli, video, tiny_sam):
     for images in ("photo.png", "frames"):
-        status, out, err = cli("predict", "convex", images, *CONFINED, "--out", f"{images}-out")
+        status, out, err = cli(
+            "predict", "convex", images, *CONFINED, "--everything", "--out", f"{images}-out"
+        )
         assert status == 0 and out.startswith("0 mask(s)") and "SAM found no object" in err
-
-
-def test_photos_of_one_size_are_each_searched_unless_they_are_called_a_video(cli, video, monkeypatch):
-    def segment(self, frames, prompts, *, video, neighbours):
-        return (Segmented({1: rle.encode(split_bar())}, []) for _ in frames)
-
-    monkeypatch.setattr(Segmenter, "__init__", lambda *_: None)
-    monkeypatch.setattr(Segmenter, "segment", segment)
-    for words, field in (([], "region"), (["--video"], "track_id")):
-        assert cli("predict", "convex", "frames", *words, "--out", field)[0] == 0
-        assert [each[field] for each in json.loads(Path(field, "predictions.json").read_text())] == [1] * 4
 
 
 @pytest.mark.slow
@@ -135,3 +107,10 @@ def test_the_released_weights_find_and_track_a_dog(cli, real, tmp_path):
     assert cli("predict", "convex", clip, "--box", *box, "--out", tmp_path / "out")[0] == 0
     for stem, mask in truth.items():
         assert iou(np.asarray(Image.open(tmp_path / f"out/visible/{stem}.png")) == 1, mask) > 0.75
+
+
+@pytest.mark.slow
+def test_the_released_detector_finds_whole_named_objects(real):
+    found = amodalbench.load("silhouette").detect(next((real / "coco128").rglob("*0536.jpg")))
+    people = [each for each in found if each.category == "person"]
+    assert len(people) == 3 and all(each.score > 0.9 and each.visible.sum() > 8000 for each in people)

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 
 from amodalbench.data.formats import shapes
 from amodalbench.data.formats.jsonfile import explain, posix_path, read_bytes
-from amodalbench.data.listing import ImageFinder
+from amodalbench.data.listing import ImageFinder, entries, is_image
 from amodalbench.data.schema import Dataset, Frame, class_key
 from amodalbench.errors import BadInput
 from amodalbench.files import file_digest
@@ -217,8 +217,10 @@ def _videos(dataset: Dataset, tree: Element, finder: ImageFinder) -> list[shapes
         numbers = stated if all(number in stated for number in counts) else sorted(counts)
         position = {number: len(dataset.frames) + index for index, number in enumerate(numbers)}
         video = task.name if names[task.name] == 1 else f"{task.name}-{task.id}"
-        for index, number in enumerate(numbers):
-            path = _image_path(finder, f"frame_{number:06d}", task.subset)
+        paths = [f"images/{file.name}" for file in entries(finder.root / "images") if is_image(file)]
+        if len(tasks) > 1 or len(paths) != len(numbers):  # or else they are its frames, whatever their names
+            paths = [_image_path(finder, f"frame_{number:06d}", task.subset) for number in numbers]
+        for index, path in enumerate(paths):
             dataset.frames.append(Frame(f"{video}/{index}", path, size.height, size.width, video, index))
         starts = (_typed({"size": it.text}, _Task, dataset.name).size for it in elements[at].iter("start"))
         jobs = sorted(first + task.frame_filter * (start or 0) for start in starts)

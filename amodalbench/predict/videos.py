@@ -1,0 +1,94 @@
+"""Read and write video files, through FFmpeg's libraries."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import ColorRange, Colorspace
+from PIL import Image
+
+from amodalbench.data.pixels import Rgb, checked_size, read_image
+from amodalbench.errors import BadInput
+
+SUFFIXES = (".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv")
+# FFmpeg goes by content, and some of its other formats are playlists, which would open other files or hosts.
+_CONTAINERS = "asf,avi,matroska,mov,mpeg,mpegts"
+_MISSING_SECONDS = 0.25  # a file whose content ends this long before its stated duration is cut short
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.is_dir()
+
+
+def extract_frames(path: Path, folder: Path, frames: slice) -> Fraction:
+    """Save the chosen frames upright, under CVAT's names, and return how many of them make a second."""
+    folder.mkdir()
+    if not path.exists():
+        raise BadInput(f"{path}: no such video")
+    try:
+        with av.open(str(path.absolute()), container_options={"format_whitelist": _CONTAINERS}) as container:
+            if not (stream := container.streams.best("video")):
+                raise BadInput(f"{path} has no video track")
+            decoded = enumerate(_decode(path, container, stream))
+            for number, frame in islice(decoded, frames.start, frames.stop, frames.step):
+                rgb = _upright(frame, stream)
+                Image.fromarray(rgb).save(folder / f"frame_{number:06d}.jpg", quality=95, subsampling=0)
+            rate = Fraction(stream.average_rate or stream.guessed_rate or 25)
+    except av.FFmpegError as error:
+        raise BadInput(f"{path} is damaged, or is not a video ({error.strerror})") from None
+    if not any(folder.iterdir()):
+        raise BadInput(f"{path} ends before frame {frames.start or 0}")
+    return rate / (frames.step or 1)
+
+
+def _decode(path: Path, container: Any, stream: Any) -> Iterator[Any]:
+    """Yield the stream's frames. By itself FFmpeg would paint over damage, and stop early without a word."""
+    checked_size(path, stream.height, stream.width)
+    stream.codec_context.options = {"err_detect": "explode"}
+    end = 0.0
+    for packet in container.demux():  # the stated duration may be the sound's
+        if packet.pts is not None:
+            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        if packet.stream.index == stream.index:
+            for frame in packet.decode():
+                if packet.is_corrupt or frame.is_corrupt:
+                    raise BadInput(f"{path} is damaged at {end:.1f} seconds; --frames can stop before that")
+                yield frame
+    if end < (stated := (container.duration or 0) / av.time_base) - _MISSING_SECONDS:
+        raise BadInput(f"{path} is cut short, at {end:.1f} of {stated:.1f} seconds; --frames can stop there")
+
+
+def _upright(frame: Any, stream: Any) -> Rgb:
+    """Return the frame as a player shows it: with square pixels, and turned or mirrored as the file asks."""
+    width = round(stream.width * (stream.sample_aspect_ratio or 1))
+    checked_size(Path("a frame with square pixels"), stream.height, width)
+    rgb = frame.to_ndarray(width=width, height=stream.height, format="rgb24")
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return rgb
+    # The matrix takes a pixel (x, y) to (a x + c y, b x + d y).
+    (a, b), (c, d) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].tolist()
+    if abs(b) > abs(a):
+        rgb, a, d = rgb.transpose(1, 0, 2), c, b
+    return rgb[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
+
+
+def write_video(path: Path, images: Iterable[Path], rate: Fraction) -> None:
+    """Write H.264 in 4:2:0 with the index first, which is the form that browsers and players all open."""
+    with av.open(str(path.absolute()), "w", options={"movflags": "faststart"}) as container:
+        stream = container.add_stream("libx264", rate.limit_denominator(1001), {"preset": "veryfast"})
+        stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", Colorspace.ITU709
+        for number, rgb in enumerate(map(read_image, images)):
+            # 4:2:0 needs even sides.
+            even = cv2.copyMakeBorder(rgb, 0, rgb.shape[0] % 2, 0, rgb.shape[1] % 2, cv2.BORDER_REPLICATE)
+            if number == 0:
+                stream.height, stream.width = even.shape[:2]
+            frame = av.VideoFrame.from_ndarray(even, "rgb24").reformat(
+                format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
+            )
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())

@@ -1,0 +1,109 @@
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+from predict_files import read_mask
+
+from amodalbench.errors import BadInput
+from amodalbench.predict.videos import extract_frames
+
+HEIGHT, WIDTH = 48, 64
+
+
+def picture(time):
+    """Noise, with a red block at the top left whose width tells the time."""
+    rgb = np.random.default_rng(time).integers(60, 100, (HEIGHT, WIDTH, 3), np.uint8)
+    rgb[:16, : 16 + time] = 255, 0, 0
+    return rgb
+
+
+def film(path, frames=20, turn=0, mirror=False, codec="libx264", **options):
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, 10)
+        stream.height, stream.width, stream.pix_fmt = HEIGHT, WIDTH, "yuv420p"
+        if turn or mirror:
+            stream.set_display_rotation(turn, hflip=mirror)
+        for time in range(frames):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(time), "rgb24")))
+        container.mux(stream.encode())
+    return path
+
+
+def red(path):
+    return np.asarray(Image.open(path))[..., 0] > 150
+
+
+@pytest.mark.parametrize(
+    ("turn", "mirror"), [(0, False), (90, False), (-90, False), (180, False), (90, True)]
+)
+def test_frames_are_turned_as_the_file_asks(turn, mirror, tmp_path):
+    extract_frames(film(tmp_path / "a.mov", 1, turn, mirror), tmp_path / "out", slice(None))
+    expected = np.rot90(picture(0)[..., 0] > 150, turn // 90)  # both count anticlockwise
+    assert (red(tmp_path / "out/frame_000000.jpg") != (expected[:, ::-1] if mirror else expected)).sum() < 40
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.webm", "libvpx-vp9"), ("a.avi", "mpeg4"), ("a.ts", "libx264")]
+)
+def test_other_containers_give_every_frame(name, codec, tmp_path):
+    assert extract_frames(film(tmp_path / name, codec=codec), tmp_path / "out", slice(None)) == 10
+    assert len(list((tmp_path / "out").iterdir())) == 20
+
+
+def test_a_range_with_a_stride_gives_those_frames_and_a_video_of_them(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    film(tmp_path / "my: clip.MP4")
+    Path("masks").mkdir()
+    for time in (3, 8, 13):
+        Image.fromarray(picture(time)[..., 0] > 150).save(f"masks/frame_{time:06d}.png")
+    words = "--masks", "masks", "--frames", "3:18", "--stride", 5, "--export", "cvat", "--out", "out"
+    assert cli("predict", "vm", "my: clip.MP4", *words)[1].startswith("3 mask(s) in 3 image(s)")
+    for time in (3, 8, 13):
+        mask = read_mask(f"out/masks/1/frame_{time:06d}.png")
+        assert (red(f"out/images/frame_{time:06d}.jpg") != mask).sum() < 40
+    assert cli("evaluate", "out/cvat.xml", "out")[0] == 0
+    with av.open("out/overlay.mp4") as container:
+        (stream,) = container.streams
+        assert (stream.codec.name, stream.pix_fmt, stream.frames, stream.average_rate) == (
+            "h264",
+            "yuv420p",
+            3,
+            2,
+        )
+        first = next(container.decode(stream)).to_ndarray(format="bgr24")
+    assert cv2.absdiff(first, cv2.imread("out/overlays/frame_000003.jpg")).mean() < 6
+    content = Path("out/overlay.mp4").read_bytes()
+    assert content.index(b"moov") < content.index(b"mdat")  # so that a browser starts before it has it all
+    assert (
+        "ends before frame 50"
+        in cli("predict", "vm", "my: clip.MP4", "--masks", "masks", "--frames", "50:")[2]
+    )
+
+
+@pytest.mark.parametrize("name", ["plain.mp4", "streamed.mp4", "a.mkv", "a.avi"])
+@pytest.mark.parametrize("kept", [0, 0.7])
+def test_a_file_that_is_cut_short_is_refused(name, kept, tmp_path):
+    path = film(tmp_path / name, 40, **({"movflags": "faststart"} if name == "streamed.mp4" else {}))
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(BadInput, match=f"{name} is (damaged|cut short)"):
+        extract_frames(path, tmp_path / "out", slice(None))
+
+
+def test_damage_in_the_middle_is_not_painted_over(tmp_path):
+    content = bytearray((path := film(tmp_path / "a.mp4", 40)).read_bytes())
+    middle = (content.index(b"mdat") + content.index(b"moov")) // 2
+    content[middle : middle + 2000] = bytes(2000)
+    path.write_bytes(content)
+    with pytest.raises(BadInput, match="damaged"):
+        extract_frames(path, tmp_path / "out", slice(None))
+
+
+def test_a_playlist_opens_no_other_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    film(tmp_path / "other.mp4")
+    Path("list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
+    with pytest.raises(BadInput, match="not a video"):
+        extract_frames(Path("list.mp4"), tmp_path / "out", slice(None))
