@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # each function imports what it needs, so that scoring waits 
     import pandas as pd
 
     from amodalbench.predict.model import Model
+    from amodalbench.runs.dry_run import DryRun
     from amodalbench.store.record import Record
 
 PathLike = str | os.PathLike[str]
@@ -128,21 +129,51 @@ def run(
     from amodalbench.engine import devices
     from amodalbench.runs import measure
 
-    if train and weights:
-        raise BadInput("`weights` take the place of training, so `train` can't be given with them")
     if fresh and keep_weights:
         raise BadInput("`fresh` trains again, so `keep_weights` can't be given with it")
-    asked = Request(
-        method=method, test=os.fspath(dataset), tier=tier, task=task, seed=seed, protocol=protocol
+    request = _request(
+        method,
+        dataset,
+        tier=tier,
+        task=task,
+        set=set,
+        seed=seed,
+        protocol=protocol,
+        train=train,
+        weights=weights,
+        detections=detections,
+        images=images,
+        train_images=train_images,
     )
-    paths = {"train": train, "weights": weights, "detections": detections}
-    paths |= {"images": images, "train_images": train_images}
-    request = _checked({**msgspec.structs.asdict(asked), **paths, "overrides": dict(set or {})}, Request)
-    if not 0 <= request.seed < 2**32:
-        raise BadInput(f"the seed must be from 0 to {2**32 - 1}, and is {seed}")
-    catalog.clear_caches()
     with devices.using(device):
         return measure.run(request, afresh=fresh, keep_weights=keep_weights)
+
+
+def dry_run(
+    method: str,
+    dataset: PathLike,
+    *,
+    time_steps: int | None = None,
+    device: str | None = None,
+    **options: Any,
+) -> "DryRun":
+    """Return what `run` would do with these options, and time each training over `time_steps` if given."""
+    from amodalbench.engine import devices
+    from amodalbench.runs import dry_run
+
+    with devices.using(device):
+        return dry_run.dry_run(_request(method, dataset, **options), time_steps)
+
+
+def _request(method: str, dataset: PathLike, set: Mapping[str, Any] | None = None, **options: Any) -> Request:
+    fields = {"method": method, "test": dataset, "tier": "mini", "overrides": dict(set or {}), **options}
+    request = _checked(fields, Request)
+    if request.train and request.weights:
+        raise BadInput("`weights` take the place of training, so `train` can't be given with them")
+    if not 0 <= request.seed < 2**32:
+        raise BadInput(f"the seed must be from 0 to {2**32 - 1}, and is {request.seed}")
+    catalog.clear_caches()
+    return request
 
 
 def table(

@@ -31,7 +31,7 @@ from amodalbench.files import work_dir, write_atomic
 from amodalbench.gate.smoke import SETS
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs import machine, measure
-from amodalbench.runs.trial import time_steps, untrained_model
+from amodalbench.runs.dry_run import time_steps, untrained_model
 from amodalbench.store.request import Request
 from amodalbench.tasks.kinds import find_adapter
 

@@ -19,7 +19,7 @@ from amodalbench.data.schema import Dataset
 from amodalbench.engine import processes
 from amodalbench.engine.batches import Batches, passes_per_step
 from amodalbench.files import work_dir
-from amodalbench.runs.trial import untrained_model
+from amodalbench.runs.dry_run import untrained_model
 
 LIMIT_SECONDS = 0.5
 BATCHES = 3

@@ -21,7 +21,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from amodalbench.engine import processes
 from amodalbench.engine.batches import passes_per_step
-from amodalbench.runs.trial import untrained_model
+from amodalbench.runs.dry_run import untrained_model
 
 LIMIT_GIB = 16
 SIDE = 4  # a detector's images shrink by this

@@ -5,25 +5,22 @@ import sys
 from contextlib import redirect_stdout
 
 import msgspec
-from mmengine import dist
 
+from amodalbench import api
 from amodalbench.cli import options
 from amodalbench.cli.evaluate import print_scores
 from amodalbench.data.folders import SPLITS
-from amodalbench.engine import devices, processes
 from amodalbench.errors import BadInput
-from amodalbench.runs.dry_run import dry_run
-from amodalbench.runs.measure import run as run_request
-from amodalbench.runs.measure import with_weights_snapshot
-from amodalbench.runs.plan import make_plan
-from amodalbench.runs.summary import summary
-from amodalbench.store.request import Request
+from amodalbench.scoring import TASKS
+
+FILES = ("train", "weights", "detections", "images", "train_images")
+PASSED_ON = ("tier", "task", "seed", "protocol", "device", *FILES)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("method", metavar="METHOD")
     parser.add_argument("dataset", metavar="DATASET", help="what to test on: a known name or a path")
-    parser.add_argument("--task", choices=["completion", "detection"], help="default: the method's own")
+    parser.add_argument("--task", choices=list(TASKS), help="default: the method's own")
     options.add_tier(parser)
     parser.add_argument("--split", choices=SPLITS, help="default: test; tune on val")
     parser.add_argument("--images", metavar="DIR", help="where DATASET's images are")
@@ -42,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--fresh", action="store_true", help="run again, then replace the weights and all made from them"
     )
     again.add_argument(
-        "--keep-weights", action="store_true", help="after an edit to the code, only predict again"
+        "--keep-weights", action="store_true", help="after an edit to the method, only predict again"
     )
     again.add_argument("--dry-run", action="store_true", help="print the steps and their settings, and stop")
     parser.add_argument(
@@ -53,39 +50,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    request = Request(
-        method=args.method,
-        test=f"{args.dataset}:{args.split}" if args.split else args.dataset,
-        tier=args.tier,
-        task=args.task,
-        train=args.train,
-        seed=args.seed,
-        overrides=options.overrides(args),
-        protocol=args.protocol,
-        images=args.images,
-        train_images=args.train_images,
-        weights=args.weights,
-        detections=args.detections,
-    )
     if args.time_steps and not args.dry_run:
         raise BadInput("--time-steps goes with --dry-run")
+    dataset = f"{args.dataset}:{args.split}" if args.split else args.dataset
+    asked = {name: getattr(args, name) for name in PASSED_ON} | {"set": options.overrides(args)}
+    with redirect_stdout(sys.stderr):  # whatever a plugin prints must not land in the JSON
+        if args.dry_run:
+            planned = api.dry_run(args.method, dataset, time_steps=args.time_steps, **asked)
+        else:
+            record = api.run(args.method, dataset, fresh=args.fresh, keep_weights=args.keep_weights, **asked)
+    from mmengine import dist  # it loads torch, which --help should not wait for
+
+    if not dist.is_main_process():
+        return 0
     if args.dry_run:
-        return _dry_run(request, args)
-    # Whatever a plugin prints must not land in the JSON.
-    with redirect_stdout(sys.stderr), devices.using(args.device):
-        request = with_weights_snapshot(request)
-        record = run_request(request, afresh=args.fresh, keep_weights=args.keep_weights)
-        plan = make_plan(request)
-    for line in summary(record, plan):
-        processes.say(line)
-    if dist.is_main_process():
+        print(msgspec.json.encode(planned).decode() if args.json else "\n".join(planned.lines()))
+    else:
         print_scores(record.scores, args.json)
-    return 0
-
-
-def _dry_run(request: Request, args: argparse.Namespace) -> int:
-    with redirect_stdout(sys.stderr), devices.using(args.device):
-        found = dry_run(request, args.time_steps)
-    if dist.is_main_process():
-        print(msgspec.json.encode(found).decode() if args.json else "\n".join(found.lines()))
     return 0

@@ -20,7 +20,7 @@ def check_records() -> Iterator[Finding]:
     for path in paths:
         try:
             record = read_record(path)
-            cause = why_stale(record, make_plan(record.request, record.fingerprints))
+            cause = why_stale(record, make_plan(record.request, record.fingerprints), published=True)
         except BadInput as error:
             yield Finding("FAIL", path.name, str(error))
             continue

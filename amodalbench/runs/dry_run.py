@@ -1,28 +1,51 @@
 """What a run would do, with which settings, and at what cost."""
 
+import gc
 import json
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices, processes
-from amodalbench.runs import machine, trial
+from amodalbench.engine.batches import Samples
+from amodalbench.engine.curve import read_curve
+from amodalbench.engine.fit import fit
+from amodalbench.engine.optimizer import total_steps
+from amodalbench.engine.state import freeze
+from amodalbench.plugins import ShapePrior
+from amodalbench.runs import machine
+from amodalbench.runs.cache import is_to_do
 from amodalbench.runs.fields import within
-from amodalbench.runs.lookup import current_record
+from amodalbench.runs.lookup import cached_record
 from amodalbench.runs.plan import make_plan
+from amodalbench.runs.provenance import split_of
 from amodalbench.runs.steps import Step, Training
-from amodalbench.runs.training import split_of
+from amodalbench.settings import Schedule
 from amodalbench.store.overrides import flat
 from amodalbench.store.record import Store
 from amodalbench.store.request import Request
+from amodalbench.tasks.adapter import Adapter
+
+
+class Trial(msgspec.Struct):
+    steps: int  # of the whole training
+    step_seconds: float
+    data_share: float  # of that, spent waiting for a batch
+    peak_bytes: int  # see `devices.peak_memory`
+    hours: float
 
 
 class DryStep(msgspec.Struct):
     name: str
     to_do: bool
     settings: dict[str, Any]  # by dotted key, less those that an earlier step of its model showed
-    timing: trial.Trial | None = None
+    timing: Trial | None = None
 
 
 class DryRun(msgspec.Struct):
@@ -47,12 +70,12 @@ class DryRun(msgspec.Struct):
                 )
 
 
-def dry_run(request: Request, time_steps: int | None = None) -> DryRun:
-    """With `time_steps`, each missing training is timed over that many. Only that needs the data."""
+def dry_run(request: Request, timed_steps: int | None = None) -> DryRun:
+    """With `timed_steps`, each missing training is timed over that many. Only that needs the data."""
     processes.start()
-    plan = make_plan(request, None if time_steps else {})
-    spared = processes.on_first_rank(lambda: current_record(plan, Store(shipped=False)))
-    missing = set() if spared else {step.key for step in plan.steps(unless_done=True)}
+    plan = make_plan(request, None if timed_steps else {})
+    spared = processes.on_first_rank(lambda: cached_record(plan, Store(shipped=False)))
+    missing = set() if spared else {step.key for step in plan.steps(unless_done=True) if is_to_do(step)}
     shown: dict[tuple[str, str], dict[str, Any]] = {}
     steps = []
     for step in {step.key: step for step in plan.steps()}.values():
@@ -60,10 +83,10 @@ def dry_run(request: Request, time_steps: int | None = None) -> DryRun:
         new = {key: value for key, value in settings.items() if key not in before or before[key] != value}
         before |= settings
         steps.append(DryStep(str(step), step.key in missing, new))
-        if time_steps and isinstance(step, Training) and step.key in missing:
+        if timed_steps and isinstance(step, Training) and step.key in missing:
             devices.refuse_unasked_cpu(request.tier)
-            job = trial.untrained_model(step.adapter, split_of(step).load())
-            steps[-1].timing = trial.time_steps(*job, time_steps)
+            job = untrained_model(step.adapter, split_of(step).load())
+            steps[-1].timing = time_steps(*job, timed_steps)
     splits = [each.name for each in (plan.train, plan.truth) if each and each.labels == "absent"]
     return DryRun(machine.hardware(), splits, steps)
 
@@ -72,3 +95,28 @@ def _settings(step: Step) -> dict[str, Any]:
     unused = step.adapter.unused_settings()
     values = flat(msgspec.to_builtins(step.adapter.settings))
     return {key: value for key, value in values.items() if not within(key, unused)}
+
+
+def untrained_model(adapter: Adapter, dataset: Dataset) -> tuple[Any, Samples, Schedule]:
+    """Build what a training would train, with random weights throughout, which cost the same."""
+    model = adapter.build(dataset.category_ids)
+    samples, schedule = adapter.samples(model, dataset.some_scenes(adapter.settings.train.scenes))
+    freeze(model)
+    if isinstance(prior := getattr(adapter.plugin(model), "prior", None), ShapePrior):
+        prior.freeze()
+    return model, samples, schedule
+
+
+def time_steps(model: Any, samples: Samples, schedule: Schedule, steps: int, warm_up: int = 2) -> Trial:
+    """The first `warm_up` steps are not timed: they start the workers and fill the device's caches."""
+    # At the real rate, weights that should have been pretrained could diverge.
+    short = replace(schedule, steps=warm_up + steps, epochs=None, lr=0, log_every=1, log_to=())
+    gc.collect()  # an earlier Runner is a cycle that holds its model
+    devices.forget_peak_memory()
+    with tempfile.TemporaryDirectory() as folder:
+        fit(model, samples, short, Path(folder), seed=0, title="timing")
+        curve = read_curve(Path(folder) / "weights")
+    assert curve
+    step, data = (fmean(it for _, it in each[-steps:]) for each in (curve.step_seconds, curve.data_seconds))
+    whole = total_steps(schedule, len(samples))
+    return Trial(whole, step, data / step, devices.peak_memory(), whole * step / 3600)

@@ -1,24 +1,26 @@
 """A run, top to bottom: check, train, predict, score. Whatever is done already is skipped."""
 
+import shutil
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 
-from amodalbench import scoring
+from amodalbench import catalog, scoring
 from amodalbench.data import pixels
 from amodalbench.engine import devices, processes
+from amodalbench.engine.curve import FILE_NAME
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir
-from amodalbench.runs import fresh, machine
-from amodalbench.runs.lookup import current_record, described
-from amodalbench.runs.origin import read_origin, reuse_weights_after_edit
+from amodalbench.runs import cache, machine
+from amodalbench.runs.lookup import cached_record, keys_of, steps_of
 from amodalbench.runs.plan import Plan, make_plan
-from amodalbench.runs.prediction import Facts, predict, read_facts
+from amodalbench.runs.prediction import predict
 from amodalbench.runs.splits import Split
 from amodalbench.runs.steps import Prediction, Step, Training, content_digest
 from amodalbench.runs.training import train
-from amodalbench.runs.weights import read_header, snapshot_weights
+from amodalbench.runs.weights import BEST, read_header, snapshot_weights
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.store.record import Record, Stage, Store, read_record, write_record
 from amodalbench.store.request import Request
@@ -26,50 +28,48 @@ from amodalbench.store.request import Request
 
 def run(request: Request, *, afresh: bool = False, keep_weights: bool = False) -> Record:
     """Shipped records don't count: they have no weights or predictions, and this is how users get those."""
-    request = with_weights_snapshot(request)
-    plan = make_plan(request)
-    if not afresh:
-        return measure(plan, Store(shipped=False), keep_weights)
-    staged = make_plan(request, root=fresh.folder(plan))
-    _carry_out(staged)
-    record = processes.on_first_rank(lambda: _score(staged))
-    processes.on_first_rank(lambda: fresh.replace(staged, plan))
-    return _keep(record)
-
-
-def with_weights_snapshot(request: Request) -> Request:
-    """The request, with a copy in place of weights that a running training could replace."""
     processes.start()
-    if not (given := request.weights):
-        return request
-    still = processes.on_first_rank(lambda: snapshot_weights(Path(given)))
-    return request if still == Path(given) else msgspec.structs.replace(request, weights=str(still))
+    if given := request.weights:  # a running training could replace the file
+        snapshot = processes.on_first_rank(lambda: snapshot_weights(Path(given)))
+        if snapshot != Path(given):
+            request = msgspec.structs.replace(request, weights=str(snapshot))
+    plan = make_plan(request)
+    record = _measure_afresh(plan) if afresh else measure(plan, Store(shipped=False), keep_weights)
+    for line in _summary(record, plan):
+        processes.say(line)
+    return record
 
 
 def measure(plan: Plan, store: Store, keep_weights: bool = False) -> Record:
     processes.start()
-    if record := processes.on_first_rank(lambda: current_record(plan, store)):
+    if record := processes.on_first_rank(lambda: cached_record(plan, store)):
         return msgspec.structs.replace(record, cached=True)
-
-    def settle_edits() -> None:
-        for step in list(plan.steps(unless_done=True)):
-            if isinstance(step, Training):
-                reuse_weights_after_edit(step, plan.applied_request, keep_weights)
-
-    processes.on_first_rank(settle_edits)
-    _carry_out(plan)
-    return _keep(processes.on_first_rank(lambda: _score(plan)))
+    cache.settle_changes(plan, keep_weights)
+    return _keep(_carry_out(plan))
 
 
-def _carry_out(plan: Plan) -> None:
-    steps = processes.on_first_rank(lambda: [step.key for step in plan.steps(unless_done=True)])
-    todo = list({step.key: step for step in plan.steps() if step.key in steps}.values())
+def _measure_afresh(plan: Plan) -> Record:
+    """Make the run whole in a folder of its own, where it can resume, and then replace the earlier one."""
+    folder = work_dir() / "fresh" / plan.prediction.key
+    with cache.locked(folder, f"{plan.request} with --fresh"):
+        staged = make_plan(plan.request, root=folder)
+        cache.settle_changes(staged, ask=False)
+        record = _carry_out(staged)
+        with cache.locked(folder.with_name("replacing"), "replacing earlier results"):
+            processes.on_first_rank(lambda: cache.replace_with_fresh(staged, plan))
+            processes.on_first_rank(lambda: shutil.rmtree(folder, ignore_errors=True))
+            return _keep(record)
+
+
+def _carry_out(plan: Plan) -> Record:
+    todo = cache.steps_to_do(plan)
     _check(plan, todo)
     for step in todo:
         if isinstance(step, Training):
             train(step, plan.truth.source)
         elif isinstance(step, Prediction):
             predict(step)
+    return processes.on_first_rank(lambda: _score(plan))
 
 
 def _check(plan: Plan, todo: list[Step]) -> None:
@@ -100,12 +100,15 @@ def _score(plan: Plan) -> Record:
     scores.caveats += _left_out(plan)
     for step in plan.steps():
         if isinstance(step, Prediction):
-            sentences = [note for note in read_facts(step.path).notes if note not in scores.notes]
+            sentences = [note for note in cache.read_manifest(step.path).notes if note not in scores.notes]
             scores.caveats += [Note("text", detail=sentence) for sentence in sentences]
-        elif read_origin(step.path.parent).kept:
+        elif cache.read_manifest(step.path).kept:
             sentence = f"The weights of {step.adapter.name} were trained before an edit to the code."
             scores.caveats.append(Note("text", detail=sentence))
-    facts = read_facts(path) if isinstance(plan.prediction, Prediction) else Facts()
+    predicts = isinstance(plan.prediction, Prediction)
+    manifest = cache.read_manifest(path) if predicts else cache.Manifest()
+    sources = [each.source for each in (plan.truth, plan.train) if each]
+    about, steps = plan.about, steps_of(plan)
     stages = [
         Stage(name=name, hardware=header.hardware, **{it: getattr(header.stats, it) for it in Stage.STATS})
         for step in plan.trainings
@@ -113,13 +116,23 @@ def _score(plan: Plan) -> Record:
         if weights.exists() and (header := read_header(weights))
     ]
     return Record(
-        **described(plan),
+        request=plan.applied_request,
+        route=plan.route,
+        method_version=plan.method.info.version if plan.method else None,
+        reconstruction=about.reconstruction,
+        trained_on=about.trained_on,
+        trained_on_test=plan.trains_on_test,
+        shortfall={str(each): short for each in sources if (short := catalog.count_mismatch(each))},
+        keys=keys_of(plan),
+        fingerprints=plan.fingerprints,
+        settings=steps[-2].settings if predicts else {},
+        steps=steps,
         status="rescored" if request.weights or request.predictions else "retrained",
-        inputs=facts.inputs,
+        inputs=manifest.inputs,
         predictions_sha256=content_digest(path),
-        parameters=facts.parameters,
+        parameters=manifest.parameters,
         stages=stages,
-        predict_seconds=facts.seconds,
+        predict_seconds=manifest.seconds,
         hardware=machine.hardware(),
         versions=machine.versions(),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -129,3 +142,31 @@ def _score(plan: Plan) -> Record:
 
 def _keep(record: Record) -> Record:
     return processes.on_first_rank(lambda: read_record(write_record(record, work_dir() / "records")))
+
+
+def _summary(record: Record, plan: Plan) -> Iterator[str]:
+    """Yield what the user should know of a finished run, beside its scores."""
+    if record.cached:
+        yield f"This result is cached, from {record.created}; --fresh runs it again."
+    yield f"device: {record.hardware}"
+    for stage in record.stages:
+        yield (
+            f"{stage.name}: {stage.steps} steps, {stage.cpu_seconds:.0f} CPU-seconds, "
+            f"{stage.data_seconds / stage.seconds:.0%} of the time waiting for data"
+        )
+    for training in plan.trainings:
+        if (curve := training.path.with_name(FILE_NAME)).exists():
+            yield f"curve: {curve}"
+        if (best := training.path.with_name(BEST)).exists() and (header := read_header(best)):
+            yield f"best in validation, at step {header.stats.steps} and not scored here: {best}"
+    files = [*(("weights", each.path) for each in plan.trainings), ("predictions", plan.prediction.path)]
+    for kind, path in files:
+        yield f"{kind}: {path}" if path.exists() else f"{kind}: {path} (deleted; --fresh runs it again)"
+    if plan.train and (short := record.shortfall.get(plan.train.name)):
+        yield f"The training set is not the official {plan.train.name}: it has {short}."
+    if record.trained_on_test:
+        yield "These scores are on training images."
+    if plan.request.tier == "smoke":
+        yield "The smoke tier only proves the wiring. These numbers are not results."
+    elif plan.about.small and plan.train and plan.train.source.kind != "generated":
+        yield "This is the small model of the mini tier; --tier paper trains the published one."

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from amodalbench.catalog import Source
@@ -16,11 +17,11 @@ from amodalbench.nn.pretrained import local_file
 from amodalbench.plugins.info import Method, Task
 from amodalbench.plugins.registry import get_method
 from amodalbench.runs.fields import fields_of, values_of, within
+from amodalbench.runs.provenance import split_of, trained_on
 from amodalbench.runs.resolve import adapter_type, resolve, resolve_stored, tier_config
 from amodalbench.runs.routes import ROUTES, CompletedDetections, DetectedObjects, PseudoLabelled
 from amodalbench.runs.splits import Split, Splits, is_one_split
 from amodalbench.runs.steps import Data, GivenFile, Keyed, Prediction, Training, content_digest
-from amodalbench.runs.training import trained_on
 from amodalbench.runs.weights import read_header
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.settings import Shapes
@@ -71,7 +72,21 @@ class Plan(Keyed):
         if not self.method or not isinstance(self.prediction, Prediction):
             return About(self.request.method, self.route)
         info = self.method.info
-        return About(info.title, self.route, self.prediction.inputs(), info.reconstruction, trained_on(self))
+        small = any(_is_shrunken(step, self.request) for step in self.trainings)
+        inputs = self.prediction.inputs()
+        return About(info.title, self.route, inputs, info.reconstruction, trained_on(self), small)
+
+
+def _is_shrunken(step: Training, request: Request) -> bool:
+    """Whether the tier's settings build another network than the method's `paper` settings do."""
+    method, task, dataset = step.adapter.method, step.adapter.task, split_of(step).source.name
+    try:
+        here, paper = (resolve(method, task, tier, dataset, {}) for tier in (request.tier, "paper"))
+    except BadInput:  # an option has no default, so the user decides the size
+        return False
+    used, published = (flat(msgspec.to_builtins(each.settings)) for each in (here, paper))
+    network = [key for key in step.settings if within(key, ("model", "backbone", "detector"))]
+    return any(published.get(key) not in (used.get(key), step.settings[key]) for key in network)
 
 
 def make_plan(

@@ -4,16 +4,14 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-
-import msgspec
 
 from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices
 from amodalbench.engine.infer import write_predictions
 from amodalbench.engine.processes import claim, on_first_rank
 from amodalbench.errors import BadInput
-from amodalbench.files import write_atomic
+from amodalbench.runs.cache import Manifest, locked, write_manifest
+from amodalbench.runs.reads import reads_of
 from amodalbench.runs.steps import Prediction
 from amodalbench.runs.weights import load_model
 from amodalbench.tasks.adapter import Adapter, Labels
@@ -21,21 +19,12 @@ from amodalbench.tasks.adapter import Adapter, Labels
 NAMED_CLASSES = 20
 
 
-class Facts(msgspec.Struct):
-    """Kept beside a predictions file."""
-
-    inputs: dict[str, str] = {}
-    parameters: int | None = None
-    seconds: float | None = None  # CPU time, which other jobs don't inflate; on a GPU, time on the clock
-    needs: list[str] = []  # the keys of the steps before it
-    notes: list[str] = []
-
-
 def predict(step: Prediction) -> None:
-    with claim(step.path, str(step)) as missing:
+    """An outside plugin predicts again though the file exists, as its key can't cover all that it reads."""
+    with (claim if step.cacheable else locked)(step.path, str(step)) as missing:
         if not missing:
             return
-        adapter, dataset = step.adapter, step.data.load()
+        adapter, dataset, since = step.adapter, step.data.load(), time.time_ns()
         model, labels = load_model(adapter, step.weights.path if step.weights else None, dataset)
         if adapter.task == "detection" and not labels:
             raise BadInput(
@@ -54,8 +43,11 @@ def predict(step: Prediction) -> None:
         with explaining_unknown_classes(adapter, dataset, labels):
             write_predictions(*step.job(model, dataset, labels), unfinished, str(step))
         parameters = sum(each.numel() for each in model.parameters())
-        facts = Facts(step.inputs(dataset), parameters, clock() - started, notes=notes)
-        on_first_rank(lambda: write_facts(step, facts))
+        manifest = Manifest(
+            inputs=step.inputs(dataset), parameters=parameters, seconds=clock() - started, notes=notes
+        )
+        manifest.reads = on_first_rank(lambda: reads_of(step, len(dataset.categories), since))
+        on_first_rank(lambda: write_manifest(step, manifest))
         on_first_rank(lambda: unfinished.replace(step.path))
 
 
@@ -83,13 +75,3 @@ def explaining_unknown_classes(adapter: Adapter, dataset: Dataset, labels: Label
         raise BadInput(
             f"{adapter.name} can't take classes that it was not trained on: {unknown}. It knows {known}."
         ) from error
-
-
-def write_facts(step: Prediction, facts: Facts) -> None:
-    facts.needs = [each.key for each in step.steps() if each is not step]
-    write_atomic(step.path.with_suffix(".facts"), msgspec.json.encode(facts))
-
-
-def read_facts(predictions: Path) -> Facts:
-    path = predictions.with_suffix(".facts")
-    return msgspec.json.decode(path.read_bytes(), type=Facts) if path.exists() else Facts()

@@ -11,8 +11,10 @@ from torch import nn
 from amodalbench.data.schema import Dataset
 from amodalbench.engine.infer import Items
 from amodalbench.files import file_digest, key_of, stamps, work_dir
-from amodalbench.runs.code import code_digest
+from amodalbench.runs.code import code_digest, is_built_in
 from amodalbench.tasks.adapter import Adapter, Labels
+
+WEIGHTS_NAME = "weights.safetensors"
 
 
 class Keyed:
@@ -20,7 +22,7 @@ class Keyed:
 
     @property
     def covers(self) -> dict[str, Any]:
-        """All that can change it: plain values, and other `Keyed` things."""
+        """Return all that can change it: plain values, and other `Keyed` things."""
         raise NotImplementedError
 
     @cached_property
@@ -33,12 +35,17 @@ class Keyed:
 
     @cached_property
     def lineage(self) -> str:
-        """Like `key`, but the same after an edit to a method's code."""
+        """Return a hash like `key`, which stays the same after an edit to a method's code."""
         rest = {name: it for name, it in self.covers.items() if name != "code"}
         return key_of({name: it.lineage if isinstance(it, Keyed) else it for name, it in rest.items()})
 
+    @cached_property
+    def cacheable(self) -> bool:
+        """Whether its key alone shows that it is current, which holds only for built-in methods."""
+        return all(is_built_in(step.adapter.method) for step in self.steps())
+
     def steps(self, unless_done: bool = False) -> Iterator["Step"]:
-        """Those that it needs, in running order. `unless_done` skips finished ones and what they need."""
+        """Yield the steps that it needs, in running order. `unless_done` skips those that are cached."""
         for each in self.covers.values():
             if isinstance(each, Keyed):
                 yield from each.steps(unless_done)
@@ -56,7 +63,7 @@ class Data(Keyed):
 
 @dataclass(frozen=True, eq=False)
 class GivenFile(Keyed):
-    """Stands where a step would, for weights or predictions that the user brings."""
+    """The user's own weights or predictions stand where a step would."""
 
     path: Path
 
@@ -88,7 +95,7 @@ class Step(Keyed):
         }
 
     def steps(self, unless_done: bool = False) -> Iterator["Step"]:
-        if not (unless_done and self.path.exists()):
+        if not (unless_done and self.cacheable and self.path.exists()):
             yield from super().steps(unless_done)
             yield self
 
@@ -103,7 +110,7 @@ class Training(Step):
 
     @property
     def path(self) -> Path:
-        return self.root / "training" / f"{self.adapter.name}-{self.key}" / "weights.safetensors"
+        return self.root / "training" / f"{self.adapter.name}-{self.key}" / WEIGHTS_NAME
 
     @property
     def prior_path(self) -> Path:
@@ -140,7 +147,7 @@ class Prediction(Step):
 
 
 def content_digest(path: Path) -> str:
-    """`file_digest`, read again only when a file's size or time changes."""
+    """Return `file_digest`, which is cached until a file's size or time changes."""
     files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
     return _digest(path.absolute(), tuple(files), stamps(tuple(files)))
 

@@ -1,28 +1,34 @@
 """Carry out a `Training`."""
 
 import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import torch
+from mmengine import dist
 from msgspec.structs import replace
 from torch import nn
 
 from amodalbench.catalog import Source
 from amodalbench.data.schema import Dataset
-from amodalbench.data.subset import some_scenes
 from amodalbench.engine.fit import TrainStats, fit
-from amodalbench.engine.processes import claim, on_first_rank, say
+from amodalbench.engine.processes import claim, loader_workers, on_first_rank, say
 from amodalbench.engine.state import freeze, load_state
 from amodalbench.plugins import ShapePrior
 from amodalbench.runs import held_out
+from amodalbench.runs.cache import read_manifest, unfinished, write_manifest
 from amodalbench.runs.features import keep_features
 from amodalbench.runs.machine import hardware
-from amodalbench.runs.origin import write_origin
-from amodalbench.runs.splits import Split, is_one_split
-from amodalbench.runs.steps import GivenFile, Keyed, Prediction, Training
-from amodalbench.runs.warm_start import seen_by, start_file, warm_start
+from amodalbench.runs.provenance import split_of, trained_on
+from amodalbench.runs.reads import files_read, reads_of
+from amodalbench.runs.splits import is_one_split
+from amodalbench.runs.steps import Training
+from amodalbench.runs.warm_start import start_file, warm_start
 from amodalbench.runs.weights import BEST, Header, categories_of, read_header, read_state, save_weights
 from amodalbench.tasks.prior import fit_prior
 
@@ -33,62 +39,57 @@ def train(step: Training, test: Source | None = None) -> None:
         if not missing:
             return
         say(f"{step}, with {hardware()}, in {step.path.parent}")
-        adapter, dataset = step.adapter, step.data.load()
-        torch.manual_seed(step.seed)
-        model: Any = adapter.build(dataset.category_ids)
-        samples, schedule = adapter.samples(model, some_scenes(dataset, adapter.settings.train.scenes))
-        model.load_pretrained()
-        freeze(model)
-        keep_features(step, model)
-        if schedule.start:
-            warm_start(model, adapter.plugin(model), start_file(schedule.start, step.settings["train.start"]))
-        header = _header(step, dataset)
-        on_first_rank(lambda: write_origin(step))
-        if isinstance(prior := getattr(adapter.plugin(model), "prior", None), ShapePrior):
-            _give_prior(step, prior, dataset, header)
-        stats = fit(
-            model,
-            samples,
-            schedule,
-            unfinished(step.path),
-            step.seed,
-            str(step),
-            logs=step.path.parent,
-            about=msgspec.to_builtins(header),
-            **_watching(step, model, header, test),
-        )
-        _finish(step.path, model, replace(header, stats=stats))
+        dataset = step.data.load()
+        with _noting_reads(step, len(dataset.categories)):
+            model, header = _fit(step, dataset, test)
+        _finish(step.path, model, header)
 
 
-def unfinished(weights: Path) -> Path:
-    """The folder of a training's checkpoint."""
-    return weights.with_name("unfinished")
+def _fit(step: Training, dataset: Dataset, test: Source | None) -> tuple[nn.Module, Header]:
+    adapter = step.adapter
+    torch.manual_seed(step.seed)
+    model: Any = adapter.build(dataset.category_ids)
+    samples, schedule = adapter.samples(model, dataset.some_scenes(adapter.settings.train.scenes))
+    model.load_pretrained()
+    freeze(model)
+    keep_features(step, model)
+    if schedule.start:
+        warm_start(model, adapter.plugin(model), start_file(schedule.start, step.settings["train.start"]))
+    header = _header(step, dataset)
+    if isinstance(prior := getattr(adapter.plugin(model), "prior", None), ShapePrior):
+        _give_prior(step, prior, dataset, header)
+    stats = fit(
+        model,
+        samples,
+        schedule,
+        unfinished(step.path),
+        step.seed,
+        str(step),
+        logs=step.path.parent,
+        about=msgspec.to_builtins(header),
+        **_watching(step, model, header, test),
+    )
+    if not step.cacheable and (schedule.workers or loader_workers()):
+        samples.draw(0, np.random.default_rng(0))  # files that the loader's processes open are not logged
+    return model, replace(header, stats=stats)
 
 
-def split_of(step: Training) -> Split:
-    """Whose images it trains on, whatever made the labels."""
-    split: Any = getattr(step.data, "images", step.data)
-    return split
-
-
-def trained_on(product: Keyed) -> str:
-    """In words: all that the weights behind it have seen, earliest first."""
-    parts = []
-    for step in product.steps():
-        if pretrained := step.adapter.pretrained:
-            parts.append(pretrained.trained_on)
-        if isinstance(step, Training):
-            parts += [f"the weights {Path(step.adapter.start).name}"] if step.adapter.start else []
-            parts += seen_by(start).split(" + ") if (start := step.adapter.settings.train.start) else []
-            parts.append(split_of(step).name.removesuffix(":train"))
-        elif isinstance(step, Prediction) and isinstance(step.weights, GivenFile):
-            header = read_header(step.weights.path)
-            parts += ((header and header.trained_on) or "not stated").split(" + ")
-    return " + ".join(dict.fromkeys(parts))
+@contextmanager
+def _noting_reads(step: Training, classes: int) -> Iterator[None]:
+    """Write the manifest before the training, and add the files that it read once it ends or is stopped."""
+    since, manifest = time.time_ns(), read_manifest(step.path)
+    manifest.reads = on_first_rank(lambda: manifest.reads or reads_of(step, classes))
+    on_first_rank(lambda: write_manifest(step, manifest))
+    try:
+        yield
+    finally:
+        if manifest.reads and dist.is_main_process():
+            manifest.reads.files = files_read(step, since) | manifest.reads.files
+            write_manifest(step, manifest)
 
 
 def _watching(step: Training, model: nn.Module, header: Header, test: Source | None) -> dict[str, Any]:
-    """`fit`'s arguments for validation and the best weights."""
+    """Return `fit`'s arguments for validation and the best weights."""
     val = held_out.val_source(split_of(step).source) if step.adapter.settings.train.validations else None
     if not val or not (validation := held_out.validation(step.adapter, model, header.categories, val, test)):
         return {}

@@ -28,12 +28,6 @@ def start_file(start: str, digest: str) -> Path:
     return path
 
 
-def seen_by(start: str) -> str:
-    """What those weights were trained on. A record may outlive the file."""
-    header = read_header(path) if (path := local_file(start)) else None
-    return (header and header.trained_on) or f"the weights {Path(start).name}"
-
-
 def warm_start(model: nn.Module, method: nn.Module, path: Path) -> None:
     """Copy each tensor whose name and shape agree. `method` is the plugin within `model`.
 

@@ -23,13 +23,22 @@ class Keys(msgspec.Struct):
     lineage: str = ""  # like `score`, but the same after an edit to a method's code
 
 
-class StepRecord(msgspec.Struct):
+class Reads(msgspec.Struct):
+    """What an outside plugin read in one step, beyond what the step's key covers."""
+
+    files: dict[str, str] = {}  # a digest of each file, folder and module, by its path
+    tensors: str = ""  # a digest of what the plugin holds once it is built
+    classes: int = 1  # the number that it was built for
+
+
+class StepRecord(msgspec.Struct, omit_defaults=True):
     """A training, a prediction or the scoring."""
 
     name: str
     key: str
     covers: dict[str, Any]  # what the key is a hash of
     settings: dict[str, Any] = {}  # all of them, resolved
+    reads: Reads | None = None
 
 
 class About(msgspec.Struct, omit_defaults=True):
@@ -40,6 +49,7 @@ class About(msgspec.Struct, omit_defaults=True):
     inputs: dict[str, str] = {}
     reconstruction: bool = False
     trained_on: str = ""  # in words; empty for a method without weights
+    small: bool = False  # it trains a smaller network than its `paper` settings build
 
 
 class Stage(msgspec.Struct):
@@ -126,10 +136,11 @@ class Store:
     """Where records are looked up: this work folder's first, then the shipped ones."""
 
     def __init__(self, own: bool = True, shipped: bool = True) -> None:
-        self.folders = [work_dir() / "records"] * own + [results_dir() / "records"] * shipped
-
-    def find(self, request: Request, score_key: str) -> Record | None:
-        return next(filter(None, (self.find_in(each, request, score_key) for each in self.folders)), None)
+        self.folders: list[Path] = []
+        if own:
+            self.folders.append(work_dir() / "records")
+        if shipped:
+            self.folders.append(results_dir() / "records")
 
     @staticmethod
     def find_in(folder: Path, request: Request, score_key: str) -> Record | None:
@@ -140,7 +151,7 @@ class Store:
         return map(read_record, self._paths(name))
 
     def files_for(self, request: Request) -> Iterator[Path]:
-        """The records measured for it, current or not. A damaged record of its method raises."""
+        """Yield the records measured for it, current or not. A damaged record of its method raises."""
         return (path for path in self._paths(request.method) if read_record(path).request == request)
 
     def _paths(self, method: str) -> list[Path]:

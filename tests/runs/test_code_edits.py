@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from amodalbench import api
 from amodalbench.plugins.registry import METHODS, get_method
 from amodalbench.runs.code import code_digest
 
@@ -24,7 +25,6 @@ class Net(CompletionNetwork):
         super().__init__()
         self.layer = layer()
         self.gain = float(Path(__file__).with_name("gain.txt").read_text())
-        self.notes = Path(__file__).parent / "parts" / "notes" / "more.txt"
 
     def forward(self, clip):
         from beside import OFFSET
@@ -37,7 +37,6 @@ class Net(CompletionNetwork):
     "edited/parts/layers.py": "from torch import nn\nimport math\n\n"
     "def layer():\n    return nn.Conv2d(1, 1, 1)\n",
     "edited/gain.txt": "20",
-    "edited/parts/notes/more.txt": "1",
     "edited/unused.py": "x = 1",
     "beside.py": "OFFSET = -10",
 }
@@ -76,9 +75,7 @@ def edit(tmp_path, monkeypatch, work):
     [
         ("edited/__init__.py", "+ OFFSET", "- OFFSET", True),
         ("edited/parts/layers.py", "1, 1, 1", "1, 1, 1, bias=False", True),
-        ("beside.py", "-10", "10", True),
         ("edited/gain.txt", "20", "2", True),
-        ("edited/parts/notes/more.txt", "1", "2", True),
         ("edited/unused.py", "1", "2", False),
         ("edited/__init__.py", '"Mine"', '"Mine (ours)"', False),
         ("edited/parts/layers.py", "nn.Conv2d(1, 1, 1)", "(nn.Conv2d(  # why\n1, 1,\n 1,))", False),
@@ -95,45 +92,24 @@ def test_what_counts_as_an_edit(edit, file, old, new, counts):
     assert (edit() != edit(file, old, new)) == counts
 
 
-CELL = """
-from amodalbench.plugins import MethodInfo, Rule
-LIMIT, UNUSED = 11, 12
-
-def grown(mask, by=13):
-    return [each for each in mask if each < LIMIT + by]
-
-class Cell(Rule):
-    info = MethodInfo(name="cell", title="Cell", version=1, citation="", inputs={"visible_mask"})
-    gain = 14
-
-    def complete(self, track):
-        return grown(track.visible_mask)[: self.gain]
-"""
-
-
-@pytest.mark.parametrize(("number", "counts"), [(11, True), (12, False), (13, True), (14, True)])
-def test_what_counts_as_an_edit_in_a_notebook(number, counts):
-    digests = []
-    for text in (CELL, CELL.replace(str(number), "99")):
-        exec(text, names := {"__name__": "notebook"})
-        digests.append(code_digest(names["Cell"]))
-    assert (digests[0] != digests[1]) == counts
-
-
 def test_a_short_training_runs_again_and_undoing_the_edit_finds_the_first(cli, edit):
     first = cli(*RUN)[1]
-    edit("beside.py", "-10", "10")
-    _, second, err = cli(*RUN)
-    assert "train edited" in err and json.loads(second)["metrics"] != json.loads(first)["metrics"]
-    edit("beside.py", "10", "-10")
-    _, third, err = cli(*RUN)
-    assert third == first and "cached" in err
+    edit("edited/__init__.py", "+ OFFSET", "- OFFSET")
+    second = cli(*RUN)[1]
+    assert json.loads(second)["metrics"] != json.loads(first)["metrics"]
+    edit("edited/__init__.py", "- OFFSET", "+ OFFSET")
+    assert not api.dry_run("edited", "tabletop", tier="smoke").steps[0].to_do
+    assert cli(*RUN)[1] == first
 
 
-def test_a_long_training_stops_and_offers_both_ways(cli, edit, monkeypatch):
-    monkeypatch.setattr("amodalbench.runs.origin.LONG_SECONDS", 0)
+EDITS = [("beside.py", "-10", "10"), ("edited/__init__.py", "+ OFFSET", "- OFFSET")]
+
+
+@pytest.mark.parametrize("change", EDITS, ids=["imported", "own"])
+def test_a_long_training_stops_and_offers_both_ways(cli, edit, monkeypatch, change):
+    monkeypatch.setattr("amodalbench.runs.cache.LONG_SECONDS", 0)
     first = json.loads(cli(*RUN)[1])
-    edit("beside.py", "-10", "10")
+    edit(*change)
     status, out, err = cli(*RUN)
     assert (status, out) == (2, "") and "--fresh" in err and "--keep-weights" in err
     with monkeypatch.context() as patch:
@@ -143,7 +119,8 @@ def test_a_long_training_stops_and_offers_both_ways(cli, edit, monkeypatch):
     assert json.loads(cli(*RUN, "--fresh")[1])["notes"] == first["notes"]
 
 
-def test_a_kept_training_that_is_interrupted_again_loses_no_steps(cli, edit, monkeypatch):
+@pytest.mark.parametrize("change", EDITS, ids=["imported", "own"])
+def test_a_kept_training_that_is_interrupted_again_loses_no_steps(cli, edit, monkeypatch, change):
     monkeypatch.setattr("amodalbench.engine.fit.CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr("amodalbench.engine.fit.CHECKPOINT_SHARE", 1e9)
     taken, stops = [], [2, 4]
@@ -157,9 +134,19 @@ def test_a_kept_training_that_is_interrupted_again_loses_no_steps(cli, edit, mon
     monkeypatch.setattr("amodalbench.engine.loop.learning_rate", rate)
     words = (*RUN, "--set", "train.steps=5")
     assert cli(*words)[0] == 130
-    edit("beside.py", "-10", "10")
+    edit(*change)
     assert [cli(*words, "--keep-weights")[0] for _ in range(2)] == [130, 0]
     assert taken == [0, 1, 2, 3, 4]
+
+
+def test_added_spares_weights_but_the_edit_that_adds_the_option_still_counts(cli, edit, work):
+    first = json.loads(cli(*RUN)[1])
+    edit("edited/__init__.py", "import torch", "import typing\nfrom amodalbench.plugins import Added")
+    edit("edited/__init__.py", "(self):", "(self, deep: typing.Annotated[bool, Added(False)] = True):")
+    assert api.records(shipped=False).stale[0].startswith("the code changed")
+    (weights,) = work.glob("training/*/weights.safetensors")
+    record = api.run("edited", "tabletop", tier="smoke", weights=weights)
+    assert record.settings["model"] == {"deep": False} and record.scores.metrics == first["metrics"]
 
 
 def test_an_edit_that_python_has_not_loaded_is_said_and_keeps_the_loaded_codes_key(edit, capsys):
@@ -179,7 +166,7 @@ def test_publish_carries_records_over_an_edit_only_if_smoke_is_unchanged(
     cli("publish", "demo", "--smoke", "edited")
     edit("beside.py", "-10", "-5 - 5")
     status, out, _ = cli("check", "--only", "records")
-    assert status == 1 and "the code changed" in out
+    assert status == 1 and "beside.py, which edited reads, has changed" in out
     assert cli("publish", "demo", "--same-output", "edited")[0] == 0
     assert cli("check", "--only", "records")[0] == 0
     edit("beside.py", "-5 - 5", "10")

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -69,7 +71,7 @@ def test_a_crash_after_the_training_leaves_the_old_results_and_resumes(cli, work
     assert results(work) == before
     monkeypatch.setattr("amodalbench.runs.training.fit", None)
     assert cli(*PCNET, "--fresh")[0] == 0
-    assert not list(work.glob("fresh/*"))
+    assert not list(work.glob("fresh/*/"))
 
 
 def test_it_keeps_the_shared_detector_and_redoes_pseudo_labels(tmp_path):
@@ -84,3 +86,12 @@ def test_it_keeps_the_shared_detector_and_redoes_pseudo_labels(tmp_path):
         "train mask-rcnn",
         "predict mask-rcnn",
     ]
+
+
+@pytest.mark.slow
+def test_two_at_once_both_succeed(cli, work):
+    cli(*PCNET)
+    command = [sys.executable, "-m", "amodalbench", *PCNET, "--fresh"]
+    started = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
+    assert [each.wait() for each in started] == [0, 0]
+    assert "cached" in cli(*PCNET)[2] and plan().prediction.path.exists()

@@ -80,14 +80,24 @@ def test_a_test_time_setting_never_retrains(method, setting):
     assert usual.trainings[0].adapter.settings == changed.trainings[0].adapter.settings
 
 
-def test_a_new_option_makes_nothing_stale_and_a_new_default_does(install, work):
-    record = run(request(install(First)))
-    assert why_stale(record, plan(install(Later), overrides={"model.verbose": True})) == ""
-    assert (
-        why_stale(record, plan(install(LaterWithNewDefault))) == "model.deep went from unset to True (mine)"
-    )
-    (weights,) = work.glob("training/*/weights.safetensors")
-    assert plan("mine", weights=str(weights)).prediction.adapter.settings.model["deep"] is False
+def test_a_later_setting_stays_out_of_the_key_while_it_has_its_earlier_value(install):
+    def keyed(method, **overrides):
+        return plan(install(method), overrides=overrides).trainings[0].settings
+
+    assert keyed(Later, **{"model.verbose": True}) == keyed(First)
+    assert keyed(LaterWithNewDefault) == keyed(First) | {"model.deep": True}
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "small"),
+    [("pcnet", {}, True), ("mask-rcnn", {}, True), ("silhouette", {"model.weights": "tuned"}, False)],
+)
+def test_small_means_smaller_than_at_paper(method, settings, small):
+    assert plan(method, overrides=settings).about.small == small
+
+
+def test_a_light_plugin_at_its_full_size_is_not_small(install):
+    assert not plan(install(First)).about.small and not plan("convex").about.small
 
 
 def test_a_file_named_in_an_option_is_known_by_content(install, tmp_path):
@@ -182,7 +192,7 @@ def pretrained(tmp_path):
 
 def test_pretrained_weights_are_used_as_they_are_and_known_by_content(install, pretrained, work):
     record = run(request(install(First, pretrained=pretrained, trained=False)))
-    assert (record.keys.train, record.trained_on, record.small) == ([], "a billion masks", False)
+    assert (record.keys.train, record.trained_on) == ([], "a billion masks")
     model = load_model(plan("mine").prediction.adapter, None, plan("mine").truth.load())[0]
     assert torch.equal(model.method.last.weight, torch.load(pretrained.source)["last.weight"])
     with pytest.raises(BadInput, match="never reads --train"):

@@ -3,7 +3,6 @@
 import pytest
 
 from amodalbench import catalog
-from amodalbench.data.subset import some_scenes
 from amodalbench.runs.measure import run
 from amodalbench.store.request import Request
 from amodalbench.tasks.completion.adapters import NetworkAdapter

@@ -1,3 +1,0 @@
-from amodalbench.data.schema import Dataset
-
-some_scenes = Dataset.some_scenes

@@ -1,0 +1,60 @@
+"""Log which files each piece of code outside the harness opens, lists or imports.
+
+Python reports these through an audit hook. Importing this module installs the hook, since a plugin may
+already read files as it is imported. `amodalbench.runs.reads` uses the log to tell when a result is stale.
+"""
+
+import os
+import sys
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from amodalbench.files import Stamp, stamps
+
+_EVENTS = frozenset({"open", "os.listdir", "os.scandir", "exec"})
+
+
+class Opened(NamedTuple):
+    stamp: Stamp  # of the file, when it was last opened
+    once: bool  # at import, so that this process will not see a later change
+
+
+LOG: defaultdict[str, dict[str, Opened]] = defaultdict(dict)
+"""By the source file of the code that did it, and then by the path as that code gave it."""
+
+
+def is_harness(module: str) -> bool:
+    """Methods are built from `amodalbench.nn`, so its blocks count as their code and not as the harness."""
+    is_block = module.startswith("amodalbench.nn.") and module != "amodalbench.nn.pretrained"
+    return module.partition(".")[0] == "amodalbench" and not is_block
+
+
+def _log(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in _EVENTS:
+        return
+    frame: Any = sys._getframe().f_back
+    if event == "exec":
+        path = getattr(arguments[0], "co_filename", "<string>")
+    else:
+        writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if writes or frame is None or frame.f_code.co_filename.startswith("<frozen importlib"):
+            return
+        path = arguments[0]
+    if not isinstance(path, str | bytes | os.PathLike):  # a file that is open already
+        return
+    readers, once = [], event == "exec"
+    while frame:
+        module = str(frame.f_globals.get("__name__"))
+        if is_harness(module) and not module.startswith("amodalbench.nn."):
+            break
+        if frame.f_code.co_name == "<module>":  # what a module reads as it loads is not its importer's
+            readers, once = [frame.f_code.co_filename], True
+            break
+        readers.append(frame.f_code.co_filename)
+        frame = frame.f_back
+    name = os.fsdecode(path)
+    for reader in readers:
+        LOG[reader][name] = Opened(stamps([name])[0], once)
+
+
+sys.addaudithook(_log)

@@ -1,0 +1,190 @@
+"""The finished steps in the work folder: their manifests, and when a step is kept or replaced."""
+
+import shutil
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from amodalbench.engine.checkpoint import FILE_NAME, load_checkpoint
+from amodalbench.engine.processes import claim, on_first_rank, say
+from amodalbench.errors import BadInput
+from amodalbench.files import atomic, work_dir, write_atomic
+from amodalbench.runs.plan import Plan
+from amodalbench.runs.reads import refreshed, what_changed
+from amodalbench.runs.steps import WEIGHTS_NAME, Step, Training
+from amodalbench.runs.weights import read_header
+from amodalbench.store.record import Reads, read_record
+
+LONG_SECONDS = 15 * 60  # above any `mini` training
+
+
+class Manifest(msgspec.Struct):
+    """The file beside a step's output. Earlier releases wrote some of these fields."""
+
+    format_version: int = 1
+    lineage: str = ""  # see `Keyed.lineage`
+    needs: list[str] = []  # the keys of the steps before it
+    reads: Reads | None = None  # of an outside plugin
+    # Of a training:
+    kept: bool = False  # trained before an edit, and kept at the user's word
+    # Of a prediction:
+    inputs: dict[str, str] = {}
+    parameters: int | None = None
+    seconds: float | None = None  # CPU time, which other jobs don't inflate; on a GPU, time on the clock
+    notes: list[str] = []
+
+
+def _manifest_path(output: Path) -> Path:
+    return output.with_name("origin.json") if output.name == WEIGHTS_NAME else output.with_suffix(".facts")
+
+
+def read_manifest(output: Path) -> Manifest:
+    """`output` is a step's weights or predictions."""
+    path = _manifest_path(output)
+    return msgspec.json.decode(path.read_bytes(), type=Manifest) if path.exists() else Manifest()
+
+
+def write_manifest(step: Step, manifest: Manifest) -> None:
+    manifest.lineage, manifest.needs = step.lineage, [each.key for each in step.steps() if each is not step]
+    write_atomic(_manifest_path(step.path), msgspec.json.encode(manifest))
+
+
+def locked(path: Path, title: str) -> AbstractContextManager[bool]:
+    """Let one command at a time work on `path`, whether or not it exists."""
+    return claim(path.with_name(f"{path.name}.busy"), title)
+
+
+def unfinished(weights: Path) -> Path:
+    """Return the folder of a training's checkpoint."""
+    return weights.with_name("unfinished")
+
+
+def is_started(step: Step) -> bool:
+    return step.path.exists() or _manifest_path(step.path).exists()
+
+
+def is_to_do(step: Step) -> bool:
+    """Whether a run that needs the step would carry it out."""
+    if isinstance(step, Training) and step.path.exists():
+        return bool(what_changed(step, read_manifest(step.path).reads))
+    return not (step.cacheable and step.path.exists())
+
+
+def settle_changes(plan: Plan, keep_weights: bool = False, ask: bool = True) -> None:
+    """Decide what becomes of earlier work, where a method's code or the files that it reads have changed."""
+    for step in steps_to_do(plan):
+        if not step.cacheable:
+            with locked(step.path, str(step)), claim(step.path, str(step)):
+                on_first_rank(partial(_after_changed_reads, plan, step, keep_weights, ask))
+        if isinstance(step, Training) and ask:
+            on_first_rank(partial(_after_edit, plan, step, keep_weights))
+
+
+def steps_to_do(plan: Plan) -> list[Step]:
+    """Return them in running order. The first rank decides, as it may finish a step before another looks."""
+    keys = on_first_rank(lambda: {step.key for step in plan.steps(unless_done=True)})
+    return list({step.key: step for step in plan.steps() if step.key in keys}.values())
+
+
+def _after_changed_reads(plan: Plan, step: Step, keep_weights: bool, ask: bool) -> None:
+    manifest = read_manifest(step.path)
+    if not is_started(step) or not (cause := what_changed(step, manifest.reads)):
+        return
+    if keep_weights and (not isinstance(step, Training) or _seconds(step.path)):
+        manifest.kept, manifest.reads = True, refreshed(step, manifest.reads)
+        write_manifest(step, manifest)
+        return
+    for training in plan.trainings:
+        if ask and any(each.key == step.key for each in training.steps()):
+            _refuse_to_repeat(plan, training, _seconds(training.path), cause)
+    _discard_made_from({step.key}, step.root)
+    if isinstance(step, Training):
+        say(f"{step} again: {cause}.")
+        folder = step.path.parent
+        shutil.rmtree(aside := folder.with_name(f"{folder.name}-outdated"), ignore_errors=True)
+        for file in list(folder.glob("[!.]*")):
+            _move(file, aside / file.name)
+        shutil.rmtree(step.prior_path.parent, ignore_errors=True)
+
+
+def _after_edit(plan: Plan, step: Training, keep_weights: bool) -> None:
+    """Before a training that only an edit to the code has made necessary, keep the old one or ask."""
+    if step.path.exists():
+        return
+    folders = work_dir().glob(f"training/{step.adapter.name}-{'?' * 16}")
+    others = (folder / WEIGHTS_NAME for folder in folders if folder != step.path.parent)
+    seconds = {path: _seconds(path) for path in others if read_manifest(path).lineage == step.lineage}
+    if not any(seconds.values()):
+        return
+    # Take the latest, but a finished one before any that was interrupted.
+    best = max(seconds, key=lambda it: (it.exists(), bool(seconds[it]), it.parent.stat().st_mtime))
+    if keep_weights:
+        # An interrupted training that was kept goes on here, and a second copy would set it back.
+        went_on = read_manifest(step.path).kept and _seconds(step.path) >= seconds[best]
+        if best.exists() or not went_on:
+            write_manifest(step, Manifest(kept=True, reads=refreshed(step, read_manifest(best).reads)))
+            _copy_training(best, step.path)
+    elif not _seconds(step.path):
+        _refuse_to_repeat(plan, step, max(seconds.values()), "the code was edited")
+
+
+def _refuse_to_repeat(plan: Plan, step: Training, seconds: float, cause: str) -> None:
+    request = plan.applied_request
+    if seconds > LONG_SECONDS:
+        raise BadInput(
+            f"{cause}, and the step `{step}` took {seconds / 3600:.1f} hours. Choose one:\n"
+            f"  train again:                       {request.command('--fresh')}\n"
+            f"  keep the weights and only predict: {request.command('--keep-weights')}"
+        )
+
+
+def _copy_training(old: Path, new: Path) -> None:
+    files = [each for each in old.parent.rglob("[!.]*") if each.is_file() and each != _manifest_path(old)]
+    for file in sorted(files, key=lambda each: each == old):  # the weights go last, as they mark it as done
+        with atomic(new.parent / file.relative_to(old.parent)) as copy:
+            shutil.copyfile(file, copy)
+
+
+def _seconds(weights: Path) -> float:
+    """Return how long a training has run, whether or not it is finished."""
+    if weights.exists():
+        return header.stats.seconds if (header := read_header(weights)) else 0
+    saved = load_checkpoint(unfinished(weights) / FILE_NAME)
+    return saved["stats"].get("seconds", 0) if saved else 0
+
+
+def replace_with_fresh(staged: Plan, plan: Plan) -> None:
+    """New files get the old keys, so whatever the old ones made has to go, or it would pass for current."""
+    pairs = zip(staged.steps(), plan.steps(), strict=True)
+    moves = {new.key: (new, old) for new, old in pairs if new.path != old.path}
+    _discard_made_from(set(moves), work_dir())
+    for new, old in moves.values():
+        if isinstance(new, Training) and isinstance(old, Training):
+            _move(new.prior_path.parent, old.prior_path.parent)
+            _move(new.path.parent, old.path.parent)
+        else:
+            _move(_manifest_path(new.path), _manifest_path(old.path))
+            _move(new.path, old.path)
+
+
+def _discard_made_from(keys: set[str], root: Path) -> None:
+    for path in root.glob("records/[!.]*.json"):
+        with suppress(BadInput):  # a damaged record is never used
+            if keys.intersection(step.key for step in read_record(path).steps):
+                path.unlink(missing_ok=True)
+    for path in root.glob("predictions/[!.]*.json"):
+        if keys.intersection(read_manifest(path).needs):
+            path.unlink(missing_ok=True)
+    for training in root.glob("training/*/"):
+        if keys.intersection(read_manifest(training / WEIGHTS_NAME).needs):
+            shutil.rmtree(training)
+
+
+def _move(new: Path, old: Path) -> None:
+    if new.exists():
+        old.parent.mkdir(parents=True, exist_ok=True)
+        if old.is_dir():
+            shutil.rmtree(old)
+        new.replace(old)
