@@ -14,8 +14,8 @@ from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.files import key_of
 from amodalbench.masks import rle
 from amodalbench.runs.plan import make_plan
+from amodalbench.runs.splits import split_of
 from amodalbench.runs.steps import Training
-from amodalbench.runs.training import split_of
 from amodalbench.store.request import Request
 from amodalbench.tables.spec import load_table, table_names
 from amodalbench.tasks.adapter import Adapter

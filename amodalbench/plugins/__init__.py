@@ -4,6 +4,7 @@ from amodalbench.errors import BadInput, RunFailed
 from amodalbench.masks.crop import crop_image, crop_mask, doubled
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Box, Mask
+from amodalbench.plugins import opened  # noqa: F401 - it logs the files that a plugin reads as it is imported
 from amodalbench.plugins.completion import (
     Arrays,
     CompletionNetwork,

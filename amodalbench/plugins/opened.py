@@ -22,6 +22,9 @@ class Opened(NamedTuple):
 LOG: defaultdict[str, dict[str, Opened]] = defaultdict(dict)
 """By the source file of the code that did it, and then by the path as that code gave it."""
 
+IMPORTED: dict[str, Stamp] = {}
+"""Each module's file, as it was when it was last loaded."""
+
 
 def is_harness(module: str) -> bool:
     """Methods are built from `amodalbench.nn`, so its blocks count as their code and not as the harness."""
@@ -53,8 +56,11 @@ def _log(event: str, arguments: tuple[Any, ...]) -> None:
         readers.append(frame.f_code.co_filename)
         frame = frame.f_back
     name = os.fsdecode(path)
+    (stamp,) = stamps([name])
+    if event == "exec":
+        IMPORTED[name] = stamp
     for reader in readers:
-        LOG[reader][name] = Opened(stamps([name])[0], once)
+        LOG[reader][name] = Opened(stamp, once)
 
 
 sys.addaudithook(_log)

@@ -24,7 +24,7 @@ from amodalbench.runs.cache import is_to_do
 from amodalbench.runs.fields import within
 from amodalbench.runs.lookup import cached_record
 from amodalbench.runs.plan import make_plan
-from amodalbench.runs.provenance import split_of
+from amodalbench.runs.splits import split_of
 from amodalbench.runs.steps import Step, Training
 from amodalbench.settings import Schedule
 from amodalbench.store.overrides import flat

@@ -14,15 +14,14 @@ from amodalbench.data.schema import Dataset, Id
 from amodalbench.engine.processes import say
 from amodalbench.engine.validation import Predictions, Validation
 from amodalbench.errors import BadInput
-from amodalbench.runs.splits import Split, is_one_split
+from amodalbench.runs.leaks import leaked_frames
+from amodalbench.runs.splits import is_one_split
 from amodalbench.runs.weights import labels_by_name
 from amodalbench.tasks.adapter import Adapter
 
-METRICS = {"completion": "mIoU_full", "detection": "AP"}
-
 
 def val_source(train: Source) -> Source | None:
-    """None where the training split has no `val` beside it, or is itself no `train` split."""
+    """Return None where the training split has no `val` beside it, or is itself no `train` split."""
     val = replace(train, split="val")
     whole = train.kind == "path" and not splits_of(Path(train.name))
     return val if train.split == "train" and not whole and catalog.available(val) else None
@@ -41,12 +40,9 @@ def validation(
         barred = _tested_frames(val, test)
         if adapter.task == "completion" and adapter.uses_classes:
             barred |= {each.frame for each in whole.instances if each.category_id not in labels}
-        left_out = frozenset(range(len(whole.frames))) - _sample(
-            whole, adapter.settings.train.val_frames, barred
-        )
-        if len(left_out) == len(whole.frames):
+        if not (kept := _sample(whole, adapter.settings.train.val_frames, barred)):
             raise BadInput("each of its scenes shows a test image, lacks amodal masks or has unknown classes")
-        truth = Split(val, "", "", left_out=left_out).load()
+        truth = whole.subset(kept)
         if adapter.inputs & {"rgb", "flow"}:
             pixels.require_images(truth)
         predictor, items = adapter.test(model, truth, labels)
@@ -57,31 +53,19 @@ def validation(
     def score(predictions: Predictions) -> dict[str, float | None]:
         return scoring.evaluate(truth, predictions, task=adapter.task).metrics
 
-    return Validation(predictor, items, score, METRICS[adapter.task])
+    return Validation(predictor, items, score, scoring.TASKS[adapter.task].main_metric)
 
 
 def _tested_frames(val: Source, test: Source | None) -> set[int]:
-    """Those that show an image of the set's own test split, or of the run's."""
-    tests = {replace(val, split="test")} | ({test} if test and not is_one_split(test, val) else set())
-    tested: set[str | Path] = set()
-    for each in tests:
-        if catalog.available(each) and not (_made_here(val) and _made_here(each)):
-            tested.update(_images(catalog.load(each)))
-    return {at for at, image in enumerate(_images(catalog.load(val))) if image in tested} if tested else set()
-
-
-def _made_here(source: Source) -> bool:
-    return catalog.nature(source) in ("generated", "pasted") and not source.images
-
-
-def _images(dataset: Dataset) -> list[str | Path]:
-    """Each frame's pixels, or its place where the image is absent."""
-    digests = zip(catalog.image_digests(dataset), dataset.frames, strict=True)
-    return [digest or (dataset.root / frame.path).resolve() for digest, frame in digests]
+    """Return the frames that show a scene of the set's own test split, or of the run's."""
+    tests = {replace(val, split="test")}
+    if test and not is_one_split(test, val):
+        tests.add(test)
+    return {at for each in tests if catalog.available(each) for at in leaked_frames(val, each)}
 
 
 def _sample(dataset: Dataset, frames: int, barred: set[int]) -> set[int]:
-    """Whole labelled scenes, in a fixed random order, until there are this many frames."""
+    """Take whole labelled scenes, in a fixed random order, until there are this many frames."""
     scenes: dict[Any, list[int]] = {}
     for at, frame in enumerate(dataset.frames):
         scenes.setdefault(at if frame.video_id is None else frame.video_id, []).append(at)

@@ -17,7 +17,8 @@ from amodalbench.runs import cache, machine
 from amodalbench.runs.lookup import cached_record, keys_of, steps_of
 from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.runs.prediction import predict
-from amodalbench.runs.splits import Split
+from amodalbench.runs.provenance import seen_test_frames
+from amodalbench.runs.splits import split_of
 from amodalbench.runs.steps import Prediction, Step, Training, content_digest
 from amodalbench.runs.training import train
 from amodalbench.runs.weights import BEST, read_header, snapshot_weights
@@ -80,16 +81,17 @@ def _check(plan: Plan, todo: list[Step]) -> None:
     for step in todo:
         if isinstance(step, Training) or getattr(step, "weights", None) or step.adapter.pretrained:
             devices.refuse_unasked_cpu(plan.request.tier)
-        if isinstance(split := getattr(step.data, "images", step.data), Split) and split.pixels:
+        if (split := split_of(step)).pixels:
             pixels.require_images(split.load())
     if plan.trains_on_test:
         processes.say(f"{plan.request}: the training set holds images of the test set.")
-    for note in _left_out(plan):
+    for note in _leak_notes(plan):
         processes.say(str(note))
 
 
-def _left_out(plan: Plan) -> list[Note]:
-    return count_note("training images left out", len(plan.train.left_out) if plan.train else 0)
+def _leak_notes(plan: Plan) -> list[Note]:
+    left_out = count_note("training images left out", len(plan.train.left_out) if plan.train else 0)
+    return left_out + count_note("seen test images", seen_test_frames(plan, plan.truth))
 
 
 def _score(plan: Plan) -> Record:
@@ -97,13 +99,13 @@ def _score(plan: Plan) -> Record:
     scores = scoring.evaluate(
         plan.truth.load(), path, request.protocol, breakdown=True, intervals=True, task=plan.task
     )
-    scores.caveats += _left_out(plan)
+    scores.caveats += _leak_notes(plan)
     for step in plan.steps():
         if isinstance(step, Prediction):
             sentences = [note for note in cache.read_manifest(step.path).notes if note not in scores.notes]
             scores.caveats += [Note("text", detail=sentence) for sentence in sentences]
         elif cache.read_manifest(step.path).kept:
-            sentence = f"The weights of {step.adapter.name} were trained before an edit to the code."
+            sentence = f"The weights of {step.adapter.name} were trained before an edit to the method."
             scores.caveats.append(Note("text", detail=sentence))
     predicts = isinstance(plan.prediction, Prediction)
     manifest = cache.read_manifest(path) if predicts else cache.Manifest()
@@ -121,7 +123,7 @@ def _score(plan: Plan) -> Record:
         method_version=plan.method.info.version if plan.method else None,
         reconstruction=about.reconstruction,
         trained_on=about.trained_on,
-        trained_on_test=plan.trains_on_test,
+        trained_on_test=plan.trains_on_test or bool(seen_test_frames(plan, plan.truth)),
         shortfall={str(each): short for each in sources if (short := catalog.count_mismatch(each))},
         keys=keys_of(plan),
         fingerprints=plan.fingerprints,
@@ -149,7 +151,7 @@ def _summary(record: Record, plan: Plan) -> Iterator[str]:
     if record.cached:
         yield f"This result is cached, from {record.created}; --fresh runs it again."
     yield f"device: {record.hardware}"
-    for stage in record.stages:
+    for stage in (each for each in record.stages if each.steps):  # a pretrained shape prior takes none
         yield (
             f"{stage.name}: {stage.steps} steps, {stage.cpu_seconds:.0f} CPU-seconds, "
             f"{stage.data_seconds / stage.seconds:.0%} of the time waiting for data"

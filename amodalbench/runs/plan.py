@@ -17,10 +17,10 @@ from amodalbench.nn.pretrained import local_file
 from amodalbench.plugins.info import Method, Task
 from amodalbench.plugins.registry import get_method
 from amodalbench.runs.fields import fields_of, values_of, within
-from amodalbench.runs.provenance import split_of, trained_on
+from amodalbench.runs.provenance import trained_on
 from amodalbench.runs.resolve import adapter_type, resolve, resolve_stored, tier_config
 from amodalbench.runs.routes import ROUTES, CompletedDetections, DetectedObjects, PseudoLabelled
-from amodalbench.runs.splits import Split, Splits, is_one_split
+from amodalbench.runs.splits import Split, Splits, is_one_split, split_of
 from amodalbench.runs.steps import Data, GivenFile, Keyed, Prediction, Training, content_digest
 from amodalbench.runs.weights import read_header
 from amodalbench.scoring.protocols import PROTOCOLS

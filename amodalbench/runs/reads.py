@@ -9,13 +9,14 @@ import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout, suppress
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from amodalbench.files import key_of, stamps
-from amodalbench.plugins.opened import LOG, Opened
+from amodalbench.plugins.opened import IMPORTED, LOG, Opened
 from amodalbench.runs import code
 from amodalbench.runs.steps import Prediction, Step, Training, content_digest
 from amodalbench.store.record import Reads
@@ -83,12 +84,11 @@ def _used_by(source: Path) -> Iterator[tuple[str, Opened]]:
     yield from LOG.get(str(source), {}).copy().items()
     if source.suffix == ".py":  # importing a module that is loaded already opens no file
         with suppress(OSError, SyntaxError, ValueError):
-            modules = list(sys.modules.values())
-            own = (it.__package__ for it in modules if vars(it).get("__file__") == str(source))
-            for name in code.imported_names(ast.parse(source.read_bytes()), next(own, "") or ""):
+            above = takewhile(lambda folder: (folder / "__init__.py").exists(), source.parents)
+            package = ".".join(reversed([folder.name for folder in above]))
+            for name in code.imported_names(ast.parse(source.read_bytes()), package):
                 if file := getattr(sys.modules.get(name), "__file__", None):
-                    logged = (files[file] for files in list(LOG.values()) if file in files)
-                    yield file, next(logged, Opened(stamps([file])[0], True))
+                    yield file, Opened(IMPORTED.get(file) or stamps([file])[0], once=True)
 
 
 def _is_users(path: Path) -> bool:

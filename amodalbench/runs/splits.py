@@ -1,11 +1,9 @@
-"""The splits that a run reads, and the test images that its training must not see."""
+"""The splits that a run reads, less the test scenes that its training must not see."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from amodalbench import catalog
 from amodalbench.catalog import Source
@@ -14,7 +12,8 @@ from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of
 from amodalbench.plugins.inputs import files_of
-from amodalbench.runs.steps import Data
+from amodalbench.runs.leaks import leaked_frames
+from amodalbench.runs.steps import Data, Step
 from amodalbench.store.request import Request
 
 
@@ -37,16 +36,13 @@ class Split(Data):
 
     def load(self) -> Dataset:
         dataset = catalog.load(self.source)
-        if not self.left_out:
-            return dataset
-        kept = [at for at in range(len(dataset.frames)) if at not in self.left_out]
-        position = {at: new for new, at in enumerate(kept)}
-        instances = (each for each in dataset.instances if each.frame in position)
-        return replace(
-            dataset,
-            frames=[dataset.frames[at] for at in kept],
-            instances=[msgspec.structs.replace(each, frame=position[each.frame]) for each in instances],
-        )
+        return dataset.subset(set(range(len(dataset.frames))) - self.left_out) if self.left_out else dataset
+
+
+def split_of(step: Step) -> Split:
+    """Return the split whose images the step reads, whatever made the labels."""
+    split: Any = getattr(step.data, "images", step.data)
+    return split
 
 
 class Splits:
@@ -114,24 +110,14 @@ def is_one_split(first: Source, second: Source) -> bool:
 
 
 def _leaks(train: Source, test: Source) -> frozenset[int]:
-    """The training frames that show a test image. A video goes whole: its frames are near copies."""
-    made_here = [
-        catalog.nature(each) in ("generated", "pasted") and not each.images for each in (train, test)
-    ]
-    own = any(each.kind == "path" or each.images for each in (train, test))
-    if is_one_split(train, test) or (any(made_here) and not own):
-        return frozenset()
-    dataset, tested = catalog.load(train), set(catalog.image_digests(catalog.load(test))) - {None}
-    copies = {at for at, each in enumerate(catalog.image_digests(dataset)) if each in tested}
-    videos = {dataset.frames[at].video_id for at in copies} - {None}
-    leaks = copies | {at for at, frame in enumerate(dataset.frames) if frame.video_id in videos}
-    if leaks and len(leaks) == len(dataset.frames):
+    leaks = frozenset[int]() if is_one_split(train, test) else leaked_frames(train, test)
+    if leaks and len(leaks) == len(catalog.load(train).frames):
         raise BadInput(
-            f"nothing is left to train on: all {len(leaks):,} images of {train} are copies of those in "
-            f"{test}, or share a video with one. To train and test on the same images on purpose, name one "
-            "file for both."
+            f"nothing is left to train on: all {len(leaks):,} images of {train} have the photo or the masks "
+            f"of one in {test}, or share a video with one. To train and test on the same images on purpose, "
+            "name one file for both."
         )
-    return frozenset(leaks)
+    return leaks
 
 
 def _source(text: str, split: str, tier: str, images: str | None) -> Source:
@@ -143,7 +129,7 @@ def _source(text: str, split: str, tier: str, images: str | None) -> Source:
 
 
 def _has_images(source: Source) -> bool:
-    """Whether they were named or lie in their usual place."""
+    """Whether its images were named or lie in their usual place."""
     if source.images or not catalog.available(source):
         return bool(source.images)
     dataset = catalog.load(source)

@@ -6,7 +6,7 @@ The checkpoint of an unfinished training serves wherever such a file does.
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import safetensors.torch
@@ -20,6 +20,7 @@ from amodalbench.engine.processes import say
 from amodalbench.engine.state import freeze, frozen_parts, load_state, trained_state
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir, write_atomic
+from amodalbench.scoring import Task
 from amodalbench.tasks.adapter import Adapter
 
 FORMAT_VERSION = 1
@@ -30,12 +31,13 @@ class Header(msgspec.Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     method: str
     method_version: int
-    task: Literal["completion", "detection"]
+    task: Task
     settings: dict[str, Any]
     categories: list[tuple[Id, str]]  # id and name, by label
     stats: TrainStats
     hardware: str
-    trained_on: str = ""
+    trained_on: str = ""  # in words
+    scenes: str = ""  # the digests of those scenes, as `leaks.pack` writes them
 
 
 def save_weights(path: Path, module: nn.Module, header: Header) -> None:
@@ -49,7 +51,7 @@ def _encoded(state: Mapping[str, Tensor], header: Header) -> bytes:
 
 
 def read_header(path: Path) -> Header | None:
-    """None for weights that something else wrote."""
+    """Return None for weights that something else wrote."""
     if path.suffix != ".safetensors":
         return _header_of(saved, path) if (saved := peek_checkpoint(path)) else None
     if not path.is_file():
@@ -66,7 +68,7 @@ def read_header(path: Path) -> Header | None:
 
 
 def read_state(path: Path) -> dict[str, Tensor]:
-    """Of a file that has a header."""
+    """Return the tensors of a file that has a header."""
     return saved["model"] if (saved := peek_checkpoint(path)) else safetensors.torch.load_file(path)
 
 
@@ -80,7 +82,7 @@ def _header_of(checkpoint: dict[str, Any], path: Path) -> Header:
 
 
 def snapshot_weights(path: Path) -> Path:
-    """`path`, or a copy if a running training could replace it between keying and loading."""
+    """Return `path`, or a copy if a running training could replace it between keying and loading."""
     if saved := peek_checkpoint(path):
         content = _encoded(saved["model"], _header_of(saved, path))
     elif path.name == BEST and path.with_name("unfinished").exists():
@@ -97,7 +99,7 @@ def categories_of(dataset: Dataset) -> list[tuple[Id, str]]:
 
 
 def load_model(adapter: Adapter, path: Path | None, dataset: Dataset) -> tuple[Any, dict[Id, int]]:
-    """The finished model, and the label of each of `dataset`'s classes that it knows."""
+    """Return the finished model, and the label of each of `dataset`'s classes that it knows."""
     header = read_header(path) if path else None
     if path and not header:
         model, known = adapter.load_foreign(path, dataset)

@@ -50,6 +50,7 @@ KINDS = {
     "training images left out": _Kind(
         "{count} training image(s) were left out, as copies of test images or from a video with one."
     ),
+    "seen test images": _Kind("The given weights were trained on {count} of the test images."),
 }
 
 

@@ -120,9 +120,10 @@ def test_neither_a_comment_nor_a_move_of_the_project_trains_again(project, tmp_p
     first = run()
     Path("vendor/vendored.py").write_text("OFFSET = -10.0  # chosen on validation data")
     assert run().stages == first.stages
-    for name in ("code", "checkpoints"):
-        shutil.copytree(name, f"moved/{name}")
-    shutil.rmtree("checkpoints")
+    Path("moved").mkdir()
+    for name in ("code", "checkpoints", "vendor"):
+        shutil.move(name, f"moved/{name}")
+    monkeypatch.chdir("moved")
     monkeypatch.syspath_prepend(tmp_path / "moved/code")
     del sys.modules["mine"]
     monkeypatch.setitem(METHODS.module_dict, "mine", importlib.import_module("mine").Net)

@@ -17,11 +17,11 @@ def training_set(name):
 )
 def test_scenes_are_whole_and_spread_out(name, positions):
     whole = training_set(name)
-    part = some_scenes(whole, 2)
+    part = whole.some_scenes(2)
     assert part.frames == [whole.frames[at] for at in positions]
     for new, old in enumerate(positions):
         assert [each.amodal for each in part.by_frame[new]] == [each.amodal for each in whole.by_frame[old]]
-    assert some_scenes(whole, 1000) is whole
+    assert whole.some_scenes(1000) is whole
 
 
 def test_a_run_trains_on_them_alone(monkeypatch):

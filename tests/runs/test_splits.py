@@ -6,9 +6,11 @@ import shutil
 
 import pytest
 import torch
+from msgspec.structs import replace
 from PIL import Image
 from torch import nn
 
+import amodalbench
 from amodalbench import catalog
 from amodalbench.data.formats.native import write_native
 from amodalbench.plugins import CompletionNetwork, MethodInfo
@@ -52,6 +54,68 @@ def test_a_training_set_of_nothing_but_copies_is_refused(cli, work, tmp_path):
         "run", "pcnet", copy_of(tmp_path / "a", split="train")[0], "--train", "tabletop", *SMOKE
     )
     assert status == 2 and "nothing is left to train on" in err
+
+
+def without_photos(path, dataset):
+    write_native(dataclasses.replace(dataset, root=path.parent), path)
+    return path
+
+
+def smoke_set(split):
+    return catalog.load(catalog.Source("tabletop", split, "smoke"))
+
+
+def with_first_test_scene(dataset, keep=lambda each: True):
+    """Add it under another name, as a file without photos would hold it."""
+    test, at = smoke_set("test"), len(dataset.frames)
+    added = [replace(it, frame=at, id=f"copy {it.id}") for it in test.by_frame[0] if keep(it)]
+    frames = [*dataset.frames, replace(test.frames[0], id="copy", path="copy.png")]
+    return dataclasses.replace(dataset, frames=frames, instances=[*dataset.instances, *added])
+
+
+@pytest.mark.parametrize("keep", [lambda it: True, lambda it: it.amodal != it.visible], ids=["all", "some"])
+def test_a_test_scene_is_known_by_its_masks_alone(work, tmp_path, keep):
+    test = without_photos(tmp_path / "test.json", smoke_set("test"))
+    train = without_photos(tmp_path / "train.json", with_first_test_scene(smoke_set("train"), keep))
+    record = amodalbench.run("pcnet", test, train=train, tier="smoke")
+    assert record.scores.notes[-1].startswith("1 training image(s) were left out")
+    assert make_plan(record.request).train.load().frames == smoke_set("train").frames
+    (weights,) = work.glob("training/*/weights.safetensors")
+    assert not amodalbench.run("pcnet", test, weights=weights, tier="smoke").trained_on_test
+
+
+def test_validation_leaves_out_the_same_scenes(work, tmp_path, capsys):
+    splits = {"train": smoke_set("train"), "test": smoke_set("test")}
+    splits["val"] = with_first_test_scene(smoke_set("val").subset([]))
+    for split, dataset in splits.items():
+        without_photos(tmp_path / "set" / f"{split}.json", dataset)
+    amodalbench.run("pcnet", tmp_path / "set", tier="smoke", set={"train.validations": 1})
+    assert "each of its scenes shows a test image" in capsys.readouterr().err
+    assert not list(work.glob("training/*/best.safetensors"))
+
+
+def test_osds_test_records_are_found_in_a_training_file_without_photos(real, tmp_path):
+    records = json.loads((real / "osd-amodal/OSD_load_all.json").read_text())
+    (test := tmp_path / "test.json").write_text(json.dumps(records[::6]))
+    (train := tmp_path / "train.json").write_text(json.dumps(records))
+    settings = {"model.weights": "tuned"}
+    asked = Request(method="silhouette", test=str(test), train=str(train), tier="mini", overrides=settings)
+    assert make_plan(asked).train.left_out == set(range(0, len(records), 6))
+
+
+def test_the_mark_travels_with_the_weights(work, tmp_path):
+    def run_with(test, **options):
+        record = amodalbench.run("pcnet", test, tier="smoke", **options)
+        return record, next((step.path for step in make_plan(record.request).trainings), None)
+
+    test = without_photos(tmp_path / "test.json", smoke_set("test"))
+    part = without_photos(tmp_path / "part.json", smoke_set("test").subset([0]))
+    leaky = run_with(test, train=test)[1]
+    given = run_with(part, weights=leaky)[0]
+    assert given.trained_on_test and "trained on 1 of the test images" in given.scores.notes[-1]
+    tuned, weights = run_with("tabletop", set={"train.start": str(leaky)})
+    assert tuned.trained_on_test and run_with(test, weights=weights)[0].trained_on_test
+    assert not run_with("tabletop:val", weights=weights)[0].trained_on_test
 
 
 def test_missing_test_images_are_reported_before_training(cli, work, tmp_path):

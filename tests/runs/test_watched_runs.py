@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from msgspec.structs import replace
-from PIL import Image
+from PIL import Image, ImageOps
 
 from amodalbench import catalog, scoring
 from amodalbench.catalog import Source
@@ -140,7 +140,7 @@ def test_an_unfinished_runs_checkpoint_can_be_scored_and_used(work, cli, tmp_pat
     same(copy, checkpoint)
     dataset = catalog.load(Source("tabletop", "test", "smoke"))
     frame, mask = dataset.frames[0], tmp_path / "mask.png"
-    Image.new("L", (frame.width, frame.height)).rotate(30, fillcolor=255).save(mask)
+    ImageOps.expand(Image.new("L", (frame.width - 20, frame.height - 20), 255), 10).save(mask)
     status, _, err = cli("predict", checkpoint, dataset.root / frame.path, "--masks", mask)
     assert status == 0, err
 

@@ -99,6 +99,13 @@ def test_a_checkpoint_serves_as_weights(stored):
     assert amodalbench.run("pcnet", "test.json", tier="smoke", weights=checkpoint).trained_on == "train.json"
 
 
+@only_second
+def test_weights_without_digests_are_marked_by_the_name_of_their_training_set(stored):
+    weights = one(stored, "work/training/*/weights.safetensors")
+    assert amodalbench.run("pcnet", "train.json", tier="smoke", weights=weights).trained_on_test
+    assert not amodalbench.run("pcnet", "test.json", tier="smoke", weights=weights).trained_on_test
+
+
 def test_the_files_beside_the_weights_and_predictions_still_serve(stored):
     written, before, plan = stored_record(stored), stored_metrics(stored), todays_plan(stored)
     one(stored, "work/training/*/weights.safetensors").parent.rename(plan.trainings[0].path.parent)
