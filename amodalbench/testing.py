@@ -19,7 +19,6 @@ from unittest import mock
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from amodalbench import catalog, scoring
@@ -96,9 +95,7 @@ class _Trial:
 
     def _training_data(self) -> str:
         if not (path := self.folder / "training-set" / "annotations.json").exists():
-            write_awkward(path.parent, video=True, changed=())
-            for image in path.parent.glob("*.png"):  # copies of the test images would be left out
-                Image.fromarray(np.asarray(Image.open(image)) ^ 1).save(image)
+            write_awkward(path.parent, video=True, changed=["scene"])  # a test scene would be left out
         return str(path)
 
     def _data(self, video: bool, changed: Collection[str] = ()) -> str:

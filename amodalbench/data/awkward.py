@@ -23,13 +23,13 @@ def write_awkward(
     """Write images and an annotation file: our own format for video, COCO's with its boxes for stills.
 
     `changed` may hold `amodal` (the amodal masks, and every box and area in the file), `rgb`, `category`,
-    `intrinsics` and `visible_mask` (each is filled out to its box). All else stays as it is.
-    `classes` replaces the names of its two classes.
+    `intrinsics`, `visible_mask` (each is filled out to its box) and `scene` (mirrored, in other colours).
+    All else stays as it is. `classes` replaces the names of its two classes.
     """
     folder.mkdir(parents=True, exist_ok=True)
     categories: dict[Id, str] = {3 + 4 * at: name for at, name in enumerate(classes or ("round", "square"))}
     dataset = Dataset("awkward", "amodalbench", folder, categories, [], [])
-    rng = np.random.default_rng(int("rgb" in changed))
+    rng = np.random.default_rng(2 if "scene" in changed else int("rgb" in changed))
     for position in range(4):
         # The last frame is a video of its own, without objects.
         video_id, time = ("crowded", position) if position < 3 else ("empty", 0)
@@ -39,6 +39,8 @@ def write_awkward(
         rgb = rng.integers(0, 80, (HEIGHT, WIDTH, 3), np.uint8)
         covered = np.zeros((HEIGHT, WIDTH), np.bool_)
         for track, amodal in _nearest_first(time).items() if position < 3 else ():
+            if "scene" in changed:
+                amodal = np.fliplr(amodal)
             visible, covered = amodal & ~covered, covered | amodal
             rgb[visible] = rng.integers(100, 255, 3)
             if "visible_mask" in changed:

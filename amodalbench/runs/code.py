@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
+from inspect import isfunction
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,23 +54,22 @@ def is_built_in(method: type[Method]) -> bool:
 
 def has_source(method: type[Method]) -> bool:
     """Return False for a class from a notebook's cell, for example."""
-    return all(_source(module) for module in _modules(method))
+    return None not in _sources(method)
 
 
-def _modules(method: type[Method]) -> list[str]:
-    modules = (base.__module__ for base in method.__mro__ if issubclass(base, Method))
-    return [module for module in modules if not is_harness(module)]
-
-
-def _source(module: str) -> tuple[Path, str] | None:
-    """Return a loaded module's file and package."""
-    names = vars(sys.modules[module]) if module in sys.modules else {}
-    file = Path(names.get("__file__") or "")
-    return (file, names.get("__package__") or "") if file.suffix == ".py" and file.is_file() else None
+def _sources(method: type[Method]) -> Iterator[tuple[Path, str] | None]:
+    """Yield the file and package of each class that it is made of, outside the harness."""
+    for base in method.__mro__:
+        if issubclass(base, Method) and not is_harness(base.__module__):
+            module = sys.modules.get(base.__module__)  # one that was loaded by its path may not be listed
+            files = (each.__globals__.get("__file__") for each in vars(base).values() if isfunction(each))
+            file = Path(getattr(module, "__file__", None) or next(files, None) or "")
+            is_source = file.suffix == ".py" and file.is_file()
+            yield (file, getattr(module, "__package__", None) or "") if is_source else None
 
 
 def _read_code(method: type[Method]) -> _Code:
-    queue = [source for module in _modules(method) if (source := _source(module))]
+    queue = [source for source in _sources(method) if source]
     homes = {"amodalbench", *(package.partition(".")[0] for _, package in queue)}
     info = method.info  # keys cover these two in their own ways
     declared = [info.config, info.pretrained and info.pretrained.source]
