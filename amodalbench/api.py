@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from amodalbench import catalog, scoring
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
+from amodalbench.files import write_atomic
 from amodalbench.scoring.scores import Comparison, Scores, Task
 from amodalbench.store.request import Request, Tier
 
@@ -22,6 +23,9 @@ if TYPE_CHECKING:  # each function imports what it needs, so that scoring waits 
     from amodalbench.predict.model import Model
     from amodalbench.runs.dry_run import DryRun
     from amodalbench.store.record import Record
+    from amodalbench.tables.claims import Verdict
+    from amodalbench.tables.selection import Selection
+    from amodalbench.tables.table import Table
 
 PathLike = str | os.PathLike[str]
 Listed = Sequence[Mapping[str, Any]]
@@ -195,7 +199,7 @@ def table(
     `add` holds methods, or (method, settings); `add_files` holds (label, dataset, predictions file).
     """
     from amodalbench.tables.frames import table_frame
-    from amodalbench.tables.selection import Selection, filled
+    from amodalbench.tables.selection import Selection
 
     def listed(given: Any) -> list[Any]:
         return [given] if isinstance(given, str) else list(given)
@@ -211,11 +215,39 @@ def table(
         "train": train,
         "remeasure": remeasure,
     }
-    catalog.clear_caches()
-    found = filled(os.fspath(name), _checked(fields, Selection), published)
-    for message in [*found.problems, *found.stale]:
+    tables = fill_tables(os.fspath(name), _checked(fields, Selection), published)
+    for message in (message for each in tables for message in each.warnings()):
         warnings.warn(message, stacklevel=2)
-    return table_frame(found)
+    return table_frame(tables)
+
+
+def fill_tables(name: str, chosen: "Selection", published: bool = False) -> list["Table"]:
+    """Fill a table, or each of a family of tables, from the records. It never trains."""
+    from amodalbench.tables.selection import filled
+
+    catalog.clear_caches()
+    return filled(name, chosen, published)
+
+
+def judge_claims(tier: Tier) -> list["Verdict"]:
+    from amodalbench.store.record import Store
+    from amodalbench.tables.claims import judge_all
+
+    return judge_all(tier, Store())
+
+
+def write_report(
+    names: Sequence[str], chosen: "Selection", out: Path, figure: Path | None, charts: Path | None
+) -> None:
+    """Write the HTML report of these tables, or of all with no names, and the figures that are asked for."""
+    from amodalbench.report.building import Report
+
+    report = Report(names, chosen)
+    if figure:
+        report.save_comparison(figure)
+    if charts:
+        report.save_charts(charts)
+    write_atomic(out, report.page().encode())
 
 
 def records(*, own: bool = True, shipped: bool = True) -> "pd.DataFrame":

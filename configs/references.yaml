@@ -6,6 +6,7 @@ amodalbench:
   year: 2026
 fan2023eoras:
   methods: [eoras, bilstm, vm]
+  known_as: EoRaS
   authors: [Ke Fan, Jingshi Lei, Xuelin Qian, Miaopeng Yu, Tianjun Xiao, Tong He, Zheng Zhang, Yanwei Fu]
   title: Rethinking Amodal Video Segmentation from Learning Supervised Signals with Object-centric Representation
   conference: ICCV
@@ -68,6 +69,7 @@ ravi2024sam2:
   year: 2024
 tran2022aisformer:
   methods: [aisformer]
+  known_as: AISFormer
   authors: [Minh Tran, Khoa Vo, Kashu Yamazaki, Arthur Fernandes, Michael Kidd, Ngan Le]
   title: "AISFormer: Amodal Instance Segmentation with Transformer"
   conference: BMVC

@@ -3,10 +3,9 @@
 import argparse
 import sys
 
+from amodalbench import api
 from amodalbench.cli import options
 from amodalbench.report.text import claims_markdown
-from amodalbench.store.record import Store
-from amodalbench.tables.claims import judge_all
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,5 +13,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    sys.stdout.write(claims_markdown(judge_all(args.tier, Store()), args.tier))
+    sys.stdout.write(claims_markdown(api.judge_claims(args.tier), args.tier))
     return 0

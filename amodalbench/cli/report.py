@@ -3,11 +3,10 @@
 import argparse
 from pathlib import Path
 
+from amodalbench import api
 from amodalbench.cli.selection import add_selection, selection
 from amodalbench.errors import BadInput
-from amodalbench.files import work_dir, write_atomic
-from amodalbench.report import figures
-from amodalbench.report.building import Report
+from amodalbench.files import work_dir
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,20 +18,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _figure(text: str) -> Path:
-    if Path(text).suffix[1:].lower() not in figures.FORMATS:
-        raise argparse.ArgumentTypeError(f"{text!r} must end in one of .{', .'.join(figures.FORMATS)}")
+    if Path(text).suffix.lower() not in (".pdf", ".png", ".svg"):
+        raise argparse.ArgumentTypeError(f"{text!r} must end in .pdf, .png or .svg")
     return Path(text)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.out and args.out.is_dir():
-        raise BadInput(f"--out {args.out} is a folder; name a file, such as {args.out / 'report.html'}")
-    report = Report(args.tables, selection(args))
-    if args.figure:
-        report.save_comparison(args.figure)
-    if args.charts:
-        report.save_charts(args.charts)
     out = args.out or work_dir() / "report.html"
-    write_atomic(out, report.page().encode())
+    if out.is_dir():
+        raise BadInput(f"--out {out} is a folder; name a file, such as {out / 'report.html'}")
+    api.write_report(args.tables, selection(args), out, args.figure, args.charts)
     print(out)
     return 0

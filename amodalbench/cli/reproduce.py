@@ -1,25 +1,21 @@
 """`amodalbench reproduce`."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
-from mmengine import dist
 from tabulate import tabulate
 
 from amodalbench.cli import options
-from amodalbench.cli.selection import add_output, add_selection, print_tables, selection
-from amodalbench.engine import devices, processes
-from amodalbench.engine.processes import say
+from amodalbench.cli.selection import add_output, add_selection, print_tables, read_bibliography, selection
 from amodalbench.errors import BadInput
 from amodalbench.report.text import markdown
-from amodalbench.runs.sweep import run_here, run_on_cluster
 from amodalbench.store.record import Store
-from amodalbench.tables import reproducing
 from amodalbench.tables.cells import fill
-from amodalbench.tables.reproducing import Runs
 from amodalbench.tables.selection import select
-from amodalbench.tables.spec import TableSpec, table_names
-from amodalbench.tables.table import Table
+
+if TYPE_CHECKING:  # planning imports torch, which `--help` must not wait for
+    from amodalbench.tables.reproducing import Distance, Runs
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -40,25 +36,32 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from amodalbench.engine import devices
+
     with devices.using(args.device):
         return _run(args)
 
 
 def _run(args: argparse.Namespace) -> int:
+    from mmengine import dist
+
+    from amodalbench.engine.processes import say, start
+    from amodalbench.runs.sweep import run_here, run_on_cluster
+    from amodalbench.tables import reproducing
+
     chosen = selection(args)
-    specs = select(table_names() if args.tables == ["all"] else args.tables, chosen).values()
-    if len(specs) > 1 and args.format not in ("md", "latex"):
-        raise BadInput(f"--format {args.format} prints one table; use `amodalbench table` for each")
-    processes.start()
+    specs = select(args.tables, chosen).values()
+    read_bibliography(args)  # a file that can't be read is refused before the runs, not after them
+    start()
     if dist.is_distributed() and (args.jobs > 1 or args.slurm is not None):
         raise BadInput("torchrun spreads one run over processes; --jobs and --slurm spread runs. Use one.")
-    if not args.dry_run:
-        _show_shipped(specs, args)
-    runs = reproducing.plan_runs(
-        it for spec in specs for it in reproducing.requests_to_run(spec, chosen, args.seeds)
-    )
+    for shipped in (fill(spec, args.tier, Store(own=False)) for spec in specs if not args.dry_run):
+        if any(line.records for line in shipped.lines):
+            say(f"The shipped table, which `amodalbench table` prints without a run:\n\n{markdown(shipped)}")
+    runs = reproducing.plan_tables(specs, chosen, args.seeds)
     dist.barrier()  # every rank has its runs before any record is written
-    _announce(runs, args)
+    for message in _announcements(runs, *reproducing.expected_seconds(runs.todo), args.jobs):
+        say(message)
     if args.dry_run:
         _list(runs)
         return 2 if runs.refused else 0
@@ -69,35 +72,33 @@ def _run(args: argparse.Namespace) -> int:
         tables = [reproducing.outcome(spec, chosen, runs) for spec in specs]
         print_tables(tables, args)
         for table in tables:
-            _show_distances(table)
+            if distances := list(reproducing.distances(table)):
+                say(_comparison(table.spec.name, distances))
     if failed := [str(request) for request, fine in zip(todo, outcomes, strict=True) if not fine]:
         say(f"{len(failed)} of {len(todo)} run(s) failed: {'; '.join(failed)}")
-    return 1 if failed else 2 if runs.refused else 0
+        return 1
+    return 2 if runs.refused else 0
 
 
-def _show_shipped(specs: Iterable[TableSpec], args: argparse.Namespace) -> None:
-    for spec in specs:
-        table = fill(spec, args.tier, Store(own=False))
-        if any(line.records for line in table.lines):
-            say(f"The shipped table, which `amodalbench table` prints without a run:\n\n{markdown(table)}")
-
-
-def _announce(runs: Runs, args: argparse.Namespace) -> None:
+def _announcements(runs: "Runs", seconds: float, untimed: int, jobs: int) -> Iterator[str]:
     for reason, requests in runs.refused.items():
-        say(f"{len(requests)} run(s) can't start, such as {requests[0]}: {reason}")
-    cached = f"; {len(runs.cached)} are cached in the work folder, and do not run again" * bool(runs.cached)
-    say(f"{len(runs.todo)} run(s) to do{cached}.")
-    seconds, unknown = reproducing.expected_seconds(runs.todo)
-    if timed := len(runs.todo) - unknown:
-        minutes = seconds / 60 / min(args.jobs, timed)
+        yield f"{len(requests)} run(s) can't start, such as {requests[0]}: {reason}"
+    for reason, requests in runs.left_out.items():
+        yield f"{len(requests)} rival(s) are not run, for lack of their training data: {reason}"
+    cached = (
+        f"; {len(runs.cached)} are cached in the work folder, and do not run again" if runs.cached else ""
+    )
+    yield f"{len(runs.todo)} run(s) to do{cached}."
+    if timed := len(runs.todo) - untimed:
+        minutes = seconds / 60 / min(jobs, timed)
         time = "under a minute" if minutes < 1 else f"about {minutes:.0f} minute(s)"
-        more = f", plus {unknown} run(s) that have no shipped time" * bool(unknown)
-        say(f"Expected time: {time} with {args.jobs} job(s), going by the shipped runs{more}.")
-    elif unknown:
-        say("Expected time: unknown, since no such run is shipped.")
+        more = f", plus {untimed} run(s) that have no shipped time" if untimed else ""
+        yield f"Expected time: {time} with {jobs} job(s), going by the shipped runs{more}."
+    elif untimed:
+        yield "Expected time: unknown, since no such run is shipped."
 
 
-def _list(runs: Runs) -> None:
+def _list(runs: "Runs") -> None:
     for plan in runs.cached:
         print(f"cached   {plan.request}")
     planned: set[str] = set()
@@ -108,11 +109,9 @@ def _list(runs: Runs) -> None:
     print(f"{len(planned)} training(s) for {len(runs.todo)} run(s); {len(runs.cached)} cached")
 
 
-def _show_distances(table: Table) -> None:
-    if distances := list(reproducing.distances(table)):
-        rows = [(*each, each.here - each.shipped) for each in distances]
-        header = ["Method", "Dataset", "Metric", "This run", "Shipped", "Difference"]
-        grid = tabulate(rows, header, floatfmt=["", "", "", ".2f", ".2f", "+.2f"], disable_numparse=[0, 1, 2])
-        far = max(abs(row[-1]) for row in rows)
-        say(f"\n{grid}\n")
-        say(f"{table.spec.name} differs from the shipped table by at most {far:.2f}, on the same seeds.")
+def _comparison(name: str, distances: Iterable["Distance"]) -> str:
+    rows = [(*each, each.here - each.shipped) for each in distances]
+    header = ["Method", "Dataset", "Metric", "This run", "Shipped", "Difference"]
+    grid = tabulate(rows, header, floatfmt=["", "", "", ".2f", ".2f", "+.2f"], disable_numparse=[0, 1, 2])
+    far = max(abs(row[-1]) for row in rows)
+    return f"\n{grid}\n\n{name} differs from the shipped table by at most {far:.2f}, on the same seeds."

@@ -1,4 +1,4 @@
-"""The arguments that choose tables' rows and columns, and how tables are printed."""
+"""Define the arguments that choose a table's rows and columns, and print tables."""
 
 import argparse
 import shlex
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from amodalbench.cli import options
+from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
 from amodalbench.report.latex import bibtex
 from amodalbench.report.text import FORMATS
@@ -40,7 +41,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=lambda method: AddedMethod(method, {}),
         metavar="METHOD",
-        help="add a row",
+        help="add a row, which comes last",
     )
     parser.add_argument(
         "--add-set",
@@ -93,18 +94,29 @@ def selection(args: argparse.Namespace) -> Selection:
 
 def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=FORMATS, default="md")
+    parser.add_argument("--caption", metavar="TEXT", help="in place of the whole caption")
+    parser.add_argument("--no-notes", action="store_true", help="leave out the notes under the table")
     parser.add_argument(
         "--bibtex", type=Path, metavar="FILE", help="add the entries that LaTeX cites to FILE"
     )
 
 
+def read_bibliography(args: argparse.Namespace) -> str:
+    """Return the text of the --bibtex file, with its line ends as they are."""
+    try:
+        return args.bibtex.read_bytes().decode() if args.bibtex and args.bibtex.exists() else ""
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{args.bibtex} is not UTF-8. Save it as UTF-8, or name another file.") from error
+
+
 def print_tables(tables: list[Table], args: argparse.Namespace) -> None:
-    sys.stdout.write("\n".join(map(FORMATS[args.format], tables)))
-    for spec in (table.spec for table in tables if args.format == "latex"):
+    bibliography = read_bibliography(args)
+    tables = [table._replace(caption=args.caption, with_notes=not args.no_notes) for table in tables]
+    sys.stdout.write(FORMATS[args.format](tables))
+    for spec in (table.spec for table in tables):
         for row in spec.rows:
             if (name := spec.bold_within) and spec.trait(row, name) == "":
                 option = shlex.join(["--trait", row.name, f"{name}=VALUE"])
                 print(f"{row.name} competes for bold once it is given {option}.", file=sys.stderr)
     if args.bibtex:
-        entries = bibtex(tables, args.bibtex.read_text("utf-8") if args.bibtex.exists() else "")
-        write_atomic(args.bibtex, entries.encode())
+        write_atomic(args.bibtex, bibtex(tables, bibliography).encode())

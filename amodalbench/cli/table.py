@@ -3,8 +3,8 @@
 import argparse
 import sys
 
+from amodalbench import api
 from amodalbench.cli.selection import add_output, add_selection, print_tables, selection
-from amodalbench.tables.selection import filled
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,9 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    chosen = selection(args)
-    table = filled(args.table, chosen, args.published)
-    for message in [*table.problems, *table.stale, *table.unmeasured(chosen.adds)]:
+    tables = api.fill_tables(args.table, selection(args), args.published)
+    for message in (message for table in tables for message in table.warnings()):
         print(message, file=sys.stderr)
-    print_tables([table], args)
-    return 2 if table.problems else 0
+    print_tables(tables, args)
+    return 2 if any(table.problems for table in tables) else 0

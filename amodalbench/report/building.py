@@ -1,131 +1,180 @@
-"""Gather a report's tables, charts, pictures and curves. Nothing is trained."""
+"""Gather a report's tables, charts, pictures and training curves. Nothing is trained."""
 
 import json
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from amodalbench import catalog
-from amodalbench.engine.curve import read_curve
+from amodalbench.catalog import Source
+from amodalbench.engine import curve
 from amodalbench.errors import BadInput
-from amodalbench.files import work_dir, write_atomic
+from amodalbench.files import file_digest, work_dir, write_atomic
 from amodalbench.report import figures, leaders
-from amodalbench.report.charts import charts
-from amodalbench.report.gallery import Gallery, Panel
-from amodalbench.report.html import CurveFigure, Figures, Section, report_page
-from amodalbench.report.outputs import Outputs, Weights, find_outputs, latest_weights
-from amodalbench.report.styles import Styles
+from amodalbench.report.charts import Styles, charts
+from amodalbench.report.gallery import Gallery
+from amodalbench.report.html import BlockFigures, CurveFigure, report_page
 from amodalbench.store.overrides import flat
-from amodalbench.store.record import file_name
-from amodalbench.tables.cells import score_files_and_fill
-from amodalbench.tables.selection import Selection, select
-from amodalbench.tables.spec import table_names
-from amodalbench.tables.table import Table
+from amodalbench.store.record import Store, file_name
+from amodalbench.tables.lookup import plan_anywhere
+from amodalbench.tables.selection import Selection, score_files_and_fill, select
+from amodalbench.tables.table import Block, Line, Table
 
 FIGURE_OBJECTS = 3
-OTHER_CURVES = 12  # of trainings that no table of the report names
+OTHER_CURVES = 12  # the most that are drawn of trainings that no table of the report names
+
+
+class _Training(NamedTuple):
+    """A training that has logged a curve."""
+
+    weights: Path  # absent until it ends
+    method: str
+    title: str
+
+
+class _Outputs(NamedTuple):
+    """What the work folder holds for the first seed of one row on one dataset."""
+
+    line: Line
+    truth: Source | None = None
+    predictions: Path | None = None  # only the very file that was scored
+    trainings: Sequence[_Training] = ()
+
+
+class _Part(NamedTuple):
+    """One table on one dataset."""
+
+    name: str  # the table as the user named it
+    table: Table
+    block: Block
+    outputs: list[_Outputs]
+
+    @property
+    def measured(self) -> list[_Outputs]:
+        return [each for each in self.outputs if each.line.records]
+
+    @property
+    def files(self) -> set[Path]:
+        return {each.predictions for each in self.outputs if each.predictions}
+
+    @property
+    def title(self) -> str:
+        title = f"{self.block.title} (generated)" if self.block.first.generated else self.block.title
+        if not self.table.tier_matters:
+            return title
+        return (
+            f"{title}, tier smoke (not a result)"
+            if self.table.tier == "smoke"
+            else f"{title}, tier {self.table.tier}"
+        )
+
+    def gallery(self) -> Gallery:
+        files = [(each.line.first.label, each.predictions) for each in self.outputs if each.predictions]
+        truth = next(each.truth for each in self.outputs if each.truth)
+        return Gallery(catalog.load(truth), self.table.spec.task, files)
 
 
 class Report:
     def __init__(self, names: Sequence[str], chosen: Selection) -> None:
-        """With no `names`: every table that has a record or a curve, and the latest other trainings."""
+        """With no `names`, it has every table with a record or a curve, and the latest other trainings."""
         self.chosen, self.everything, self.styles = chosen, not names, Styles()
-        specs, store = select(names or table_names(), chosen), chosen.store()
-        self.tables = {name: score_files_and_fill(spec, chosen.tier, store) for name, spec in specs.items()}
-        # By table and dataset, the rows that have something to show.
-        self.outputs = {
-            name: [
-                [it for it in find_outputs(table, block, store) if it.line.records or it.weights]
+        self.tables: list[Table] = []
+        self.parts: list[_Part] = []
+        specs = select(names or ["all"], chosen)
+        tables = {name: score_files_and_fill(spec, chosen) for name, spec in specs.items()}
+        for name in sorted(tables, key=lambda it: _prominence(tables[it])) if self.everything else tables:
+            table = tables[name]
+            parts = [
+                _Part(name, table, block, [_outputs(table, block, it, chosen.store()) for it in block.lines])
                 for block in table.blocks
             ]
-            for name, table in self.tables.items()
-        }
-        if self.everything:
-            ordered = sorted(self.tables.items(), key=lambda item: _prominence(item[1]))
-            self.tables = {name: table for name, table in ordered if any(self.outputs[name])}
-            if not self.tables and not any(latest_weights()):
-                command = f"amodalbench reproduce demo --tier {chosen.tier}"
-                raise BadInput(f"no table has a record at this tier; try `{command}`")
+            if names or any(each.line.records or each.trainings for part in parts for each in part.outputs):
+                self.tables.append(table)
+                self.parts += parts
+        if not self.tables and not any(_latest_trainings()):
+            command = f"amodalbench reproduce demo --tier {chosen.tier}"
+            raise BadInput(f"no table has a record at this tier; try `{command}`")
 
     def page(self) -> str:
-        store, sections = self.chosen.store(), []
-        for name, table in self.tables.items():
-            shown = [
-                self._figures(name, _measured(rows))._replace(standing=leaders.standing(table, block, store))
-                for block, rows in zip(table.blocks, self.outputs[name], strict=True)
-            ]
-            sections.append(Section(table, shown))
-        opening = leaders.opening(it.standing for each in sections for it in each.figures if it.standing)
-        title = f"amodalbench report, tier {self.chosen.tier}"
-        return report_page(sections, title, opening, list(self._curves()))
+        sections = [
+            (table, [self._figures(part) for part in self.parts if part.table is table and part.measured])
+            for table in self.tables
+        ]
+        answers = leaders.answers(it.standing for _, its in sections for it in its if it.standing)
+        title = "amodalbench report"
+        if any(table.tier_matters for table in self.tables):
+            title += f", tier {self.chosen.tier}"
+        return report_page(sections, title, answers, list(self._curves()))
 
     def save_comparison(self, path: Path) -> None:
-        name, rows = self._only_block()
-        if lacking := [each for each in rows if not each.predictions]:
-            raise BadInput(f"{_absent(lacking)} {self._command(name, lacking)}")
-        panel = _gallery(rows).typical(FIGURE_OBJECTS)
-        write_atomic(path, figures.comparison(panel, _title(rows), path.suffix[1:].lower()))
+        part = self._only_part()
+        if lacking := [each for each in part.measured if not each.predictions]:
+            raise BadInput(f"{_absent(lacking)} {self._command(part, lacking)}")
+        panel = part.gallery().typical(FIGURE_OBJECTS)
+        write_atomic(path, figures.comparison(panel, part.title, path.suffix[1:].lower()))
 
     def save_charts(self, path: Path) -> None:
-        name, rows = self._only_block()
-        write_atomic(path, self._charts(name, rows, path.suffix[1:].lower()))
+        write_atomic(path, self._charts(self._only_part(), path.suffix[1:].lower()))
 
-    def _charts(self, name: str, rows: Sequence[Outputs], format_: str, narrow: bool = False) -> bytes:
-        lines, styles = [each.line for each in rows], self.styles.of_rows(self.tables[name])
-        return charts(lines, [styles[line.row.name] for line in lines], _title(rows), format_, narrow)
+    def _charts(self, part: _Part, format_: str, narrow: bool = False) -> bytes:
+        lines, styles = [each.line for each in part.measured], self.styles.of_rows(part.table)
+        return charts(lines, [styles[line.row.name] for line in lines], part.title, format_, narrow)
 
-    def _only_block(self) -> tuple[str, list[Outputs]]:
-        blocks = [(name, _measured(rows)) for name in self.tables for rows in self.outputs[name]]
-        if len(blocks := [block for block in blocks if block[1]]) != 1:
-            advice = "name one TABLE and one --dataset" if blocks else "`amodalbench reproduce` makes records"
+    def _only_part(self) -> _Part:
+        parts = [part for part in self.parts if part.measured]
+        if len(parts) != 1:
+            advice = "name one TABLE and one --dataset" if parts else "`amodalbench reproduce` makes records"
             raise BadInput(
-                f"a figure shows one table on one dataset, and {len(blocks)} have records; {advice}"
+                f"a figure shows one table on one dataset, and {len(parts)} have records; {advice}"
             )
-        return blocks[0]
+        return parts[0]
 
-    def _figures(self, name: str, rows: Sequence[Outputs]) -> Figures:
-        if not rows:
-            return Figures()
-        lacking = [each for each in rows if not each.predictions]
-        absent, command = (_absent(lacking), self._command(name, lacking)) if lacking else ("", "")
-        panels: list[Panel] = []
-        if len(lacking) < len(rows):
-            try:
-                panels = _gallery(rows).panels()
-            except BadInput as error:  # such as annotations without their images; the scores still stand
-                absent, command = f"No gallery: {error}", ""
-        drawn = self._charts(name, rows, "svg"), self._charts(name, rows, "svg", narrow=True)
-        return Figures(drawn, panels, absent, command)
+    def _figures(self, part: _Part) -> BlockFigures:
+        shown = BlockFigures(part.block, leaders.standing(part.table, part.block))
+        if not part.table.spec.scores_masks:
+            return shown
+        shown = shown._replace(charts=(self._charts(part, "svg"), self._charts(part, "svg", narrow=True)))
+        lacking = [each for each in part.measured if not each.predictions]
+        if lacking:
+            shown = shown._replace(absent=_absent(lacking), command=self._command(part, lacking))
+        # An incomplete gallery adds nothing where a fuller one has all its masks.
+        if not part.files or (lacking and any(part.files < other.files for other in self.parts)):
+            return shown
+        pictured = [each.line.first.label for each in part.outputs if each.predictions]
+        try:
+            return shown._replace(panels=part.gallery().panels(), pictured=pictured)
+        except BadInput as error:  # such as annotations without their images; the scores still stand
+            return shown._replace(absent=f"No gallery: {error}", command="")
 
     def _curves(self) -> Iterator[CurveFigure]:
         """A training that several rows share is drawn once."""
-        drawn: set[Path] = set()
-
-        def draw(group: str, trainings: Iterable[Weights]) -> Iterator[CurveFigure]:
-            for weights in trainings:
-                if weights.path not in drawn:
-                    drawn.add(weights.path)
-                    yield _curve(group, weights, self.styles.of(weights.method)["color"])
-
-        for name, table in self.tables.items():
-            trainings = (each for rows in self.outputs[name] for row in rows for each in row.weights)
-            yield from draw(table.spec.title, trainings)
+        named: dict[Path, tuple[str, _Training]] = {}
+        for part in self.parts:
+            for training in (training for each in part.outputs for training in each.trainings):
+                named.setdefault(training.weights, (part.table.heading, training))
+        trainings = list(named.values())
         if self.everything:
-            yield from islice(draw("The latest other trainings", latest_weights()), OTHER_CURVES)
+            others = [each for each in _latest_trainings() if each.weights not in named]
+            trainings += [("The latest other trainings", each) for each in others[:OTHER_CURVES]]
+        for group, training in trainings:
+            yield _curve(group, training, self.styles.of(training.method)["color"])
 
-    def _command(self, name: str, lacking: Sequence[Outputs]) -> str:
-        """It makes the predictions. A record spares its run, so one of this work folder has to go first."""
-        chosen, records = self.chosen, [each.line.records[0] for each in lacking]
-        words = ["amodalbench", "reproduce", name, "--tier", chosen.tier, "--remeasure"]
-        words += ["--dataset", records[0].request.test, *(["--train", chosen.train] if chosen.train else [])]
+    def _command(self, part: _Part, lacking: Sequence[_Outputs]) -> str:
+        """Return the command that makes the predictions."""
+        chosen = self.chosen
+        words = ["amodalbench", "reproduce", part.name, "--tier", chosen.tier, "--remeasure"]
+        words += ["--dataset", part.block.column.dataset(chosen.tier)]
+        if chosen.train:
+            words += ["--train", chosen.train]
         for method, settings in chosen.methods:
-            words += ["--add", method, *_options("--add-set", settings.items())]
+            words += ["--add", method, *_options("--add-set", settings)]
         words += [word for row in chosen.rows for word in ("--row", row)]
-        words += _options("--set", flat(chosen.set).items())
-        own = (work_dir() / "records" / file_name(it.request, it.keys.score) for it in records)
-        names = [f"{work_dir().name}/records/{path.name}" for path in own if path.exists()]
-        return shlex.join(words) + (f"  # after deleting {', '.join(names)}" if names else "")
+        words += _options("--set", flat(chosen.set))
+        # A record spares its run, so one in the work folder has to go first.
+        own = [each.line.records[0] for each in lacking if not each.line.first.shipped]
+        names = ", ".join(f"{work_dir().name}/records/{file_name(it.request, it.keys.score)}" for it in own)
+        return f"{shlex.join(words)}  # after deleting {names}" if own else shlex.join(words)
 
 
 def _prominence(table: Table) -> tuple[bool, bool]:
@@ -133,38 +182,53 @@ def _prominence(table: Table) -> tuple[bool, bool]:
     return all(line.first.generated for line in table.lines if line.records), not table.spec.every_method
 
 
-def _options(option: str, settings: Iterable[tuple[str, object]]) -> list[str]:
-    return [word for key, value in settings for word in (option, f"{key}={json.dumps(value, default=str)}")]
-
-
-def _measured(rows: Sequence[Outputs]) -> list[Outputs]:
-    return [each for each in rows if each.line.records]
-
-
-def _gallery(rows: Sequence[Outputs]) -> Gallery:
-    files = [(each.line.first.label, each.predictions) for each in rows if each.predictions]
-    truth = next(each.truth for each in rows if each.truth)
-    return Gallery(catalog.load(truth), rows[0].line.records[0].scores.task, files)
-
-
-def _curve(group: str, weights: Weights, colour: str) -> CurveFigure:
-    title = weights.title + " (unfinished)" * (not weights.path.exists())
+def _outputs(table: Table, block: Block, line: Line, store: Store) -> _Outputs:
+    request = table.spec.request(line.row, block.column, table.tier, 0, table.protocol)
+    # Planning imports torch and the method, so it is spared for a method that has left nothing here.
+    if not request or not (request.predictions or any(work_dir().glob(f"*/{request.method}-*"))):
+        return _Outputs(line)
     try:
-        curve = read_curve(weights.path)
+        plan = plan_anywhere(request, store)
+    except BadInput:  # such as absent data, which the table reports
+        return _Outputs(line)
+    path = plan.prediction.path
+    scored = line.records and path.is_file() and file_digest(path) == line.records[0].predictions_sha256
+    trainings = [
+        _Training(file, step.adapter.name, f"{line.first.label}: {step}{stage}")
+        for step in plan.trainings
+        for file, stage in ((step.prior_path, " (shape prior)"), (step.path, ""))
+        if file.with_name(curve.FILE_NAME).is_file()
+    ]
+    return _Outputs(line, plan.truth.source, path if scored else None, trainings)
+
+
+def _latest_trainings() -> Iterator[_Training]:
+    """Yield every training in the work folder, from the one that logged last."""
+    curves = work_dir().glob(f"training/*/{curve.FILE_NAME}")
+    for path in sorted(curves, key=lambda path: -path.stat().st_mtime):
+        name = path.parent.name.rpartition("-")[0]
+        file = "prior.safetensors" if name.endswith("-prior") else "weights.safetensors"
+        yield _Training(path.with_name(file), name.removesuffix("-prior"), f"training/{path.parent.name}")
+
+
+def _curve(group: str, training: _Training, colour: str) -> CurveFigure:
+    title = training.title if training.weights.exists() else f"{training.title} (unfinished)"
+    try:
+        logged = curve.read_curve(training.weights)
     except BadInput as error:
         return CurveFigure(group, title, problem=str(error))
-    if not curve or not curve.rate:
+    if not logged or not logged.rate:
         return CurveFigure(group, title, problem="It has logged no step yet.")
-    drawn = figures.curves(curve, colour), figures.curves(curve, colour, narrow=True)
-    return CurveFigure(group, title, drawn)
+    return CurveFigure(
+        group, title, (figures.curves(logged, colour), figures.curves(logged, colour, narrow=True))
+    )
 
 
-def _title(rows: Sequence[Outputs]) -> str:
-    cell = rows[0].line.first
-    generated, smoke = " (generated)" * cell.generated, " (not a result)" * (cell.tier == "smoke")
-    return f"{cell.measured_on}{generated}, tier {cell.tier}{smoke}"
+def _options(option: str, settings: Mapping[str, object]) -> list[str]:
+    pairs = (f"{key}={json.dumps(value, default=str)}" for key, value in settings.items())
+    return [word for pair in pairs for word in (option, pair)]
 
 
-def _absent(lacking: Sequence[Outputs]) -> str:
+def _absent(lacking: Sequence[_Outputs]) -> str:
     labels = ", ".join(each.line.first.label for each in lacking)
     return f"Pictures need predictions, and the work folder has none for {labels}. To make them:"

@@ -1,10 +1,18 @@
 # The report's glossary. An entry is its text, or [text, source]: a key of references.yaml, or plain words.
+results:
+  shipped: >-
+    Measured by amodalbench's maintainers, and installed with it as a record: a score with all that it depends on.
+    `amodalbench reproduce` measures it again on your machine.
+  published, quoted: Printed in a paper, and not measured with amodalbench.
+  seed: One training from a new random start. Rows are compared on the seeds that they all have.
 tasks:
   completion: Given where an object is visible, predict its amodal mask, which includes its hidden part.
   detection: Given only the image, find each object and predict its class and its amodal mask.
 tiers:
   smoke: Tiny models on a few generated scenes. It proves the wiring, and is never a result.
-  mini: Networks trained here keep every mechanism, but are shrunk. Their scores do not compare with published ones.
+  mini: >-
+    Networks keep every mechanism, but are shrunk to train for a like time on one CPU core. Their scores do not
+    compare with published ones.
   paper: Models as published, on the official datasets.
 metrics:
   mIoU_full:
@@ -51,7 +59,7 @@ inputs:
   category: The object's class.
   flow: Each pixel's motion between frames.
   intrinsics: The camera's focal length and centre.
-  true, predicted, estimated: An input is from the labels, from a detector, or computed from the frames.
+  true, predicted, estimated: An input is from the ground truth, from a detector, or computed from the frames.
   default, zero: The set lacks that input, and a fixed value stands in.
 # The order sets each method's style in charts. Ten in a row have ten colours, so rivals stand together.
 methods:

@@ -1,4 +1,4 @@
-"""Training curves, and the comparison figure. Without pyplot they need no display and keep no state."""
+"""Draw training curves and the comparison figure. Without pyplot they need no display and keep no state."""
 
 import io
 import textwrap
@@ -12,9 +12,12 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
 from amodalbench.engine.curve import Curve, Series
 from amodalbench.report.gallery import Panel
-from amodalbench.report.styles import COLOURS
 
-FORMATS = ("pdf", "png", "svg")
+# Most are Okabe and Ito's or Tol's, which colour-blind readers can tell apart.
+COLOURS = (
+    *("#333333", "#e69f00", "#009e73", "#cc79a7", "#56b4e9"),
+    *("#999933", "#d55e00", "#0072b2", "#882255", "#7a5fd0"),
+)
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a `$` in a name is a dollar sign
     "text.usetex": False,
@@ -40,7 +43,7 @@ _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 def curves(curve: Curve, colour: str, narrow: bool = False) -> bytes:
-    """One training's losses, rate, speed and validation scores by step, as SVG. `narrow` stacks them."""
+    """Draw a training's losses, rate, speed and validation scores by step, as SVG. `narrow` stacks them."""
     parts = curve.losses if len(curve.losses) > 1 else {}  # a single one is the total
     panels: dict[str, dict[str, Series]] = {
         "Loss": {"total" if parts else next(iter(curve.losses), "total"): curve.loss, **parts},
@@ -66,7 +69,7 @@ def curves(curve: Curve, colour: str, narrow: bool = False) -> bytes:
             axes.tick_params(labelbottom=True)
             axes.locator_params(nbins=4)
             if any(named):
-                legend = axes.legend(drawn, [""] * len(drawn), ncols=1 + (len(drawn) > 2), **_BELOW)
+                legend = axes.legend(drawn, [""] * len(drawn), ncols=2 if len(drawn) > 2 else 1, **_BELOW)
                 # Named afterwards, or a name with a leading underscore would be dropped.
                 for text, name in zip(legend.get_texts(), named, strict=True):
                     text.set_text(name)
@@ -84,10 +87,13 @@ def curves(curve: Curve, colour: str, narrow: bool = False) -> bytes:
 
 
 def comparison(panel: Panel, title: str, format_: str) -> bytes:
-    """A row per object and a column per method."""
+    """Draw a row for each object and a column for each method."""
     columns, rows = len(panel.rows), len(panel.objects)
     heads = [textwrap.fill(label, 15) for label, _ in panel.rows]
-    top, bottom = 0.12 + 0.16 * max(head.count("\n") + 1 for head in heads), 0.25  # inches
+    # Matplotlib's own wrapping would read a `$` in the title as the start of a formula.
+    footer = textwrap.wrap(f"{title}. Striped: beyond the visible mask.", 20 * columns)
+    top = 0.12 + 0.16 * max(head.count("\n") + 1 for head in heads)  # in inches, as the next three are
+    bottom = 0.13 + 0.12 * len(footer)
     width, height = 1.2 * columns, 1.2 * rows + top + bottom
     with matplotlib.rc_context(STYLE):
         figure = Figure((width, height))
@@ -106,8 +112,7 @@ def comparison(panel: Panel, title: str, format_: str) -> bytes:
                 axes.set_axis_off()
                 where = {"transform": axes.transAxes, "va": "bottom", "clip_on": True}
                 axes.text(0.04, 0.04, tile.caption, color="white", fontsize=7, bbox=plate, **where)
-        footer = f"{title}. Striped: beyond the visible mask."
-        figure.text(0.5, 0.07 / height, footer, ha="center", fontsize=7, color=GREY, wrap=True)
+        figure.text(0.5, 0.07 / height, "\n".join(footer), ha="center", fontsize=7, color=GREY)
         return saved(figure, format_)
 
 

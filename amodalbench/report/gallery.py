@@ -1,4 +1,4 @@
-"""The same objects under each method. Objects are chosen by stated rules, and never for looking good."""
+"""Show the same objects under each method. They are chosen by stated rules, and never for looking good."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -37,7 +37,7 @@ class Panel(NamedTuple):
     rule: str  # how its objects were chosen
     objects: list[str]  # each as its dataset names it
     rows: list[tuple[str, list[Tile]]]  # the image, the truth, then each method; a tile per object
-    headings: Sequence[str] = ()  # of the objects
+    headings: Sequence[str] = ()  # one above each object
 
 
 class Gallery:
@@ -106,7 +106,7 @@ class Gallery:
         ]
 
     def _aligned(self, predictions: Completions | Detections) -> list[Rle]:
-        """A mask per object, empty where there is none."""
+        """Return a mask for each object, which is empty where the method has none."""
         blanks = [empty(*mask["size"]) for mask in self.amodal]
         if isinstance(predictions, Completions):
             masks = {id(self.truth.instances[at]): mask for at, mask in predictions.amodal.items()}
@@ -170,7 +170,7 @@ def _iou(first: Sequence[Rle], second: Sequence[Rle]) -> NDArray[np.float64]:
 
 
 def _window(box: Box, height: int, width: int) -> Box:
-    """A square about the box with a margin, moved into the frame and cut to it."""
+    """Return a square about the box with a margin, moved into the frame and cut to it."""
     x0, y0, x1, y1 = box
     extent = max(x1 - x0, y1 - y0)
     side = max(min(round(1.5 * extent) + 8, height, width), extent)
@@ -182,7 +182,7 @@ def _window(box: Box, height: int, width: int) -> Box:
 
 
 def _spotlit(image: Rgb, amodal: rle.Mask, visible: rle.Mask) -> Rgb:
-    """The mask in full colour on a dim grey image, with its part beyond the visible mask in yellow."""
+    """Draw the mask in colour on a dim grey image, with its part beyond the visible mask in yellow."""
     canvas = np.repeat(0.5 * image.mean(axis=2, keepdims=True) + 20, 3, axis=2)
     canvas[amodal & visible] = image[amodal & visible]
     # Stripes too, or a yellow object would look hidden.

@@ -1,4 +1,4 @@
-"""One self-contained page. Jinja escapes every value, and the page's policy lets it load nothing."""
+"""Render one self-contained page. Jinja escapes every value, and the page's policy lets it load nothing."""
 
 import base64
 import io
@@ -9,10 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from amodalbench.report import text
-from amodalbench.report.definitions import definitions, describe_set, glossary
-from amodalbench.report.grid import DATA
-from amodalbench.report.latex import latex
-from amodalbench.report.layout import lay_out
+from amodalbench.report.definitions import anchor_of, define_set, definitions, glossary
+from amodalbench.report.latex import as_float
+from amodalbench.report.layout import DATA, layouts
+from amodalbench.report.rows import PrintedRow, file_notes
 from amodalbench.tables.table import Block, Table
 
 if TYPE_CHECKING:
@@ -20,41 +20,30 @@ if TYPE_CHECKING:
     from amodalbench.report.gallery import Panel
     from amodalbench.report.leaders import Standing
 
+Drawn = tuple[bytes, bytes]  # two SVG files of one figure, wide and narrow
 
-class Figures(NamedTuple):
-    """Of one table on one dataset."""
 
-    charts: tuple[bytes, bytes] | None = None  # SVG, wide and narrow
+class BlockFigures(NamedTuple):
+    """What a report shows of one table on one dataset, besides the numbers."""
+
+    block: Block
+    standing: "Standing | None"
+    charts: Drawn | None = None
     panels: Sequence["Panel"] = ()
-    absent: str = ""  # why some or all methods are not in the gallery
-    command: str = ""  # that would bring them in
-    standing: "Standing | None" = None
-
-
-class Section(NamedTuple):
-    table: Table
-    figures: Sequence[Figures] = ()  # by dataset, or none
+    pictured: Sequence[str] = ()  # the labels of the rows in the panels
+    absent: str = ""  # why some or all rows are not in the gallery
+    command: str = ""  # the command that would bring them in
 
 
 class CurveFigure(NamedTuple):
     group: str
     title: str
-    charts: tuple[bytes, bytes] | None = None  # SVG, wide and narrow
+    charts: Drawn | None = None
     problem: str = ""  # why there is no picture
 
 
-def table_page(table: Table) -> str:
-    return report_page([Section(table)], table.spec.title, alone=True)
-
-
-def report_page(
-    tables: Sequence[Section],
-    title: str,
-    opening: Sequence["Standing"] = (),
-    curves: Sequence[CurveFigure] = (),
-    alone: bool = False,
-) -> str:
-    """`alone`: the page is one table, and needs no navigation."""
+def render(template: str, **values: Any) -> str:
+    """Render one of the package's HTML templates. The filters `jpeg` and `svg` embed pictures."""
     templates = Environment(
         loader=PackageLoader("amodalbench"),
         autoescape=True,
@@ -62,54 +51,57 @@ def report_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(jpeg=_jpeg, svg=lambda content: _address("image/svg+xml", content))
-    page = templates.get_template("page.html.jinja").render(
+    templates.filters.update(jpeg=_jpeg, svg=lambda content: _data_url("image/svg+xml", content))
+    return templates.get_template(template).render(values) + "\n"
+
+
+def tables_page(tables: Sequence[Table]) -> str:
+    return report_page([(table, []) for table in tables], tables[0].heading if len(tables) == 1 else "Tables")
+
+
+def report_page(
+    tables: Sequence[tuple[Table, Sequence[BlockFigures]]],
+    title: str,
+    answers: dict[str, list["Standing"]] | None = None,
+    curves: Sequence[CurveFigure] = (),
+) -> str:
+    sections = [_section(f"table-{at}", *each) for at, each in enumerate(tables, 1)]
+    return render(
+        "page.html.jinja",
         title=title,
-        alone=alone,
-        opening=opening,
-        sections=[_section(f"table-{at}", *each) for at, each in enumerate(tables, 1)],
+        answers=answers or {},
+        sections=sections,
+        parts=[part for section in sections for part in section["parts"]],
         curves=curves,
-        definitions=definitions([each.table for each in tables]),
+        definitions=definitions([table for table, _ in tables]),
         glossary=glossary(),
         data=DATA,
+        anchor_of=anchor_of,
+        define_set=define_set,
+        notes_on_leader=_notes_on_leader,
     )
-    return page + "\n"
 
 
-def _section(id_: str, table: Table, figures: Sequence[Figures]) -> dict[str, Any]:
-    layout = lay_out(table)
-    facts = [{"cell": None}] if table.published_only else list(map(_facts, table.blocks))
-    parts = zip(facts, layout.grids, figures or [Figures()] * len(facts), strict=True)
-    return {
-        "id": id_,
-        "spec": table.spec,
-        "layout": layout,
-        "sources": text.sources(table),
-        "copies": {"LaTeX": latex(table), "Markdown": text.markdown(table), "CSV": text.as_csv(table)},
-        "blocks": [
-            {**known, "id": f"{id_}-{at}", "title": table.spec.title, "grid": grid, "figures": shown}
-            for at, (known, grid, shown) in enumerate(parts, 1)
-        ],
-    }
+def _section(id_: str, table: Table, figures: Sequence[BlockFigures]) -> dict[str, Any]:
+    grids = []
+    for at, layout in enumerate(layouts(table), 1):
+        label = table.spec.name if at == 1 else f"{table.spec.name}-{at}"
+        copies = {"LaTeX": as_float(layout, label, cite=False), "Markdown": text.layout_markdown(layout)}
+        grids.append((layout, {**copies, "CSV": text.as_csv([table])} if at == 1 else copies))
+    parts = [{"id": f"{id_}-{at}", "table": table, **it._asdict()} for at, it in enumerate(figures, 1)]
+    return {"id": id_, "table": table, "grids": grids, "parts": parts, "sources": text.sources(table)}
 
 
-def _facts(block: Block) -> dict[str, Any]:
-    records = [line.records for line in block.lines if line.records]
-    seeds = max((len(each) for each in records if each[0].keys.train), default=0)
-    untrained = "no seeds: nothing is trained here" if records else "not run"
-    return {
-        "cell": block.first,
-        "about": describe_set(block.first),
-        "seeds": f"{seeds} seed{'s' * (seeds > 1)}" if seeds else untrained,
-        "hardware": "; ".join(sorted({record.hardware for each in records for record in each})),
-    }
+def _notes_on_leader(standing: "Standing") -> list[str]:
+    leader = standing.lines[0]
+    return [it.text for it in file_notes(standing.table, PrintedRow([leader], "measured"), leader) if it.rows]
 
 
 def _jpeg(pixels: "Rgb") -> str:
     content = io.BytesIO()
     Image.fromarray(pixels).save(content, "JPEG", quality=80, optimize=True)
-    return _address("image/jpeg", content.getvalue())
+    return _data_url("image/jpeg", content.getvalue())
 
 
-def _address(media_type: str, content: bytes) -> str:
+def _data_url(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

@@ -1,147 +1,130 @@
-"""A table as one LaTeX float, and the BibTeX that it cites. Whatever a name holds, it stays text."""
+"""Render a table as one LaTeX float, and write the BibTeX entries that it cites."""
 
 import re
-from collections.abc import Iterable, Iterator
-from string import ascii_lowercase
+from collections.abc import Iterable, Iterator, Sequence
 
-from amodalbench.report.grid import Entry, Grid
-from amodalbench.report.side_by_side import side_by_side
-from amodalbench.tables.references import Reference
+from amodalbench.report.latex_text import escape_latex
+from amodalbench.report.layout import TICKS, Entry, Layout, lay_out
+from amodalbench.tables.published import Reference
 from amodalbench.tables.table import Table
 
-COLUMN_WIDTH = 66  # characters that fit one column of a two-column page, when shrunk a little
-_SYMBOLS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≈∞±×"
-_SYMBOL_NAMES = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau
-    upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega
-    leq geq approx infty pm times"""
-ESCAPES = str.maketrans(
-    {
-        **{char: f"\\{char}" for char in "&%$#_{}"},
-        # Braced, so that a row starting with one isn't read as an argument of the line break before it.
-        **{char: f"{{{char}}}" for char in "[]*"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        # pdfLaTeX stops at these in UTF-8, and methods are often named with them.
-        **{char: rf"$\{name}$" for char, name in zip(_SYMBOLS, _SYMBOL_NAMES.split(), strict=True)},
-        "–": "--",
-        "✓": r"\checkmark{}",
-    }
-)
-# BibTeX counts braces even after a backslash.
-BIBTEX_ESCAPES = {**ESCAPES, ord("{"): r"\textbraceleft{}", ord("}"): r"\textbraceright{}"}
-
-
-def escape_latex(text: str) -> str:
-    return " ".join(text.split()).translate(ESCAPES)
+# These many characters fit one column of a two-column page.
+COLUMN_WIDTH = 70  # of the table, when it is shrunk a little
+COLUMN_NOTES = 210  # of notes, in about three lines
 
 
 def latex(table: Table) -> str:
-    layout = side_by_side(table)
-    (grid,) = layout.grids
-    caption = [escape_latex(table.spec.title), *map(_text, grid.caption)]
+    name = table.spec.name if table.tier == "paper" else f"{table.spec.name}-{table.tier}"
+    return as_float(lay_out(table, for_paper=True), label=name, cite=True)
+
+
+def as_float(layout: Layout, label: str, cite: bool) -> str:
+    """Without `cite` it needs no bibliography."""
+    caption = " ".join(_text(sentence, cite).removesuffix(".") + "." for sentence in layout.caption)
     notes = list(map(escape_latex, layout.notes))
-    notes += [rf"{_marks([at])}\,{escape_latex(note)}" for at, note in enumerate(layout.footnotes, 1)]
-    body = list(_tabular(grid))
-    float_ = "table*" if max(_width(grid), _heading_width(grid)) > COLUMN_WIDTH else "table"
-    name = table.spec.name + f"-{table.tier}" * (table.tier != "paper")
+    notes += [rf"{_marks([letter])}\,{escape_latex(note)}" for letter, note in layout.footnotes.items()]
+    too_wide = max(_width(layout), _heading_width(layout)) > COLUMN_WIDTH
+    too_wordy = len(" ".join([*layout.notes, *layout.footnotes.values()])) > COLUMN_NOTES
+    environment = "table*" if too_wide or too_wordy else "table"
+    needs = r"% Needs \usepackage{booktabs,graphicx}."
     lines = [
-        r"% Needs \usepackage{booktabs,graphicx}. The option --bibtex FILE writes the entries that it cites.",
-        rf"\begin{{{float_}}}[t]",
+        f"{needs} The option --bibtex FILE writes the entries that it cites." if cite else needs,
+        rf"\begin{{{environment}}}[t]",
         r"\centering",
-        rf"\caption{{{' '.join(each.removesuffix('.') + '.' for each in caption)}}}",
-        rf"\label{{tab:{re.sub('[^A-Za-z0-9]+', '-', name)}}}",
-        r"\smallskip\small\setlength{\tabcolsep}{4pt}",
-        *[r"\providecommand{\checkmark}{$\surd$}"] * any(r"\checkmark" in line for line in body),
+        rf"\caption{{{caption}}}",
+        rf"\label{{tab:{re.sub('[^A-Za-z0-9]+', '-', label)}}}",
+        r"\smallskip\small\setlength{\tabcolsep}{4pt}\providecommand{\checkmark}{$\surd$}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        *body,
-        *[rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {' '.join(notes)}}}"] * bool(notes),
-        rf"\end{{{float_}}}",
+        *_tabular(layout, cite),
     ]
-    return "\n".join(lines) + "\n"
+    if notes:
+        lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {' '.join(notes)}}}")
+    return "\n".join([*lines, rf"\end{{{environment}}}"]) + "\n"
 
 
-def _tabular(grid: Grid) -> Iterator[str]:
-    columns = list(zip(*(row for group in grid.groups for row in group.rows), strict=True))
-    ticks = [any(entry.text in ("✓", "×") for entry in column) for column in columns] or [False]
-    align = "".join("c" if tick else "l" for tick in ticks[: grid.text_columns])
-    yield rf"\begin{{tabular}}{{{align}{'c' * (len(grid.header) - grid.text_columns)}}}"
+def _tabular(layout: Layout, cite: bool) -> Iterator[str]:
+    texts, size = layout.text_columns, len(layout.header)
+    columns = [[row[at] for row in layout.rows] for at in range(size)]
+    ticks = [any(entry.text in TICKS.values() for entry in column) for column in columns]
+    align = "".join("l" if at < texts and not ticks[at] else "c" for at in range(size))
+    yield rf"\begin{{tabular}}{{{align}}}"
     yield r"\toprule"
-    spans = [rf"\multicolumn{{{size}}}{{c}}{{{escape_latex(name)}}}" for name, size in grid.spans]
-    yield " & ".join([""] * grid.text_columns + spans) + r" \\"
-    last = grid.text_columns
-    for _, size in grid.spans:
-        yield rf"\cmidrule(lr){{{last + 1}-{(last := last + size)}}}"
-    metrics = map(_metric, grid.header[grid.text_columns :])
-    names = list(map(escape_latex, grid.header[: grid.text_columns]))
+    spans = [rf"\multicolumn{{{span}}}{{c}}{{{_text(heading)}}}" for heading, span in layout.datasets]
+    yield " & ".join([""] * texts + spans) + r" \\"
+    last = texts
+    for _, span in layout.datasets:
+        yield rf"\cmidrule(lr){{{last + 1}-{last + span}}}"
+        last += span
+    names = list(map(escape_latex, layout.header[:texts]))
     # LaTeX would give all the room that a long heading needs to the last column.
-    if (lacking := _heading_width(grid) - _width(grid)) > 0:
-        first = max(len(entry.text) + 4 * bool(entry.cite) for entry in columns[0])
-        names[0] = rf"\makebox[{(first + lacking) / 2:.1f}em][l]{{{names[0]}}}"
-    yield " & ".join([*names, *metrics]) + r" \\"
-    for group in grid.groups:
+    if (lacking := _heading_width(layout) - _width(layout)) > 0:
+        names[0] = rf"\makebox[{(max(map(_length, columns[0])) + lacking) / 2:.1f}em][l]{{{names[0]}}}"
+    yield " & ".join([*names, *map(_metric, layout.header[texts:])]) + r" \\"
+    for heading, rows in layout.groups:
         yield r"\midrule"
-        if group.heading:
-            yield rf"\multicolumn{{{len(grid.header)}}}{{l}}{{\emph{{{escape_latex(group.heading)}}}}} \\"
-        for row in group.rows:
-            numbers = map(_number, row[grid.text_columns :], columns[grid.text_columns :])
-            yield " & ".join([*map(_text, row[: grid.text_columns]), *numbers]) + r" \\"
+        if heading:
+            yield rf"\multicolumn{{{size}}}{{l}}{{\emph{{{escape_latex(heading)}}}}} \\"
+        for row in rows:
+            numbers = map(_number, row[texts:], columns[texts:])
+            yield " & ".join([*(_text(entry, cite) for entry in row[:texts]), *numbers]) + r" \\"
     yield r"\bottomrule"
     yield r"\end{tabular}}"
 
 
-def _text(entry: Entry) -> str:
-    return (
-        escape_latex(entry.text)
-        + (rf"~\cite{{{entry.cite.key}}}" if entry.cite else "")
-        + _marks(entry.marks)
-    )
+def _text(entry: Entry, cite: bool = False) -> str:
+    text = r"\checkmark{}" if entry.text == TICKS[True] else escape_latex(entry.text)
+    if cite and entry.cite:
+        text += rf"~\cite{{{entry.cite.key}}}"
+    if entry.marks and entry.text in TICKS.values():  # the ticks of a column stay in line
+        return rf"{text}\rlap{{{_marks(entry.marks)}}}"
+    return text + _marks(entry.marks)
 
 
-def _number(entry: Entry, column: tuple[Entry, ...]) -> str:
-    """Padded to the column's widest, so that the decimal points of centred numbers line up."""
+def _number(entry: Entry, column: Sequence[Entry]) -> str:
+    """Pad it to the column's widest, so that the decimal points of centred numbers line up."""
     text = escape_latex(entry.text)
-    text = rf"\textbf{{{text}}}" if entry.bold else rf"\textit{{{text}}}" if entry.italic else text
-    if entry.text != "–" and (short := max(len(other.text) for other in column) - len(entry.text)):
-        text = rf"\phantom{{{'0' * short}}}{text}"
-    if spread := entry.spread or next((other.spread for other in column if other.spread), ""):
-        shown = rf"\scriptsize$\pm${spread}"
-        text += f"{{{shown}}}" if entry.spread else rf"\phantom{{{shown}}}"
-    widest = max((other.marks for other in column), key=len)
-    room = rf"\phantom{{{_marks(widest[1:])}}}" if widest[1:] else ""  # one mark fits between columns
-    return text + (rf"\rlap{{{_marks(entry.marks)}}}" if entry.marks else "") + room
+    if entry.bold or entry.italic:
+        text = rf"\textbf{{{text}}}" if entry.bold else rf"\textit{{{text}}}"
+    if entry.text[0].isdigit():
+        if short := max(len(it.text) for it in column if it.text[0].isdigit()) - len(entry.text):
+            text = rf"\phantom{{{'0' * short}}}{text}"
+        if entry.spread:
+            text += rf"{{\scriptsize$\pm${entry.spread}}}"
+        elif spread := max((other.spread for other in column), key=len):
+            text += rf"\phantom{{\scriptsize$\pm${spread}}}"
+    if entry.marks:
+        text += rf"\rlap{{{_marks(entry.marks)}}}"
+    if extra := max((other.marks[1:] for other in column), key=len):  # one mark fits between columns
+        text += rf"\phantom{{{_marks(extra)}}}"
+    return text
 
 
-def _marks(marks: Iterable[int]) -> str:
-    """Letters, since a number would pass for a citation or a power."""
-    letters = [ascii_lowercase[(mark - 1) % 26] * (1 + (mark - 1) // 26) for mark in marks]
+def _marks(letters: Sequence[str]) -> str:
     return rf"\textsuperscript{{{','.join(letters)}}}" if letters else ""
 
 
 def _metric(name: str) -> str:
     parts = re.fullmatch(r"(AP|AR|mIoU)_?([a-z0-9]+)", name)
-    return rf"{parts[1]}$_\mathrm{{{parts[2]}}}$" if parts else escape_latex(name)
+    return rf"{parts[1]}$_\mathrm{{{parts[2]}}}$" if parts else escape_latex(name.replace("_", " "))
 
 
-def _width(grid: Grid) -> float:
-    """Roughly, in characters."""
-    rows = [row for group in grid.groups for row in group.rows]
-    sizes = [
-        [len(it.text) + len(it.spread) + 4 * bool(it.cite) + len(it.marks) for it in row] for row in rows
-    ]
-    return sum(1.5 + max(column) for column in zip(map(len, grid.header), *sizes, strict=True))
+def _length(entry: Entry) -> int:
+    return len(entry.text) + len(entry.spread) + len(entry.marks) + (4 if entry.cite else 0)
 
 
-def _heading_width(grid: Grid) -> int:
-    return max((len(group.heading) for group in grid.groups), default=0)
+def _width(layout: Layout) -> float:
+    """Estimate the table's width in characters."""
+    lengths = [list(map(len, layout.header)), *(list(map(_length, row)) for row in layout.rows)]
+    return sum(1.5 + max(column) for column in zip(*lengths, strict=True))
+
+
+def _heading_width(layout: Layout) -> int:
+    return max((len(heading) for heading, _ in layout.groups), default=0)
 
 
 def bibtex(tables: Iterable[Table], existing: str = "") -> str:
-    """`existing`, followed by the cited entries that it lacks."""
-    cited = {each.key: each for table in tables for each in side_by_side(table).references()}
+    """Return `existing`, followed by the cited entries that it lacks."""
+    cited = {each.key: each for table in tables for each in lay_out(table, for_paper=True).references}
     new = cited.keys() - set(re.findall(r"@\w+\s*[{(]\s*([^,\s]+)", existing))
     return "\n".join(filter(None, [existing, *(_bibtex_entry(cited[key]) for key in sorted(new))]))
 
@@ -149,15 +132,13 @@ def bibtex(tables: Iterable[Table], existing: str = "") -> str:
 def _bibtex_entry(reference: Reference) -> str:
     fields = {
         "author": " and ".join(reference.authors),
-        "key": "" if reference.authors else reference.key,  # what BibTeX sorts by instead
+        "key": "" if reference.authors else reference.key,  # BibTeX sorts by this instead
         "title": reference.title.rstrip("."),
         "booktitle": reference.conference,
         "howpublished": reference.found_at,
         "year": str(reference.year or ""),
     }
-    escaped = {
-        name: " ".join(text.split()).translate(BIBTEX_ESCAPES) for name, text in fields.items() if text
-    }
-    escaped["title"] = f"{{{escaped['title']}}}"  # keeps its capitals
+    escaped = {name: escape_latex(text) for name, text in fields.items() if text}
+    escaped["title"] = f"{{{escaped['title']}}}"  # the braces keep its capitals
     body = "".join(f"  {name} = {{{text}}},\n" for name, text in escaped.items())
     return f"@{'inproceedings' if reference.conference else 'misc'}{{{reference.key},\n{body}}}\n"

@@ -1,89 +1,83 @@
-"""Who leads on a dataset, and whether the lead is beyond noise by the test that judges the papers' claims."""
+"""Find who leads on a dataset, and judge the lead by the paired test that judges the papers' claims."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from amodalbench.report import grid
-from amodalbench.store.record import Record, Store
 from amodalbench.tables.claims import Claim, judge
-from amodalbench.tables.table import Block, Cell, Line, Table
+from amodalbench.tables.table import Block, Line, Table
 
-FINDINGS = {
-    "holds": "Beyond noise",
-    "inconclusive": "Within noise",
-    "reversed": "Reversed by more seeds",
-}
 REAL_FIRST = ("official", "sample", "own", "altered", "pasted", "generated")
 
 
 class Lead(NamedTuple):
-    first: Cell
-    second: Cell
+    first: Line
+    second: Line
     finding: str
     evidence: str
 
-    @property
-    def holds(self) -> bool:
-        return self.finding == FINDINGS["holds"]
-
 
 class Standing(NamedTuple):
-    """Of one table on one dataset."""
+    """The ranking of one table's rows on one dataset."""
 
     table: Table
+    block: Block
     lines: list[Line]  # those that compete, from the best
     lead: Lead
-    among_equals: list[Lead]  # for each set of inputs that several rows share, unless all do
-    notes: list[str]  # the table's, about the leader
+    among_equals: list[Lead]  # one for each set of inputs that several rows share, unless all do
+
+    @property
+    def question(self) -> str:
+        """Name the contest. Detectors see one frame at a time, so only completion has one for video."""
+        contest, leader = self.table.spec.task.capitalize(), self.lines[0]
+        if self.table.spec.task == "completion":
+            contest += " in video" if "videos" in leader.records[0].scores.counts else " on stills"
+        return f"{contest}, by {leader.main.metric}"
 
 
-def main_metric(line: Line) -> Cell:
-    """mIoU_full mostly rewards copying the visible mask."""
-    return next((cell for cell in line.cells if cell.metric == "mIoU_occ"), line.first)
-
-
-def standing(table: Table, block: Block, store: Store) -> Standing | None:
-    def lead(lines: Sequence[Line]) -> Lead:
-        return paired_lead(lines[0], lines[1], [it.records for it in lines[:2]])
-
-    fair = (it for it in block.lines if main_metric(it).measured is not None and not it.first.trained_on_test)
-    lines = sorted(fair, key=lambda line: -(main_metric(line).measured or 0))
+def standing(table: Table, block: Block) -> Standing | None:
+    """A row that trained on its test images does not compete."""
+    fair = (line for line in block.lines if line.main.measured is not None and not line.first.trained_on_test)
+    lines = sorted(fair, key=lambda line: -(line.main.measured or 0))
     if len(lines) < 2:
         return None
     groups: dict[str, list[Line]] = {}
     for line in lines:
-        if line.first.route != "file":  # its inputs are not known
+        if not line.row.predictions:  # the inputs behind a file are not known
             groups.setdefault(line.first.inputs, []).append(line)
-    among_equals = [lead(group) for group in groups.values() if 1 < len(group) < len(lines)]
-    general = grid.table_notes(table, [])
-    notes = [it for it in grid.table_notes(table, [(lines[0], "measured")]) if it not in general]
-    return Standing(table, lines, lead(lines), among_equals, notes)
+    among_equals = [paired_lead(*group[:2]) for group in groups.values() if 1 < len(group) < len(lines)]
+    return Standing(table, block, lines, paired_lead(*lines[:2]), among_equals)
 
 
-def paired_lead(first: Line, second: Line, records: Sequence[list[Record]]) -> Lead:
-    """`records` holds the seeds of each."""
-    cells = main_metric(first), main_metric(second)
-    trained = [len(side) for side in records if side[0].keys.train]
-    # What is not trained here scores the same under every seed, so its one record stands for all.
-    sides = [side if side[0].keys.train else side[:1] * min(trained, default=2) for side in records]
-    claim = Claim(text="", table="", rows=(cells[0].row, cells[1].row), metric=cells[0].metric)
-    verdict = judge(claim, cells[0].measured_on, *sides)
+def paired_lead(first: Line, second: Line) -> Lead:
+    """Compare two rows on the very records that their table shows."""
+    seeds = max((len(line.records) for line in (first, second) if line.trained), default=0)
+    # What is not trained scores the same under every seed, so its one record stands for all.
+    sides = [line.records if line.trained else line.records * (seeds or 2) for line in (first, second)]
+    claim = Claim(text="", table="", rows=(first.row.name, second.row.name), metric=first.main.metric)
+    verdict = judge(claim, first.main.measured_on, *sides)
     if verdict.difference is None:
-        return Lead(*cells, "Not tested", "the records hold no resampled scores")
+        return Lead(first, second, "Not tested", "the records hold no resampled scores")
     if verdict.margin is None:
-        return Lead(*cells, "Undecided", f"{verdict.difference:+.2f} with one seed, and the test needs two")
-    over = f"{verdict.seeds} seeds and the test items" if trained else "test items; neither is trained here"
-    evidence = f"{verdict.difference:+.2f} ± {verdict.margin:.2f} over {over}"
-    if trained and verdict.seeds > (shown := max(cell.seeds for cell in cells)):
-        evidence += f", where the table has {shown} seed{'s' * (shown > 1)}"
-    return Lead(*cells, FINDINGS[verdict.outcome], evidence)
+        return Lead(
+            first, second, "Undecided", f"{verdict.difference:+.2f} with one seed; the test needs two"
+        )
+    over = f"{seeds} seeds and the test items" if seeds else "test items; neither is trained here"
+    finding = "Beyond noise" if verdict.outcome == "holds" else "Within noise"
+    return Lead(first, second, finding, f"{verdict.difference:+.2f} ± {verdict.margin:.2f} over {over}")
 
 
-def opening(standings: Iterable[Standing]) -> list[Standing]:
-    """For each task and dataset, the one that compares the most methods. Real scenes come first."""
-    widest: dict[tuple[str, str], Standing] = {}
-    for each in sorted(
-        standings, key=lambda it: -len({line.row.method or line.row.name for line in it.lines})
-    ):
-        widest.setdefault((each.table.spec.task, each.lead.first.measured_on), each)
-    return sorted(widest.values(), key=lambda it: (it.table.spec.task, REAL_FIRST.index(it.lead.first.data)))
+def answers(standings: Iterable[Standing]) -> dict[str, list[Standing]]:
+    """Return one standing for each question and dataset. The first of a question is its answer.
+
+    Real scenes come first, then the comparison of more methods, and then the set with more objects.
+    """
+
+    def weight(each: Standing) -> tuple[int, int, int]:
+        methods = {line.row.method or line.row.name for line in each.lines}
+        objects = each.lines[0].records[0].scores.counts["objects"]
+        return REAL_FIRST.index(each.block.first.data), -len(methods), -objects
+
+    found: dict[str, dict[str, Standing]] = {}
+    for each in sorted(standings, key=weight):
+        found.setdefault(each.question, {}).setdefault(each.block.first.measured_on, each)
+    return {question: list(found[question].values()) for question in sorted(found)}

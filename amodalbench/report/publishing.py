@@ -13,7 +13,7 @@ from amodalbench.store.request import Request, Tier
 from amodalbench.tables.cells import fill
 from amodalbench.tables.claims import judge_all
 from amodalbench.tables.lookup import encode_index, index_entry, index_path, plan_anywhere, records_by_seed
-from amodalbench.tables.spec import load_table, table_names
+from amodalbench.tables.spec import expand, load_table, table_names
 
 RESULT_TIERS: tuple[Tier, ...] = ("mini", "paper")
 
@@ -21,7 +21,7 @@ RESULT_TIERS: tuple[Tier, ...] = ("mini", "paper")
 def publish(tables: list[str]) -> Iterator[Path]:
     """Copy the tables' current records from the work folder, and write the rest again. Yields changes."""
     folder, store = results_dir() / "records", Store()
-    for request in _requests(tables):
+    for request in _requests(expand(tables)):
         try:
             plan = plan_anywhere(request, store)
         except BadInput:  # such as a method that doesn't do the table's task

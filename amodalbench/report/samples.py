@@ -1,4 +1,4 @@
-"""A sheet of a dataset's pictures with their annotations."""
+"""Draw a sheet of a dataset's pictures with their annotations."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _ROW = 4  # frames of a video, or two stills, each beside its plain picture
 
 
 def draw_samples(dataset: Dataset, count: int, seed: int, only: str | None = None) -> Rgb:
-    """`count` random stills or videos; or `only` the image or video of that id."""
+    """Draw `count` random stills or videos, or `only` the image or video of that id."""
     groups: dict[str, list[int]] = {}
     for position, frame in enumerate(dataset.frames):
         groups.setdefault(str(frame.id if frame.video_id is None else frame.video_id), []).append(position)
@@ -46,7 +46,7 @@ def draw_samples(dataset: Dataset, count: int, seed: int, only: str | None = Non
 
 
 def _spread(dataset: Dataset, positions: list[int]) -> list[int]:
-    """A row's worth of frames, evenly spaced; where labels are sparse, labelled ones."""
+    """Choose a row's worth of evenly spaced frames. Where labels are sparse, they are labelled ones."""
     labelled = [position for position in positions if any(each.amodal for each in dataset.by_frame[position])]
     pool = labelled if len(labelled) >= _ROW else positions
     return [pool[round(at)] for at in np.linspace(0, len(pool) - 1, min(_ROW, len(pool)))]

@@ -1,18 +1,20 @@
-"""Tables as Markdown, CSV and JSON. Whatever a name holds, it stays text."""
+"""Render tables as Markdown, CSV and JSON. Whatever a name holds, it stays text."""
 
 import csv
 import io
 import re
-from collections.abc import Callable
-from itertools import zip_longest
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 from tabulate import tabulate
 
-from amodalbench.report.grid import Entry, Grid
 from amodalbench.report.latex import latex
-from amodalbench.report.layout import lay_out
-from amodalbench.tables.table import Table, Verdict
+from amodalbench.report.layout import Entry, Layout, layouts
+from amodalbench.tables.table import Line, Table
+
+if TYPE_CHECKING:  # SciPy is slow to import
+    from amodalbench.tables.claims import Verdict
 
 
 def escape_markdown(text: str) -> str:
@@ -21,72 +23,82 @@ def escape_markdown(text: str) -> str:
 
 
 def markdown(table: Table) -> str:
-    layout = lay_out(table)
-    parts = [f"## {escape_markdown(f'{table.spec.name}: {table.spec.title}')}", layout.caveat]
-    for grid in layout.grids:
-        parts += [" ".join(f"{escape_markdown(it.text).rstrip('.')}." for it in grid.caption), _pipes(grid)]
-    parts.append("\n".join(f"{at}. {escape_markdown(note)}" for at, note in enumerate(layout.footnotes, 1)))
-    parts += map(escape_markdown, [*layout.notes, sources(table)])
+    title = table.heading if table.caption is None else table.caption
+    parts = [f"## {escape_markdown(title)}", *map(layout_markdown, layouts(table))]
+    if table.with_notes:
+        parts.append(escape_markdown(sources(table)))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
+def layout_markdown(layout: Layout) -> str:
+    caption = " ".join(f"{escape_markdown(it.text).rstrip('.')}." for it in layout.caption[1:])
+    notes = [*layout.notes, *(f"({letter}) {note}" for letter, note in layout.footnotes.items())]
+    parts = [caption, _pipes(layout), "\n".join(f"- {escape_markdown(note)}" for note in notes)]
+    return "\n\n".join(filter(None, parts))
+
+
 def sources(table: Table) -> str:
-    """Each cited paper, and the methods that come from it."""
+    """Name each cited paper, and the methods that come from it."""
     names: dict[str, dict[str, None]] = {}
     for line in table.lines:
         if line.reference:
             names.setdefault(str(line.reference), {})[line.title or line.first.label] = None
-    cited = [paper + f" ({', '.join(its)})" * (len(names) > 1) for paper, its in names.items()]
+    cited = [f"{paper} ({', '.join(its)})" if len(names) > 1 else paper for paper, its in names.items()]
     return f"Sources: {'; '.join(cited)}." if cited else ""
 
 
-def _pipes(grid: Grid) -> str:
-    def show(entry: Entry) -> str:
-        text = escape_markdown(entry.text) + f" ± {entry.spread}" * bool(entry.spread)
-        stars = "**" if entry.bold else "*" * entry.italic
-        return f"{stars}{text}{stars}" + "".join(f" ({mark})" for mark in entry.marks)
+def _pipes(layout: Layout) -> str:
+    """Markdown has one line of headings and no spans. That line names the datasets, and the next the rest."""
+    size = len(layout.header)
+    datasets = [""] * layout.text_columns
+    for dataset, span in layout.datasets:
+        datasets += [_entry(dataset), *[""] * (span - 1)]
+    rows = [list(map(escape_markdown, layout.header))]
+    for heading, its in layout.groups:
+        if heading:
+            rows.append([f"*{escape_markdown(heading)}*", *[""] * (size - 1)])
+        rows += [list(map(_entry, row)) for row in its]
+    align = ["left" if at < layout.text_columns else "right" for at in range(size)]
+    return tabulate(rows, datasets, "pipe", disable_numparse=True, colalign=align)
 
-    datasets = [""] * grid.text_columns + [name for name, size in grid.spans for _ in range(size)]
-    header = [escape_markdown(" ".join(words)) for words in zip_longest(datasets, grid.header, fillvalue="")]
-    rows = []
-    for group in grid.groups:
-        rows += [[f"*{escape_markdown(group.heading)}*"] + [""] * (len(header) - 1)] * bool(group.heading)
-        rows += [list(map(show, row)) for row in group.rows]
-    align = ["left"] * grid.text_columns + ["right"] * (len(header) - grid.text_columns)
-    return tabulate(rows, header, "pipe", disable_numparse=True, colalign=align)
+
+def _entry(entry: Entry) -> str:
+    text = escape_markdown(entry.text)
+    if entry.spread:
+        text += f" ± {entry.spread}"
+    if entry.bold or entry.italic:
+        text = f"**{text}**" if entry.bold else f"*{text}*"
+    return f"{text} ({', '.join(entry.marks)})" if entry.marks else text
 
 
-def claims_markdown(verdicts: list[Verdict], tier: str) -> str:
-    def difference(verdict: Verdict) -> str:
-        if verdict.difference is None:
-            return "–"
-        return f"{verdict.difference:+.2f}" + (
-            f" ± {verdict.margin:.2f}" if verdict.margin is not None else ""
-        )
-
-    rows = [
-        [
-            escape_markdown(each.claim),
-            each.dataset,
-            each.metric,
-            difference(each),
-            str(each.seeds),
-            each.outcome,
-        ]
-        for each in verdicts
-    ]
+def claims_markdown(verdicts: Sequence["Verdict"], tier: str) -> str:
     header = ["Claim", "Measured on", "Metric", "Difference", "Seeds", "Finding"]
+    rows = []
+    for each in verdicts:
+        difference = "–" if each.difference is None else f"{each.difference:+.2f}"
+        if each.margin is not None:
+            difference += f" ± {each.margin:.2f}"
+        seeds = "; ".join([str(each.seeds), *filter(None, map(_own_run, each.lines))])
+        row = [each.claim, each.dataset, each.metric, difference, seeds, each.outcome]
+        rows.append(list(map(escape_markdown, row)))
     intro = (
-        "Paired differences, with a 95% margin over seeds and test items. "
+        "Paired differences, with a 95% margin over the test items and the seeds that both rows have. "
         "One seed shows no spread between trainings, so it is always inconclusive."
     )
     grid = tabulate(rows, header, "pipe", disable_numparse=True)
     return f"## The papers' claims at tier {tier}\n\n{intro}\n\n{grid}\n"
 
 
-def as_csv(table: Table) -> str:
-    """A line per cell."""
-    out, cells = io.StringIO(), [cell.flat() for cell in table.cells]
+def _own_run(line: Line) -> str:
+    if line.first.shipped or not line.records:
+        return ""
+    words = f"{line.first.label} was run here"
+    return f"{words}, in place of {line.replaced} shipped" if line.replaced else words
+
+
+def as_csv(tables: Sequence[Table]) -> str:
+    """Write a line for each cell."""
+    out, cells = io.StringIO(), [cell.flat() for table in tables for cell in table.cells]
     lines = [list(cells[0]), *(map(_inert, cell.values()) for cell in cells)]
     csv.writer(out, lineterminator="\n").writerows(lines)
     return out.getvalue()
@@ -94,24 +106,25 @@ def as_csv(table: Table) -> str:
 
 def _inert(value: object) -> object:
     """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
-    return (
-        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-    )
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value
 
 
-def as_json(table: Table) -> str:
-    return msgspec.json.format(msgspec.json.encode(table.cells), indent=1).decode() + "\n"
+def as_json(tables: Sequence[Table]) -> str:
+    cells = [cell for table in tables for cell in table.cells]
+    return msgspec.json.format(msgspec.json.encode(cells), indent=1).decode() + "\n"
 
 
-def as_html(table: Table) -> str:
-    from amodalbench.report.html import table_page  # Jinja is slow to import
+def as_html(tables: Sequence[Table]) -> str:
+    from amodalbench.report.html import tables_page  # Jinja is slow to import
 
-    return table_page(table)
+    return tables_page(tables)
 
 
-FORMATS: dict[str, Callable[[Table], str]] = {
-    "md": markdown,
-    "latex": latex,
+FORMATS: dict[str, Callable[[Sequence[Table]], str]] = {
+    "md": lambda tables: "\n".join(map(markdown, tables)),
+    "latex": lambda tables: "\n".join(map(latex, tables)),
     "csv": as_csv,
     "json": as_json,
     "html": as_html,

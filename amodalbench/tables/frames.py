@@ -1,4 +1,4 @@
-"""Tables and records as pandas DataFrames."""
+"""Turn tables and records into pandas DataFrames."""
 
 from pathlib import Path
 from typing import Any
@@ -8,31 +8,32 @@ import pandas as pd
 
 from amodalbench import catalog
 from amodalbench.errors import BadInput
-from amodalbench.files import results_dir, work_dir
-from amodalbench.store.record import Record, read_record
-from amodalbench.tables.cells import ALTERED, describe_inputs, trained_on_altered
+from amodalbench.files import results_dir
+from amodalbench.store.record import Record, Store, read_record
+from amodalbench.tables.cells import describe_inputs, mark_altered, status_of
 from amodalbench.tables.table import Table
 
 
-def table_frame(table: Table) -> pd.DataFrame:
-    frame = pd.DataFrame(msgspec.to_builtins(table.cells))
+def table_frame(tables: list[Table]) -> pd.DataFrame:
+    frame = pd.DataFrame(msgspec.to_builtins([cell for table in tables for cell in table.cells]))
     return frame.astype(dict.fromkeys(["measured", "published", "standard", "seed_spread"], float))
 
 
 def records_frame(own: bool, shipped: bool) -> pd.DataFrame:
-    folders = [(work_dir(), False)] * own + [(results_dir(), True)] * shipped
-    paths = [(path, ships) for at, ships in folders for path in sorted((at / "records").glob("[!.]*.json"))]
-    return pd.DataFrame([_row(path, ships) for path, ships in paths])
+    paths = (path for folder in Store(own, shipped).folders for path in sorted(folder.glob("[!.]*.json")))
+    return pd.DataFrame([_row(path, shipped=path.parent == results_dir() / "records") for path in paths])
 
 
 def _row(path: Path, shipped: bool) -> dict[str, Any]:
     record = read_record(path)
     request, test = record.request, catalog.Source.parse(record.request.test)
     altered, nature = str(test) in record.shortfall, catalog.nature(test)
-    trained_on = record.trained_on or (request.train or test.name) * bool(record.keys.train)
+    trained_on = record.trained_on
+    if record.keys.train and not trained_on:  # records of format 1 don't say
+        trained_on = request.train or test.name
     return {
         "method": request.method,
-        "dataset": ALTERED * altered + request.test,
+        "dataset": f"altered {request.test}" if altered else request.test,
         "generated": nature == "generated",
         "data": "altered" if altered else nature,
         "tier": request.tier,
@@ -40,11 +41,11 @@ def _row(path: Path, shipped: bool) -> dict[str, Any]:
         "protocol": request.protocol,
         "seed": request.seed,
         "set": request.overrides,
-        "status": record.status,
+        "status": status_of(record),
         "shipped": shipped,
         "stale": "" if shipped else _why_stale(record),  # the gate checks the shipped ones
         "inputs": describe_inputs(record.inputs),
-        "trained_on": trained_on_altered(trained_on, record.shortfall),
+        "trained_on": mark_altered(trained_on, record),
         "trained_on_test": record.trained_on_test,
         "parameters": record.parameters,
         "notes": record.scores.notes,

@@ -1,4 +1,4 @@
-"""Which runs a table needs here, how long they should take, and how they compare with the shipped ones."""
+"""Find the runs that a table needs here, how long they should take, and how far they are from the shipped."""
 
 from collections.abc import Iterable, Iterator
 from statistics import fmean
@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.runs.lookup import current_record
 from amodalbench.runs.plan import Plan, make_plan
-from amodalbench.store.record import Record, Store
+from amodalbench.scoring.notes import Note
+from amodalbench.store.record import Store
 from amodalbench.store.request import Request
-from amodalbench.tables.cells import fill
+from amodalbench.tables.cells import fill, lacks_photos, values_of
 from amodalbench.tables.lookup import find_records, plan_anywhere
 from amodalbench.tables.selection import Selection
 from amodalbench.tables.spec import TableSpec
@@ -19,9 +21,10 @@ from amodalbench.tables.table import Table
 
 
 class Runs(NamedTuple):
-    cached: list[Plan]  # with a current record in this work folder
+    cached: list[Plan]  # these have a current record in the work folder
     todo: list[Plan]
     refused: dict[str, list[Request]]  # by reason
+    left_out: dict[str, list[Request]]  # by reason: rivals without their training data, which is no error
 
 
 class Distance(NamedTuple):
@@ -34,95 +37,96 @@ class Distance(NamedTuple):
     shipped: float
 
 
-def keeps_shipped(chosen: Selection) -> bool:
-    """Whether the table's own rows only serve as rivals of added ones."""
-    return bool(chosen.methods or chosen.files) and not chosen.remeasure
-
-
-def requests_to_run(spec: TableSpec, chosen: Selection, seeds: int) -> Iterator[Request]:
-    """Beside an added row: no rival that is shipped, nor one that is quoted at `paper` and not named."""
-    if not keeps_shipped(chosen):
-        yield from spec.requests(chosen.tier, seeds)
-        return
+def plan_tables(specs: Iterable[TableSpec], chosen: Selection, seeds: int) -> Runs:
+    """Beside an added row the others are rivals, which run only where nothing else gives their value."""
+    wanted: list[Request] = []
+    rivals: list[Request] = []
     may_quote = chosen.tier == "paper" and not chosen.rows
-    for block in fill(spec, chosen.tier, Store()).blocks:
-        rows = [
-            line.row
-            for line in block.lines
-            if chosen.adds(line.row)
-            or not (line.first.shipped or (may_quote and any(it.published is not None for it in line.cells)))
-        ]
-        yield from replace(spec, rows=rows, columns=[block.column]).requests(chosen.tier, seeds)
+    for spec in specs:
+        if not chosen.keeps_shipped:
+            wanted += spec.requests(chosen.tier, seeds)
+            continue
+        for block in fill(spec, chosen.tier, Store()).blocks:
+            for line in block.lines:
+                requests = replace(spec, rows=[line.row], columns=[block.column]).requests(chosen.tier, seeds)
+                quoted = may_quote and any(cell.published is not None for cell in line.cells)
+                if line.row.added:
+                    wanted += requests
+                elif not (line.first.shipped or quoted):
+                    rivals += requests
+    return plan_runs(wanted, rivals)
 
 
-def plan_runs(requests: Iterable[Request]) -> Runs:
-    store = Store(shipped=False)
+def plan_runs(wanted: Iterable[Request], rivals: Iterable[Request] = ()) -> Runs:
+    store, runs, rivals = Store(shipped=False), Runs([], [], {}, {}), list(rivals)
     plans: dict[str, Plan] = {}
-    refused: dict[str, list[Request]] = {}
-    for request in requests:
+    for request in [*wanted, *rivals]:
+        failures = runs.refused
         try:
             plan = plan_anywhere(request, store)
             if not current_record(plan, store):
+                if lacks_photos(request.test, request.images, plan.about.inputs):
+                    continue
+                if request in rivals and plan.train and not catalog.available(plan.train.source):
+                    failures = runs.left_out
                 plan = make_plan(request)  # now the data has to be here
             plans.setdefault(plan.key, plan)
         except BadInput as error:
-            refused.setdefault(str(error), []).append(request)
-    cached: list[Plan] = []
-    leaders: list[Plan] = []
-    followers: list[Plan] = []
+            failures.setdefault(str(error), []).append(request)
+    # Runs that share a training with an earlier one go last, so that no job idles on its lock.
+    last: list[Plan] = []
     claimed: set[str] = set()
     for plan in plans.values():
         trainings = {training.key for training in plan.trainings}
         if current_record(plan, store):
-            cached.append(plan)
+            runs.cached.append(plan)
         else:
-            # Runs that share a training with an earlier one go last, so that no job idles on its lock.
-            (followers if trainings & claimed else leaders).append(plan)
+            (last if trainings & claimed else runs.todo).append(plan)
             claimed |= trainings
-    return Runs(cached, leaders + followers, refused)
+    runs.todo.extend(last)
+    return runs
 
 
 def expected_seconds(todo: list[Plan]) -> tuple[float, int]:
-    """What the shipped runs took, one after another, and how many of these have no shipped run."""
+    """Return what the shipped runs took, one after another, and how many plans have no shipped run."""
     seconds: dict[object, float] = {}  # by step, since runs share them
     unknown = 0
     for plan in todo:
-        request = plan.request
-        if not (shipped := find_records(replace(request, seed=0), Store(own=False), use_index=True).records):
+        seed = plan.request.seed
+        shipped = find_records(replace(plan.request, seed=0), Store(own=False), use_index=True).records
+        if not shipped:
             unknown += 1
             continue
-        record = shipped[0]
-        seconds[record.keys.predict, request.seed] = record.predict_seconds or 0
+        seconds[shipped[0].keys.predict, seed] = shipped[0].predict_seconds or 0
         if not all(training.path.exists() for training in plan.trainings):
-            seconds |= {(it.name, it.seconds, request.seed): it.seconds for it in record.stages}
+            seconds |= {(stage.name, stage.seconds, seed): stage.seconds for stage in shipped[0].stages}
     return sum(seconds.values()), unknown
 
 
 def outcome(spec: TableSpec, chosen: Selection, runs: Runs) -> Table:
-    """The table after its runs. No shipped value stands in for a run that failed or was refused."""
-    table = fill(spec, chosen.tier, Store(shipped=keeps_shipped(chosen)), own_only=chosen.adds)
+    """Return the table after its runs. No shipped value stands in for a run that failed or was refused."""
+    table = fill(spec, chosen.tier, Store(shipped=chosen.keeps_shipped), own_added=True)
     cached = {plan.key for plan in runs.cached}
-    for line in table.lines:
-        for cell in line.cells:
-            cell.cached = not cell.shipped and any(it.keys.score in cached for it in line.records)
+    left_out = [request for requests in runs.left_out.values() for request in requests]
+    for block in table.blocks:
+        for line in block.lines:
+            if spec.request(line.row, block.column, table.tier, 0, table.protocol) in left_out:
+                line.add_note(Note("text", detail="Its training data is not here."))
+            for cell in line.cells:
+                cell.cached = not cell.shipped and any(it.keys.score in cached for it in line.records)
     return table
 
 
 def distances(table: Table) -> Iterator[Distance]:
-    """Of the cells measured here from the shipped ones, which may be of another version of the method."""
-
-    def mean(records: list[Record], metric: str) -> float | None:
-        values = [value for record in records if (value := record.scores.metrics.get(metric)) is not None]
-        return fmean(values) if values else None
-
-    store = Store(own=False)
+    """Compare the cells measured here with the shipped ones, which may be of an earlier version."""
     for block in table.blocks:
         for line in block.lines:
             request = table.spec.request(line.row, block.column, table.tier, 0, table.protocol)
             if not request or not line.records or line.first.shipped or request.predictions:
                 continue
-            shipped = find_records(request, store, use_index=True).records[: len(line.records)]
+            shipped = find_records(request, Store(own=False), use_index=True).records[: len(line.records)]
             for cell in line.cells:
-                here, there = mean(line.records[: len(shipped)], cell.metric), mean(shipped, cell.metric)
-                if here is not None and there is not None:
-                    yield Distance(cell.label, cell.dataset, cell.metric, here, there)
+                here = values_of(line.records[: len(shipped)], cell.metric)
+                there = values_of(shipped, cell.metric)
+                if here and there:
+                    yield Distance(cell.label, cell.dataset, cell.metric, fmean(here), fmean(there))

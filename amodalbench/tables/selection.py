@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from amodalbench.errors import BadInput
+from amodalbench.scoring import TASKS
 from amodalbench.store.overrides import flat, merge, set_by_both
 from amodalbench.store.record import Store
 from amodalbench.store.request import Tier
-from amodalbench.tables.cells import published_table, score_files_and_fill
+from amodalbench.tables.cells import fill, published_table
 from amodalbench.tables.lookup import find_records
-from amodalbench.tables.spec import METRICS, Column, Row, TableSpec, Trait, load_table, with_rows
+from amodalbench.tables.spec import Column, Row, TableSpec, Trait, expand, load_table, repeated
 from amodalbench.tables.table import Table
 
 
@@ -23,7 +24,13 @@ class AddedMethod(NamedTuple):
 
     def row(self) -> Row:
         changes = ", ".join(f"{key}={value}" for key, value in self.set.items())
-        return Row(name=self.method + f" ({changes})" * bool(changes), method=self.method, set=self.set)
+        name = f"{self.method} ({changes})" if changes else self.method
+        return Row(name=name, method=self.method, set=self.set, added=True)
+
+    def is_row(self, row: Row, tier: Tier) -> bool:
+        """Whether a row of the table already runs just this."""
+        same_settings = flat(row.settings(tier)) == flat(self.set)
+        return row.method == self.method and same_settings and not (row.train or row.weights)
 
 
 class AddedFile(NamedTuple):
@@ -50,35 +57,69 @@ class Selection:
     def store(self) -> Store:
         return Store(shipped=not self.remeasure)
 
-    def adds(self, row: Row) -> bool:
-        """Whether the row was added, or already stood for a method that was."""
-        row = replace(row, traits=())
-        plain = not (row.train or row.weights or row.settings(self.tier))
-        methods = (
-            it.row() == row or (plain and not it.set and it.method == row.method) for it in self.methods
-        )
-        return any(methods) or any(row.name == each.label for each in self.files)
+    @property
+    def keeps_shipped(self) -> bool:
+        """Whether the table's own rows only serve as rivals of added ones."""
+        return bool(self.methods or self.files) and not self.remeasure
 
 
-def filled(name: str, chosen: Selection, published: bool = False) -> Table:
-    """One table from its records, without training. With `published`, or no row to run, what it quotes."""
-    if not published:
-        spec = select([name], chosen)[name]
-        if any(row.runs for row in spec.rows):
-            return score_files_and_fill(spec, chosen.tier, chosen.store())
-        return published_table(spec)
-    if chosen.methods or chosen.files or chosen.set or chosen.train or chosen.traits:
-        raise BadInput("the published table can't be changed; at --tier paper your rows join its columns")
-    return published_table(select([name], dataclasses.replace(chosen, tier="paper"))[name])
+def filled(name: str, chosen: Selection, published: bool = False) -> list[Table]:
+    """Fill the tables of that name from their records. One with no row to run shows what it quotes."""
+    if published:
+        if chosen.methods or chosen.files or chosen.set or chosen.train or chosen.traits:
+            raise BadInput("the published table can't be changed; at --tier paper your rows join its columns")
+        return list(map(published_table, select([name], dataclasses.replace(chosen, tier="paper")).values()))
+    return [
+        score_files_and_fill(spec, chosen) if any(row.runs for row in spec.rows) else published_table(spec)
+        for spec in select([name], chosen).values()
+    ]
+
+
+def score_files_and_fill(spec: TableSpec, chosen: Selection) -> Table:
+    """Rows that are predictions files need no training, so commands that never train can score them."""
+    for request in spec.requests(chosen.tier):
+        if request.predictions:
+            from amodalbench.runs.measure import measure
+            from amodalbench.runs.plan import make_plan
+
+            measure(make_plan(request), chosen.store())
+    return fill(spec, chosen.tier, chosen.store())
 
 
 def select(names: Sequence[str], chosen: Selection) -> dict[str, TableSpec]:
-    """The tables by name, narrowed and extended as asked. One that is left with no cell is dropped."""
-    specs = {name: load_table(name) for name in names}
-    tables, tier = list(specs.values()), chosen.tier
+    """Return the tables by name, narrowed and extended as asked. One that is left with no cell is dropped."""
+    specs = {name: load_table(name) for name in expand(names)}
+    _require_known(chosen, list(specs.values()))
+    kept = {}
+    for name, whole in specs.items():
+        spec = _narrowed(whole, chosen)
+        if spec.columns and spec.metrics and (spec := _extended(spec, chosen)).rows:
+            kept[name] = spec
+    if not kept:
+        raise BadInput(f"no cell is left of {', '.join(names)}")
+    shown = list(kept.values())
+    _require(list(chosen.traits), [row.name for spec in shown for row in spec.rows], "row", shown)
+    asked = [name for values in chosen.traits.values() for name in values]
+    _require(asked, [name for spec in shown for name in spec.traits], "trait", shown)
+    for spec in shown:
+        _require(spec.metrics, TASKS[spec.task].metrics, "metric", [spec])
+        for row in spec.rows:
+            if both := set_by_both(row.settings(chosen.tier), spec.set):
+                raise BadInput(
+                    f"{spec.name}'s row {row.name!r} is defined by {both[0]}, so --set can't change it"
+                )
+        if not chosen.rows and not chosen.datasets:
+            _require_read(flat(spec.set).keys() - flat(chosen.set).keys(), [spec], chosen.tier)
+    _require_read(set(flat(chosen.set)), shown, chosen.tier)
+    return {name: _with_traits(spec, chosen.traits) for name, spec in kept.items()}
+
+
+def _require_known(chosen: Selection, tables: list[TableSpec]) -> None:
+    """Refuse a row, dataset or metric that none of the tables has."""
     if chosen.rows:
         rows = [name for spec in tables for names in _names(spec, chosen).values() for name in names]
         _require(chosen.rows, [*rows, *(each.label for each in chosen.files)], "row", tables)
+    tier = chosen.tier
     datasets = [each for spec in tables for each in _columns(spec, tier)]
     for column in (column for spec in tables for column in spec.columns):
         if column.official in chosen.datasets and column.official not in datasets:
@@ -86,27 +127,7 @@ def select(names: Sequence[str], chosen: Selection) -> dict[str, TableSpec]:
                 f"{column.official} needs --tier paper; at {tier}, {column.dataset(tier)} stands in for it"
             )
     _require(chosen.datasets, datasets, "dataset", tables)
-    _require(chosen.metrics, [each for spec in tables for each in METRICS[spec.task]], "metric", tables)
-    narrowed = {name: _narrowed(spec, chosen) for name, spec in specs.items()}
-    kept = {name: _extended(spec, chosen) for name, spec in narrowed.items() if spec.columns and spec.metrics}
-    if not (kept := {name: spec for name, spec in kept.items() if spec.rows}):
-        raise BadInput(f"no cell is left of {', '.join(names)}")
-    shown = list(kept.values())
-    _require(list(chosen.traits), [row.name for spec in shown for row in spec.rows], "row", shown)
-    asked = [name for values in chosen.traits.values() for name in values]
-    _require(asked, [name for spec in shown for name in spec.traits], "trait", shown)
-    kept = {name: _with_traits(spec, chosen.traits) for name, spec in kept.items()}
-    for spec in kept.values():
-        _require(spec.metrics, list(METRICS[spec.task]), "metric", [spec])
-        for row in spec.rows:
-            if both := set_by_both(row.settings(tier), spec.set):
-                raise BadInput(
-                    f"{spec.name}'s row {row.name!r} is defined by {both[0]}, so --set can't change it"
-                )
-    for spec in () if chosen.rows or chosen.datasets else kept.values():
-        _require_read(flat(spec.set).keys() - flat(chosen.set).keys(), [spec], tier)
-    _require_read(set(flat(chosen.set)), list(kept.values()), tier)
-    return kept
+    _require(chosen.metrics, [each for spec in tables for each in TASKS[spec.task].metrics], "metric", tables)
 
 
 def _require_read(keys: set[str], tables: list[TableSpec], tier: Tier) -> None:
@@ -124,7 +145,7 @@ def _require_read(keys: set[str], tables: list[TableSpec], tier: Tier) -> None:
 
 
 def _names(spec: TableSpec, chosen: Selection) -> dict[str, list[str]]:
-    """By row, added ones too: whatever a user may know it by, including its printed label."""
+    """Return the names that a user may know each row by, including its printed label."""
     tier, rows = chosen.tier, [*(each.row() for each in chosen.methods), *spec.rows]
     names = {row.name: [it for it in (row.name, row.method, row.variant(tier).name) if it] for row in rows}
     if set(chosen.rows) <= {name for its in names.values() for name in its}:
@@ -144,7 +165,7 @@ def _names(spec: TableSpec, chosen: Selection) -> dict[str, list[str]]:
 
 
 def _columns(spec: TableSpec, tier: Tier) -> dict[str, Column]:
-    """By the names that choose them. Naming the official set of a sample puts it in the sample's place."""
+    """Return the columns by the names that choose them. Naming an official set replaces its sample."""
     official = {it.official: replace(it, sample=None, generated=None) for it in spec.columns if it.sample}
     return official | {name: it for it in spec.columns for name in (it.title(tier), it.dataset(tier))}
 
@@ -158,7 +179,7 @@ def _narrowed(spec: TableSpec, chosen: Selection) -> TableSpec:
         known = _columns(spec, chosen.tier)
         columns = list(dict.fromkeys(known[each] for each in chosen.datasets if each in known))
     if chosen.metrics:
-        metrics = [each for each in chosen.metrics if each in METRICS[spec.task]]
+        metrics = [each for each in chosen.metrics if each in TASKS[spec.task].metrics]
     return replace(
         spec,
         rows=rows,
@@ -175,13 +196,20 @@ def _extended(spec: TableSpec, chosen: Selection) -> TableSpec:
     datasets = {it.dataset(tier): it.dataset(tier) for it in spec.columns}
     datasets |= {it.title(tier): it.official for it in spec.columns if it.dataset(tier) == it.official}
     _require([each.dataset for each in chosen.files], list(datasets), "dataset", [spec])
+    rows = list(spec.rows)
     for each in chosen.methods:
-        if not any(map(Selection(tier=tier, methods=[each]).adds, spec.rows)):
-            spec = with_rows(spec, [each.row()])
+        same = [at for at, row in enumerate(rows) if each.is_row(row, tier)]
+        for at in same:
+            rows[at] = replace(rows[at], added=True)
+        if not same:
+            rows.append(each.row())
     files: dict[str, dict[str, str]] = {}
     for label, dataset, path in chosen.files:
         files.setdefault(label, {})[datasets[dataset]] = path
-    return with_rows(spec, [Row(name=label, predictions=paths) for label, paths in files.items()])
+    rows += [Row(name=label, predictions=paths, added=True) for label, paths in files.items()]
+    if name := repeated([row.name for row in rows]):
+        raise BadInput(f"{spec.name} would have two rows named {name!r}")
+    return replace(spec, rows=rows)
 
 
 def _with_traits(spec: TableSpec, traits: Mapping[str, Mapping[str, Trait]]) -> TableSpec:
@@ -192,9 +220,9 @@ def _with_traits(spec: TableSpec, traits: Mapping[str, Mapping[str, Trait]]) -> 
     return replace(spec, rows=[given(row) if row.name in traits else row for row in spec.rows])
 
 
-def _require(asked: Sequence[str], known: list[str], kind: str, tables: list[TableSpec]) -> None:
+def _require(asked: Sequence[str], known: Sequence[str], kind: str, tables: list[TableSpec]) -> None:
     if unknown := [each for each in asked if each not in known]:
-        who, has = (
-            (f"{tables[0].name} has", "it has") if len(tables) == 1 else ("the tables have", "they have")
-        )
+        who, has = "the tables have", "they have"
+        if len(tables) == 1:
+            who, has = f"{tables[0].name} has", "it has"
         raise BadInput(f"{who} no {kind} {unknown[0]!r}; {has}: {', '.join(dict.fromkeys(known)) or 'none'}")

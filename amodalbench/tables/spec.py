@@ -1,7 +1,7 @@
-"""Table files: which runs a table consists of, and what it quotes."""
+"""Read table files, which say what runs a table consists of and what it quotes."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Literal
@@ -10,23 +10,22 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
+from amodalbench import catalog
 from amodalbench.errors import BadInput
-from amodalbench.files import configs_dir, read_yaml
-from amodalbench.scoring import TASKS
+from amodalbench.files import configs_dir, data_dir, read_yaml
+from amodalbench.scoring import TASKS, Task
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.settings import Section
 from amodalbench.store.overrides import merge, set_by_both
 from amodalbench.store.request import TIERS, Request, Tier
 from amodalbench.tables.published import protocols
 
-METRICS = {name: task.metrics for name, task in TASKS.items()}
-
 
 class Column(Section, frozen=True, kw_only=True):
     official: str  # the dataset at `paper`, and wherever nothing stands in for it
     generated: str | None = None  # its stand-in at the other tiers
     sample: str | None = None  # real data, which `mini` prefers to `generated`
-    name: str | None = None  # of `official`, as the quoted values spell it
+    name: str | None = None  # the name of `official`, as the quoted values spell it
     images: str | None = None  # the folder of `official`'s images, if they are not in their usual place
 
     def dataset(self, tier: Tier) -> str:
@@ -34,6 +33,7 @@ class Column(Section, frozen=True, kw_only=True):
         return stand_in if stand_in and tier != "paper" else self.official
 
     def title(self, tier: Tier) -> str:
+        """Return the name by which `--dataset` and quoted values know the column."""
         return self.name or self.dataset(tier)
 
     def images_at(self, tier: Tier) -> str | None:
@@ -65,6 +65,7 @@ class Row(Section, frozen=True, kw_only=True):
     set: dict[str, Any] = field(default_factory=dict)
     train: Column | str | None = None  # None: the table's, else each column's own training split
     weights: str | dict[str, str] | None = None  # a file, or files by dataset, instead of training
+    download: str | None = None  # what `data download` calls its `weights`, which then lie in the data folder
     paper: Variant = Variant()  # what differs at `paper`
     generated: Variant = Variant()  # and at the other tiers
     predictions: dict[str, str] = field(default_factory=dict)  # by dataset, to score instead of a method
@@ -72,21 +73,52 @@ class Row(Section, frozen=True, kw_only=True):
     quoted: Quoted | None = None
     cite: str | None = None  # a key of references.yaml, or plain words; None: its method's paper
     traits: tuple[Trait, ...] = ()  # its values under the table's `traits`
+    about: str = ""  # a sentence for the report's definitions, on a row that is a variant of its method
+    added: bool = False  # the user's own row, which is printed last
 
     @property
     def runs(self) -> bool:
-        """False for a row that is only quoted."""
+        """Whether it has something to measure. A row that is only quoted has not."""
         return bool(self.method or self.predictions)
 
     def variant(self, tier: Tier) -> Variant:
         return self.paper if tier == "paper" else self.generated
 
+    def label(self, tier: Tier, method_title: str) -> str:
+        """Return the printed name. A row that is named after its method takes the method's title."""
+        name = self.variant(tier).name or self.name
+        if self.method and method_title and (name == self.method or name.startswith(f"{self.method} (")):
+            return method_title + name.removeprefix(self.method)
+        return name
+
+    def weights_for(self, dataset: str) -> str | None:
+        file = self.weights.get(dataset) if isinstance(self.weights, dict) else self.weights
+        return str(data_dir() / file) if file and self.download else file
+
+    def why_not_run(self, dataset: str, tier: Tier) -> str:
+        """Return an empty text if nothing that the table file says keeps the row from running."""
+        if dataset in self.skip:
+            return self.skip[dataset] or "Skipped."
+        if self.predictions and dataset not in self.predictions:
+            return "No predictions file was given for this set."
+        weights = self.weights_for(dataset)
+        if self.weights and not weights:
+            return "No weights were given for this set."
+        if weights and self.download:
+            if tier != "paper":
+                return "These weights need --tier paper."
+            if not Path(weights).exists():
+                return f"First run: amodalbench data download {self.download}"
+            if not catalog.available(catalog.Source.parse(dataset)):
+                return f"First run: amodalbench data download {dataset}"
+        return ""
+
     def settings(self, tier: Tier) -> dict[str, Any]:
         return merge(self.set, self.variant(tier).set)
 
 
-class Note(Section, frozen=True, kw_only=True):
-    """Left out when none of its rows, metrics or datasets is shown."""
+class TableNote(Section, frozen=True, kw_only=True):
+    """A table file's note. It is left out when none of its rows, metrics or datasets is shown."""
 
     text: str
     rows: tuple[str, ...] = ()  # names or methods
@@ -100,7 +132,7 @@ class TableSpec(Section, frozen=True, kw_only=True):
     title: str
     quotes: str | None = None  # the table of published.csv whose values and protocol it takes
     paper_protocol: str | None = field(default=None, name="protocol")  # at `paper`, without `quotes`
-    task: Literal["completion", "detection"]
+    task: Task
     metrics: list[str]
     columns: list[Column]
     rows: list[Row] = field(default_factory=list)
@@ -111,23 +143,34 @@ class TableSpec(Section, frozen=True, kw_only=True):
     ranked: bool = False  # group the rows by their inputs, and sort them by score
     traits: tuple[str, ...] = ()  # the paper's own columns before the numbers
     bold_within: str | None = None  # the trait that rows must share to compete for bold
-    notes: list[Note | str] = field(default_factory=list)
-    mini_notes: list[Note | str] = field(default_factory=list)
+    notes: list[TableNote | str] = field(default_factory=list)
+    mini_notes: list[TableNote | str] = field(default_factory=list)
 
     def protocol(self, tier: Tier) -> str:
-        """A published value is compared under its own protocol; everything else is `standard`."""
+        """A published value is compared under its own protocol, and everything else under `standard`."""
         if "order_accuracy" in self.metrics:
             return "pcnet"  # no other protocol has this metric
         published = protocols()[self.quotes] if self.quotes else self.paper_protocol
         return published if published and tier == "paper" else "standard"
+
+    @property
+    def scores_masks(self) -> bool:
+        """A table of occlusion order alone does not, and its rows' masks may mean nothing else."""
+        return self.metrics != ["order_accuracy"]
+
+    def protocols(self, tier: Tier) -> list[str]:
+        """Return the table's protocol, and then `standard` if that is another and has one of its metrics."""
+        if not self.scores_masks:
+            return [self.protocol(tier)]
+        return list(dict.fromkeys([self.protocol(tier), "standard"]))
 
     def trait(self, row: Row, name: str) -> Trait:
         return row.traits[self.traits.index(name)] if row.traits else ""
 
     def request(self, row: Row, column: Column, tier: Tier, seed: int, protocol: str) -> Request | None:
         test = column.dataset(tier)
-        weights = row.weights.get(test) if isinstance(row.weights, dict) else row.weights
-        if test in row.skip or not (row.method or test in row.predictions) or (row.weights and not weights):
+        weights = row.weights_for(test)
+        if not row.runs or row.why_not_run(test, tier):
             return None
         train = row.train or (self.train if row.method and not weights else None)
         train = Column(official=train) if isinstance(train, str) else train
@@ -152,7 +195,7 @@ class TableSpec(Section, frozen=True, kw_only=True):
         for seed in range(seeds):
             for column in self.columns:
                 for row in self.rows:
-                    for protocol in dict.fromkeys([self.protocol(tier), "standard"]):
+                    for protocol in self.protocols(tier):
                         if request := self.request(row, column, tier, seed, protocol):
                             yield request
 
@@ -161,8 +204,17 @@ def table_names() -> list[str]:
     return sorted(path.stem for path in (configs_dir() / "tables").glob("*.yaml"))
 
 
+def expand(names: Iterable[str]) -> list[str]:
+    """Replace `all` with every table, and a name such as `eoras` with those that begin with `eoras-`."""
+    expanded = []
+    for name in names:
+        family = [each for each in table_names() if name == "all" or each.startswith(f"{name}-")]
+        expanded += [name] if name in table_names() or Path(name).is_file() or not family else family
+    return expanded
+
+
 def load_table(name: str) -> TableSpec:
-    """A known table, or the path of a table file."""
+    """`name` is a known table, or the path of a table file."""
     path = configs_dir() / "tables" / f"{name}.yaml" if name in table_names() else Path(name)
     if not path.is_file():
         raise BadInput(f"{name} is not a file or a known table ({', '.join(table_names())})")
@@ -186,17 +238,17 @@ def _installed() -> list[str]:
 
 
 def _ambiguities(spec: TableSpec) -> Iterator[str]:
-    """Whatever would make a cell show something other than the file seems to say."""
+    """Yield whatever would make a cell show something other than the file seems to say."""
     if spec.quotes and spec.quotes not in protocols():
         yield f"`quotes` is {spec.quotes!r}; choose from {', '.join(sorted(protocols()))}"
     if spec.paper_protocol and (spec.quotes or spec.paper_protocol not in PROTOCOLS):
         yield f"`protocol` is for a table without `quotes`, and is one of {', '.join(PROTOCOLS)}"
     if spec.bold_within and spec.bold_within not in spec.traits:
         yield f"`bold_within` is {spec.bold_within!r}, which is not among `traits`"
-    if name := _repeated([row.name for row in spec.rows]):
+    if name := repeated([row.name for row in spec.rows]):
         yield f"two rows are named {name!r}"
     for tier in TIERS:
-        if name := _repeated([column.title(tier) for column in spec.columns]):
+        if name := repeated([column.title(tier) for column in spec.columns]):
             yield f"two columns are named {name!r}; give each a `name` of its own"
     for row in spec.rows:
         yield from (f"the row {row.name!r} {problem}" for problem in _row_ambiguities(spec, row))
@@ -216,7 +268,11 @@ def _row_ambiguities(spec: TableSpec, row: Row) -> Iterator[str]:
         ("weights", row.weights if isinstance(row.weights, dict) else {}, datasets),
         ("a reason to skip", row.skip, datasets),
         ("quoted values", quoted, [column.title("paper") for column in spec.columns]),
-        ("a quoted value", [metric for values in quoted.values() for metric in values], METRICS[spec.task]),
+        (
+            "a quoted value",
+            [metric for values in quoted.values() for metric in values],
+            TASKS[spec.task].metrics,
+        ),
     ):
         yield from (
             f"has {what} for {it!r}; choose from {', '.join(known)}" for it in names if it not in known
@@ -225,13 +281,5 @@ def _row_ambiguities(spec: TableSpec, row: Row) -> Iterator[str]:
         yield f"is defined by {key}, so the table's `set` can't change it"
 
 
-def _repeated(names: list[str]) -> str | None:
+def repeated(names: list[str]) -> str | None:
     return next((name for name in names if names.count(name) > 1), None)
-
-
-def with_rows(spec: TableSpec, rows: list[Row]) -> TableSpec:
-    """Add rows. One that is there already is left as it is."""
-    added = [*spec.rows, *(row for row in rows if row not in spec.rows)]
-    if repeated := _repeated([row.name for row in added]):
-        raise BadInput(f"{spec.name} would have two rows named {repeated!r}")
-    return replace(spec, rows=added)

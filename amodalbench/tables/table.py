@@ -1,36 +1,35 @@
-"""A table with its values filled in: what every output format renders."""
+"""A table with its values filled in. Every output format renders this."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from amodalbench.catalog import Nature
+from amodalbench.scoring.notes import Note
 from amodalbench.store.record import Record
 from amodalbench.store.request import Tier
-from amodalbench.tables.references import Reference
+from amodalbench.tables.published import Reference, source_of
 from amodalbench.tables.spec import Column, Row, TableSpec
-
-Status = Literal["published", "rescored", "retrained", "not run"]
 
 
 class Cell(msgspec.Struct, kw_only=True):
-    """One row's value of one metric on one dataset: a line of CSV, JSON and DataFrames."""
+    """One row's value of one metric on one dataset. It is a line of CSV, JSON and DataFrames."""
 
     table: str
     tier: str
     dataset: str  # what `measured` is about: an official name only if that very set was scored
-    label: str  # the row as it was run: at `mini` a small backbone stands in for R50, for example
-    metric: str
+    label: str = ""  # the row as it was run: at `mini` a small backbone stands in for R50, for example
+    metric: str = ""
     measured: float | None = None  # the mean over `seeds`
-    generated: bool  # whether `dataset` is
+    generated: bool  # whether `dataset` is generated
     data: Nature | Literal["altered"]  # altered: a named set's files, which differ much from its card
-    status: Status = "not run"
+    status: Literal["published", "rescored", "retrained", "run", "not run"] = "not run"
     shipped: bool = False  # measured elsewhere, and shipped in the results folder
     cached: bool = False  # `reproduce` found it in the work folder, and did not run it again
-    protocol: str  # of `measured`
+    protocol: str  # the protocol of `measured`
     measured_on: str  # `dataset` as commands spell it, unless it is altered
-    row: str  # as the table file and published.csv spell it
+    row: str = ""  # as the table file and published.csv spell it
     published: float | None = None  # quoted, and about `published_on`
     published_on: str | None = None
     published_protocol: str | None = None
@@ -58,34 +57,55 @@ class Cell(msgspec.Struct, kw_only=True):
     problem: str = ""  # why the cell can't be run here
 
     def flat(self) -> dict[str, Any]:
-        """With only numbers and text."""
+        """Return the fields as plain numbers and text."""
         fields = msgspec.structs.asdict(self)
         low, high = fields.pop("interval") or (None, None)
         return {**fields, "notes": " ".join(self.notes), "interval_low": low, "interval_high": high}
 
 
-class Line(NamedTuple):
+@dataclass
+class Line:
     """One row on one dataset."""
 
     row: Row
     cells: list[Cell]  # by metric
     records: list[Record]  # by seed
-    title: str = ""  # of its method
+    inputs: dict[str, str]  # each input's source, such as true or estimated
+    title: str = ""  # the title of its method
     reference: Reference | None = None
     stale: str = ""  # why an earlier record no longer counts
+    seeds_found: int = 0  # before the rows were cut to the seeds that they share
     replaced: int = 0  # the number of shipped seeds that the work folder's records stand in place of
+    notes: list[Note] = field(default_factory=list)
 
     @property
     def first(self) -> Cell:
-        """For all that its metrics have in common."""
+        """The first cell tells all that the line's metrics have in common."""
         return self.cells[0]
+
+    @property
+    def main(self) -> Cell:
+        """The cell by which rows are compared. mIoU_full mostly rewards copying the visible mask."""
+        return next((cell for cell in self.cells if cell.metric == "mIoU_occ"), self.first)
+
+    @property
+    def trained(self) -> bool:
+        """Whether it was measured after a training, so that its seed matters."""
+        return bool(self.records and self.records[0].keys.train)
+
+    def add_note(self, note: Note) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+        for cell in self.cells:
+            cell.notes = list(map(str, self.notes))
 
 
 class Block(NamedTuple):
-    """One dataset."""
+    """Every row on one dataset."""
 
     column: Column
-    lines: list[Line]  # in the order of the table's rows, which every block has alike
+    title: str  # the title of the dataset that is scored
+    lines: list[Line]  # in the order of the table's rows
 
     @property
     def first(self) -> Cell:
@@ -97,6 +117,16 @@ class Table(NamedTuple):
     tier: Tier
     blocks: list[Block]
     published_only: bool = False  # the paper's own table
+    caption: str | None = None  # the user's, in place of the usual one
+    with_notes: bool = True
+
+    @property
+    def heading(self) -> str:
+        """The title, after the name of the paper's table that it follows."""
+        if not self.spec.quotes:
+            return self.spec.title
+        name, paper = source_of(self.spec.quotes)
+        return f"{paper.known_as}'s {name}: {self.spec.title}"
 
     @property
     def protocol(self) -> str:
@@ -111,33 +141,21 @@ class Table(NamedTuple):
         return [cell for line in self.lines for cell in line.cells]
 
     @property
+    def tier_matters(self) -> bool:
+        """The tier sizes generated sets and networks. It says nothing of rules and files on other data."""
+        return any(line.first.generated or line.first.trained_on for line in self.lines)
+
+    @property
     def problems(self) -> list[str]:
         return list(dict.fromkeys(line.first.problem for line in self.lines if line.first.problem))
 
-    def unmeasured(self, rows: Callable[[Row], bool]) -> list[str]:
-        """A sentence for each of these rows that lacks a record for no other stated reason."""
-        lacking = (it.first for it in self.lines if rows(it.row) and not (it.records or it.stale))
-        cells = (cell for cell in lacking if not (cell.problem or cell.notes))
-        return [
-            f"{it.label} has no record on {it.measured_on}; `amodalbench reproduce` runs it." for it in cells
-        ]
-
-    @property
-    def stale(self) -> list[str]:
-        """A sentence for each outdated record that is passed over."""
-        stale = (line for line in self.lines if line.stale)
-        return [
-            f"The record of {it.first.label} on {it.first.measured_on} is stale: {it.stale}." for it in stale
-        ]
-
-
-class Verdict(msgspec.Struct):
-    """One of the papers' claims, on one dataset."""
-
-    claim: str
-    dataset: str
-    metric: str
-    outcome: Literal["holds", "reversed", "inconclusive", "not run"]
-    seeds: int = 0
-    difference: float | None = None
-    margin: float | None = None  # half the width of the 95% interval
+    def warnings(self) -> list[str]:
+        """Explain each cell that can't run, whose record is stale, or that was added and has no record."""
+        sentences = self.problems
+        for line in self.lines:
+            run = f"{line.first.label} on {line.first.measured_on}"
+            if line.stale:
+                sentences.append(f"The record of {run} is stale: {line.stale}.")
+            elif line.row.added and not (line.records or line.notes or line.first.problem):
+                sentences.append(f"There is no record of {run}; `amodalbench reproduce` runs it.")
+        return sentences

@@ -85,8 +85,8 @@ rows:
     generated: {name: AISFormer regnet-small, set: {detector.backbone: regnet-small}}
 notes:
   - {text: AR1 is the paper's AR., metrics: [AR1], about: published}
-  - {text: Modal Mask R-CNN trains on visible masks., rows: [Modal Mask R-CNN R50], about: measured}
+  - {text: Trained on visible masks., rows: [Modal Mask R-CNN R50], about: measured}
 mini_notes:
   - Every head trains for the same steps, and their sizes keep the published proportions.
-  - text: Rows that need no amodal label train on every frame, and the others on the 3 in 8 that have one.
+  - text: Trained on every frame; the others on the 3 in 8 with amodal labels.
     rows: [Modal Mask R-CNN R50, pcnet, asbu]

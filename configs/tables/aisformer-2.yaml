@@ -17,7 +17,7 @@ rows:
   - {name: AISFormer, traits: [AISFormer, BMVC'22, false], method: aisformer}
 notes:
   - {text: AR1 is the paper's AR., metrics: [AR1], about: published}
-  - {text: Modal Mask R-CNN trains on visible masks., rows: [Modal Mask R-CNN], about: measured}
+  - {text: Trained on visible masks., rows: [Modal Mask R-CNN], about: measured}
   - {text: The backbone is ResNet-50., about: published}
 mini_notes:
   - Every head trains for the same steps, and their sizes keep the published proportions.

@@ -15,13 +15,11 @@ rows:
   - {name: BiLSTM, method: bilstm}
   - {name: EoRaS, method: eoras}
 notes:
-  - text: SaVos-sup.'s output is united with the true visible mask that it is given.
+  - text: Keeps the visible mask that it is given.
     rows: [savos-sup]
     about: measured
 mini_notes:
-  - text: amodalbench's networks are given a like training time, so their numbers of steps differ.
-    rows: [aisformer, pcnet, savos-sup, bilstm, eoras]
-  - text: AISFormer's masks are 16×16 and EoRaS's 41×41, so AISFormer's highest possible score is lower.
+  - text: Its masks are 16×16, and EoRaS's 41×41.
     rows: [aisformer]
-  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+  - text: With amodalbench's BEV geometry.
     rows: [eoras]

@@ -15,9 +15,9 @@ rows:
   - {name: temporal+BEV, traits: [true, false, true], method: eoras, set: {model.bidirectional: false}}
   - {name: temporal+bidirectional+BEV, traits: [true, true, true], method: eoras}
 notes:
-  - text: The authors' code has none of these switches, so the rows without a module are reconstructions.
+  - text: A reconstruction, since the authors' code has no such switch.
     rows: [none, temporal+bidirectional, temporal+BEV]
     about: measured
 mini_notes:
-  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+  - text: With amodalbench's BEV geometry.
     rows: [temporal+BEV, temporal+bidirectional+BEV]

@@ -15,5 +15,5 @@ rows:
   - {name: slots=128, traits: [128], method: eoras, set: {model.slots: 128}, paper: &halved {set: {train.device_batch: 2}}}
   - {name: slots=256, traits: [256], method: eoras, set: {model.slots: 256}, paper: *halved}
 mini_notes:
-  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+  - text: With amodalbench's BEV geometry.
     rows: [eoras]

@@ -13,5 +13,5 @@ rows:
   - {name: lambda=0.75, traits: [0.75], method: eoras, set: {model.visible_weight: 0.75}}
   - {name: lambda=1, traits: [1], method: eoras, set: {model.visible_weight: 1}}
 mini_notes:
-  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+  - text: With amodalbench's BEV geometry.
     rows: [eoras]

@@ -24,13 +24,11 @@ rows:
     generated: {name: EoRaS trained on orbit-simple}
 notes:
   - {text: All are trained on MOVi-B., about: published}
-  - text: SaVos-sup.'s output is united with the true visible mask that it is given.
+  - text: Keeps the visible mask that it is given.
     rows: [savos-sup]
     about: measured
 mini_notes:
-  - text: amodalbench's networks are given a like training time, so their numbers of steps differ.
-    rows: [aisformer, savos-sup, eoras]
-  - text: AISFormer's masks are 16×16 and EoRaS's 41×41, so AISFormer's highest possible score is lower.
+  - text: Its masks are 16×16, and EoRaS's 41×41.
     rows: [aisformer]
-  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+  - text: With amodalbench's BEV geometry.
     rows: [eoras]

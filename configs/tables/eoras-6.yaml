@@ -12,9 +12,9 @@ rows:
   - {name: "+SG", method: eoras, set: {model.shape_guidance: true}}
 notes:
   # The paper says intersection, which its own numbers rule out.
-  - {text: PP* unites the output with the predicted visible mask., rows: ["+PP*"]}
-  - {text: PP unites the output with the true visible mask., rows: ["+PP"]}
-  - {text: SG trains with the visible mask as a fourth channel., rows: ["+SG"]}
+  - {text: United with the predicted visible mask., rows: ["+PP*"]}
+  - {text: United with the true visible mask., rows: ["+PP"]}
+  - {text: Trained with the visible mask as a fourth channel., rows: ["+SG"]}
 mini_notes:
-  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
+  - text: With amodalbench's BEV geometry.
     rows: [eoras]

@@ -13,7 +13,7 @@ rows:
   - {name: Size of the crop, method: eoras, set: {model.geometry: size}}
   - {name: Intrinsics of the crop, method: eoras, set: {model.geometry: crop}}
 notes:
-  - {text: As released is the authors' geometry., rows: [As released]}
-  - text: Size of the crop is a control. Its BEV is told how large the crop is, but not where it lies.
+  - {text: The authors' geometry., rows: [As released]}
+  - text: A control, told how large the crop is but not where it lies.
     rows: [Size of the crop]
-  - {text: Intrinsics of the crop is amodalbench's own geometry., rows: [Intrinsics of the crop]}
+  - {text: amodalbench's geometry., rows: [Intrinsics of the crop]}

@@ -14,8 +14,8 @@ rows:
       protocol: standard on stills, c2f-seg on video
       inputs: RGB, predicted visible mask on stills
       note: >-
-        Its output is united with that mask. It is tested on a subset of KINS, and on MOViD-A its output is erased
-        wherever the true instance map shows background. It compares with no other row.
+        United with that mask, tested on a subset of KINS, and on MOViD-A erased on the true background. It compares
+        with no other row.
       values:
         KINS: {mIoU_full: 82.22, mIoU_occ: 53.60}
         COCOA-cls: {mIoU_full: 80.28, mIoU_occ: 27.71}

@@ -7,12 +7,17 @@ columns:
 every_method: true
 without: [order-rule]
 rows:
-  - {name: Confined convex, method: convex, set: {model.confine: true}}
+  - name: Confined convex
+    about: The convex hull, kept only where some object is visible.
+    method: convex
+    set: {model.confine: true}
   - name: Silhouette, trained
+    about: Silhouette's network, made smaller and trained on the set's own training split in place of drawn shapes.
     method: silhouette
     set: {model.weights: scratch}
     generated: {set: {crop.size: 48, model.widths: [24, 48, 96]}}
   - name: Silhouette from RGB
+    about: Silhouette's network, trained on the set's frames and the visible box, and given no mask.
     method: silhouette
     set:
       model: {weights: scratch, masks: false, rgb: true, span: 7, window: 1.5}
@@ -20,20 +25,11 @@ rows:
       train.batch_size: 3
     generated: {set: {crop.size: 32, model.widths: [32, 64, 96]}}
 notes:
-  - {text: Confined convex is the hull where some object is visible., rows: [Confined convex]}
-  - text: Mask heads run on the doubled visible box.
-    rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net]
-  - text: Tuned SAM 2.1 is amodalbench's own recipe, and keeps the true visible mask that it is given.
-    rows: [sam2-amodal]
+  - {text: Keeps the visible mask that it is given., rows: [savos-sup, sam2-amodal]}
 mini_notes:
-  - text: To save CPU time, SAM 2.1 sees the frames at 224 pixels, not 1024, and is tuned on only 200 of them.
-    rows: [sam2, sam2-amodal]
-  - text: amodalbench's networks are given a like training time, so their numbers of steps differ.
-    rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net, pcnet, asbu, savos-sup, bilstm, eoras,
-      "Silhouette, trained", Silhouette from RGB]
-  - text: To fit that time, AISFormer, APSNet, ASN, BCNet and VRSP-Net are smaller beside Mask R-CNN than published.
-    rows: [aisformer, apsnet, asn, bcnet, vrsp-net]
-  - text: Mask heads predict a 16×16 mask over the crop, and EoRaS and BiLSTM a 41×41 one, so the heads have a lower ceiling.
+  - {text: "Sees frames at 224 pixels, not 1024.", rows: [sam2, sam2-amodal]}
+  - {text: Tuned on only 200 frames., rows: [sam2-amodal]}
+  - text: "A mask head, with 16×16 masks where EoRaS and BiLSTM have 41×41."
     rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net]
-  - text: EoRaS's BEV module uses amodalbench's crop geometry, not its authors'.
-    rows: [eoras]
+  - {text: Shrunk more than Mask R-CNN., rows: [aisformer, apsnet, asn, bcnet, vrsp-net]}
+  - {text: With amodalbench's BEV geometry., rows: [eoras]}

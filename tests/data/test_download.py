@@ -318,3 +318,13 @@ def test_the_heavy_sample_is_joined_from_two_coco_files(real, server, monkeypatc
     serve_card(server, monkeypatch, "cocoa-cls-heavy", tmp_path / "made")
     assert cli("data", "download", "cocoa-cls-heavy", "--yes")[0] == 0
     assert (data / name).read_bytes() == (real / name).read_bytes()
+
+
+def test_a_downloaded_set_is_enough_to_join_the_real_table(lm_o, cli, work):
+    assert cli("data", "download", "lm-o", "--yes")[0] == 0
+    words = ("reproduce", "real-completion", "--dataset", "lm-o", "--row", "VM", "--row", "PCNet")
+    status, out, err = cli(*words, "--add", "convex", "--add-set", "model.confine=true", "--format", "json")
+    assert status == 0, err
+    statuses = {cell["row"]: cell["status"] for cell in json.loads(out)}
+    assert statuses == {"VM": "run", "PCNet": "not run", "convex (model.confine=True)": "run"}
+    assert "amodalbench data download pasted-coco" in err

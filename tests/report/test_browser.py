@@ -3,7 +3,7 @@
 import pytest
 
 from amodalbench.cli.main import main
-from amodalbench.report.html import table_page
+from amodalbench.report.html import tables_page
 from amodalbench.store.record import Store
 from amodalbench.tables.cells import fill
 from amodalbench.tables.spec import load_table
@@ -31,8 +31,16 @@ def test_it_opens_with_the_leader_and_defines_its_words(browser, page):
     assert browser.box("article")["bottom"] < 900
     for words in ("generated scenes", " leads with ", "given ", " noise ", "seeds and the test items"):
         assert words in text(browser, "article")
-    assert text(browser, "#table-1-1").endswith("generated scenes 3 seeds")
-    for words in ("mIoU_occ", "standard", "orbit-simple", "movi-b", "Self-Supervised Scene De-occlusion"):
+    assert text(browser, "article h3") == "Completion in video, by mIoU_occ"
+    assert text(browser, "#table-1 h2").startswith("EoRaS's Table 1")
+    for words in (
+        "mIoU_occ",
+        "standard",
+        "orbit-simple",
+        "movi-b",
+        "shipped",
+        "Self-Supervised Scene De-occlusion",
+    ):
         assert words in text(browser, "#definitions")
     assert browser.js("[...document.links].filter(link => !document.querySelector(link.hash)).length") == 0
     assert not browser.problems()
@@ -52,14 +60,17 @@ def test_the_navigation_reaches_each_part_from_anywhere(browser, page, width):
         assert not browser.js("document.querySelector('nav details').open")
 
 
-def test_a_table_is_copied_as_the_command_prints_it(browser, page, cli, work):
+def test_each_grid_is_copied_as_it_is_on_screen(browser, page):
     browser.open(page)
-    for at, format_ in enumerate(["latex", "md", "csv"], 1):
-        browser.click(f"#table-1 .copy button:nth-of-type({at})")
-        assert (
-            browser.js("navigator.clipboard.readText()")
-            == cli("table", "eoras-1", *FIRST, "--format", format_)[1]
-        )
+    for at in range(2):  # the measured values, and then the published ones
+        browser.js(f"grid = document.querySelectorAll('#table-1 .scores')[{at}]")
+        numbers = browser.js("[...grid.querySelectorAll('td.number')].map(cell => cell.dataset.value)")
+        for button in (0, 1):
+            buttons = f"document.querySelectorAll('#table-1 .copy')[{at}].querySelectorAll('button')"
+            browser.js(f"{buttons}[{button}].click()")
+            copied = browser.js("navigator.clipboard.readText()")
+            assert len(numbers) == 14 and all(number in copied for number in numbers if number != "–")
+            assert r"\cite" not in copied
     browser.js("delete Navigator.prototype.clipboard")
     browser.click("#table-1 .copy button")
     assert browser.js("getSelection().toString()").startswith("% Needs")
@@ -70,8 +81,10 @@ def test_a_copied_row_is_one_line(browser, page):
     browser.js("getSelection().selectAllChildren(document.querySelector('.scores tr:has(sup)'))")
     browser.js("document.execCommand('copy')")
     (line,) = browser.js("navigator.clipboard.readText()").splitlines()
-    assert line.split("\t")[0] == "SaVos-sup."
-    assert len(line.split("\t")) == browser.js("document.querySelector('.scores tr').cells.length")
+    assert line.split("\t")[0] == "AISFormer"
+    assert len(line.split("\t")) == browser.js(
+        "document.querySelectorAll('#table-1 thead')[0].rows[1].cells.length"
+    )
 
 
 def test_a_phone_shows_scores_and_keeps_the_method_in_view(browser, page):
@@ -116,7 +129,7 @@ def test_it_sorts_by_number_and_keeps_missing_values_last(browser, work, tmp_pat
     table = fill(load_table("demo"), "mini", Store())
     for line, label, value in zip(table.lines, "bcad", [9.5, None, 10.0, 100.0], strict=True):
         line.first.label, line.first.measured = label, value
-    (tmp_path / "page.html").write_text(table_page(table))
+    (tmp_path / "page.html").write_text(tables_page([table]))
     browser.open(tmp_path / "page.html")
     for heading, order in [("th.number", "dabc"), ("th.number", "badc"), ("th", "abcd")]:
         browser.click(heading)
@@ -125,3 +138,35 @@ def test_it_sorts_by_number_and_keeps_missing_values_last(browser, work, tmp_pat
             == order
         )
     assert not browser.problems()
+
+
+def test_a_ranked_table_sorts_as_a_whole_and_gets_its_groups_back(browser, work, tmp_path):
+    tables = [fill(load_table(name), "mini", Store()) for name in ("unified-completion", "eoras-3")]
+    (tmp_path / "page.html").write_text(tables_page(tables))
+    browser.open(tmp_path / "page.html")
+
+    def column(table, cell):
+        rows = f"[...document.querySelector('#{table} tbody').rows]"
+        return browser.js(f"{rows}.map(row => row.querySelector({cell!r})?.dataset.value ?? 'heading')")
+
+    printed = column("table-1", ".number")
+    browser.click("#table-1 th.number")
+    values = [float(text) for text in column("table-1", ".number") if text != "not run"]
+    assert len(values) > 10 and values == sorted(values, reverse=True)
+    assert "Inputs:" in browser.js("getComputedStyle(document.querySelector('tbody td'), '::after').content")
+    for _ in range(2):
+        browser.click("#table-1 th.number")
+    assert column("table-1", ".number") == printed and "heading" in printed
+    browser.click("#table-2 th")
+    assert column("table-2", "td") == ["8", "16", "32", "64", "128", "256"]
+
+
+def test_a_variant_links_to_its_own_definition(browser, work, tmp_path):
+    (tmp_path / "page.html").write_text(
+        tables_page([fill(load_table("unified-completion"), "mini", Store())])
+    )
+    browser.open(tmp_path / "page.html")
+    browser.click('[data-value="Silhouette from RGB"] a')
+    assert text(browser, "dt:target") == "Silhouette from RGB"
+    assert "given no mask" in text(browser, "dt:target + dd")
+    assert browser.js("[...document.links].filter(link => !document.querySelector(link.hash)).length") == 0

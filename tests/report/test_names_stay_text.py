@@ -18,6 +18,7 @@ from amodalbench.plugins import MethodInfo
 from amodalbench.plugins.registry import METHODS, get_method
 
 TITLES = ["=A1<b>&amp;_x_ 5% a|b", r"_$\nope{$ #1 ^~", "[2pt]*\"q\" 'r' </script>", "Naïve α-Net × 2"]
+TITLES += ["ℓ₂ ★ Сеть Łódź ą 中 ệ ά"]
 CLASS = r"=<i>$\no$&_%|"
 
 
@@ -25,7 +26,7 @@ CLASS = r"=<i>$\no$&_%|"
 def table(tmp_path_factory):
     """The path of a measured table, with a plugin per title."""
     folder = tmp_path_factory.mktemp("names")
-    truth = write_awkward(folder / "R&D_100%", video=False)
+    truth = write_awkward(folder / "R&D_100% $x^$", video=False)
     content = json.loads(truth.read_text())
     content["categories"][1]["name"] = CLASS
     truth.write_text(json.dumps(content))
@@ -68,10 +69,10 @@ def test_csv_holds_no_formula(cli, table):
 
 
 def test_markdown(cli, table):
-    rows = [line for line in cli("table", table)[1].splitlines() if line.startswith("|")][2:]
+    rows = [line for line in cli("table", table)[1].splitlines() if line.startswith("|")][3:]
     for row, title in zip(rows, TITLES, strict=True):
         cells = re.findall(r"(?:\\.|[^\\|])+", row)
-        assert len(cells) == 3
+        assert len(cells) == 2
         assert re.sub(r"\\(.)", r"\1", cells[0]).strip() == title
         assert not set(re.sub(r"\\.", "", cells[0])) & set("<&_*[$~")
 
@@ -94,7 +95,9 @@ def test_html_and_figures(cli, table, tmp_path):
 @pytest.mark.parametrize("ours", [False, True])
 def test_latex_compiles(ours, cli, table, tmp_path):
     names = ["aisformer-1", "eoras-5", "eoras-6", "unified-detection"] if ours else [table]
-    body = "\\clearpage\n".join(cli("table", name, "--format", "latex")[1] for name in names)
+    body = "\\clearpage\n".join(
+        cli("table", name, "--format", "latex", "--caption", TITLES[-1])[1] for name in names
+    )
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_text(f"{preamble}\n{body}\\end{{document}}\n", encoding="utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "paper.tex"]
@@ -103,3 +106,5 @@ def test_latex_compiles(ours, cli, table, tmp_path):
     assert r"\begin{tabular}" in body
     if not ours:
         assert r"=A1\textless{}b\textgreater{}\&amp;\_x\_ 5\% a\textbar{}b &" in body
+        assert r"$\ell$\textsubscript{2} $\star$ " in body and r"\L{}{\'{o}}d{\'{z}} a {[}U+4E2D{]}" in body
+        assert "Missing character" not in (tmp_path / "paper.log").read_text(errors="replace")

@@ -44,7 +44,7 @@ def test_without_predictions_the_rest_renders_and_the_command_brings_them(cli, w
     cli("reproduce", *RULES)
     shutil.copytree(work / "records", tmp_path / "shipped/records")
     shutil.rmtree(work)
-    monkeypatch.setattr("amodalbench.store.record.results_dir", lambda: tmp_path / "shipped")
+    monkeypatch.setenv("AMODALBENCH_RESULTS", str(tmp_path / "shipped"))
     assert cli("report", "--tier", "smoke")[0] == 0
     page = (work / "report.html").read_text()
     assert "image/svg+xml" in page
@@ -69,6 +69,18 @@ def test_predictions_that_are_not_the_scored_ones_are_not_shown(cli, work):
     assert 'alt="VM"' in page
     assert 'alt="Convex"' not in page
     assert "after deleting work/records/convex-" in page
+
+
+def test_a_gallery_link_names_its_rows_and_is_given_only_with_the_leaders_masks(cli, work):
+    def links():
+        cli("report", *RULES)
+        return re.findall(r'href="#gallery-.*?>(.*?)<', (work / "report.html").read_text())
+
+    cli("reproduce", *RULES)
+    assert links() == ["See the masks of VM, Convex."]
+    for path in work.glob("predictions/convex-*.json"):
+        path.unlink()
+    assert links() == []
 
 
 def test_nothing_to_report_is_explained(cli, work):

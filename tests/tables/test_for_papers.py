@@ -10,14 +10,15 @@ import pytest
 from official_layouts import write_official
 
 from amodalbench.files import configs_dir, read_yaml
-from amodalbench.report.grid import evaluator_notes
+from amodalbench.report.layout import lay_out
 from amodalbench.report.text import FORMATS
 from amodalbench.runs.plan import make_plan
+from amodalbench.scoring.notes import Note, merge
 from amodalbench.store.record import Store, write_record
 from amodalbench.store.request import Request
 from amodalbench.tables.cells import fill
 from amodalbench.tables.published import protocols, published
-from amodalbench.tables.spec import load_table
+from amodalbench.tables.spec import load_table, table_names
 
 CONVEX = ("eoras-1", "--tier", "paper", "--dataset", "movi-b", "--row", "convex")
 
@@ -94,7 +95,7 @@ def test_notes_on_what_is_not_shown_stay_out(cli, work):
 
 
 def test_an_added_row_is_not_left_out_in_silence(cli, work):
-    assert "PCNet has no record on" in cli("table", "demo", "--tier", "smoke", "--add", "pcnet")[2]
+    assert "no record of PCNet on" in cli("table", "demo", "--tier", "smoke", "--add", "pcnet")[2]
 
 
 def test_a_ranked_table_has_groups_and_its_leader_in_bold(cli, work):
@@ -103,7 +104,7 @@ def test_a_ranked_table_has_groups_and_its_leader_in_bold(cli, work):
     values = {cell["row"]: cell["measured"] for cell in json.loads(cli(*words, "--format", "json")[1])}
     out = cli(*words)[1]
     assert re.findall(r"\*\*([\d.]+)", out) == [f"{values['eoras']:.2f}"]
-    assert out.index("*Inputs: RGB") < out.index("| EoRaS") < out.index("*Inputs: true visible mask*")
+    assert out.index("*Inputs: RGB") < out.index("| EoRaS") < out.index("*Inputs: visible mask*")
 
 
 @pytest.fixture
@@ -169,23 +170,88 @@ def test_an_official_name_says_which_tier_has_it(cli, work):
     assert "kitti needs --tier paper; at mini, street" in cli("table", "eoras-1", "--dataset", "kitti")[2]
 
 
-def test_the_real_table_says_each_thing_once_and_in_its_place(cli, work):
+def test_the_real_table_has_titles_and_short_cells(cli, work):
     source = latex(cli, "real-completion")
-    assert source.count("not scored") == 1 and "lm-o-sample: Annotations not scored" in source
-    assert "billion" not in str(rows(source)) and "over a billion visible masks + pasted-coco." in source
+    assert "{LM-O sample}" in source and "lm-o-sample" not in source
+    assert "Pasted COCO" in source and "billion" not in source
     group = next(it for it in source.split(r"\midrule") if "PCNet" in it)
     assert r"Silhouette~\cite{amodalbench}" in group
-    assert "learn scenes" in source
-    assert "learn scenes" not in latex(cli, "real-completion", "--dataset", "lm-o-sample")
 
 
-def test_notes_that_differ_in_a_like_count_become_one(work):
-    lines = fill(load_table("demo"), "mini", Store()).lines
-    for line, counts in zip(lines, [(1, 4), (2,), (72, 300), ()], strict=True):
-        line.first.notes = ["On the data.", *(f"{count} are empty." for count in counts)]
-    common, own = evaluator_notes(lines)
-    assert common == ["On the data."]
-    assert list(own.values()) == [["1 to 4 are empty."], ["1 to 4 are empty."], ["72 to 300 are empty."], []]
+@pytest.mark.parametrize("name", table_names())
+def test_a_float_has_about_three_lines_of_notes_at_most(cli, work, name):
+    """A line of notes across a page holds about 130 characters, and one in a column half as many."""
+    source = cli("table", name, "--format", "latex")[1]
+    notes = re.sub(r"\\[a-z]+|[{}$]", "", source.partition(r"\footnotesize")[2].partition("\n")[0])
+    assert len(notes) <= 3.5 * (130 if "{table*}" in source else 65)
+
+
+def test_a_note_is_said_once_and_marks_the_widest_part_that_it_holds_for(work):
+    table = fill(load_table("eoras-2"), "mini", Store())
+    first, second = (block.lines for block in table.blocks)
+    places = {"Table.": table.lines, "Set.": second, "Row.": [first[1], second[1]], "Cell.": [first[2]]}
+    for text, lines in places.items():
+        for line in lines:
+            line.add_note(Note("text", detail=text))
+    layout = lay_out(table)
+    entries = {("set", at): heading for at, (heading, _) in enumerate(layout.datasets)}
+    entries |= {(row, at): entry for row, its in enumerate(layout.rows) for at, entry in enumerate(its)}
+    marked = {
+        text: [place for place, entry in entries.items() if letter in entry.marks]
+        for letter, text in layout.footnotes.items()
+    }
+    assert layout.notes == ["Table."] and "Table." not in marked
+    assert (marked["Set."], marked["Row."], marked["Cell."]) == (
+        [("set", 1)],
+        [(1, 0)],
+        [(2, layout.text_columns)],
+    )
+
+
+def test_the_counts_of_several_seeds_become_a_range_and_a_lone_count_stays_as_it_is(work):
+    table = fill(load_table("demo"), "mini", Store())
+    for line, counts in zip(table.lines, [(1, 4), (2,), (1200, 1200), ()], strict=True):
+        for note in merge(Note("missing completions", count) for count in counts):
+            line.add_note(note)
+    table.lines[-1].add_note(Note("text", detail="007 is the scene's name."))
+    shown = [note.partition(" object")[0] for note in lay_out(table).footnotes.values()]
+    assert shown == ["1 to 4", "2", "1,200", "007 is the scene's name."]
+
+
+def test_an_added_row_comes_last_in_a_ranked_table_and_still_competes(cli, work):
+    words = ("unified-completion", "--dataset", "orbit-simple", "--metric", "mIoU_occ")
+    words += ("--row", "vm", "--row", "convex", "--row", "bilstm", "--row", "aisformer")
+    assert rows(latex(cli, *words))[0][0].startswith("BiLSTM")
+    last = latex(cli, *words, "--add", "bilstm").split(r"\midrule")[-1]
+    assert "Inputs: RGB, visible box" in last and "BiLSTM" in last and r"\textbf" in last
+    assert "AISFormer" not in last
+
+
+@pytest.mark.parametrize("form", ["latex", "md", "html"])
+def test_the_caption_can_be_replaced_and_the_notes_left_out(cli, work, form):
+    words = ("table", "eoras-1", "--format", form)
+    usual, changed = cli(*words)[1], cli(*words, "--caption", "Ours is best", "--no-notes")[1]
+    for gone in ("Rebuilt without", "Results shipped with"):
+        assert gone in usual and gone not in changed
+    assert "Ours is best" in changed
+    assert not re.search(r"textsuperscript|<sup>| \(a\) ", changed)
+
+
+def test_a_bibliography_is_updated_through_a_link_and_keeps_its_bytes(cli, work, tmp_path):
+    (target := tmp_path / "shared.bib").write_bytes(mine := "@misc{mine,\r\n title={Müller}}\r\n".encode())
+    (link := tmp_path / "refs.bib").symlink_to(target)
+    latex(cli, "eoras-1", "--published", "--bibtex", link)
+    assert (
+        link.is_symlink() and target.read_bytes().startswith(mine) and b"fan2023eoras" in target.read_bytes()
+    )
+
+
+@pytest.mark.parametrize("command", ["table", "reproduce"])
+def test_a_bibliography_in_another_encoding_is_refused_before_any_work(cli, work, tmp_path, command):
+    (bib := tmp_path / "refs.bib").write_bytes(mine := "@misc{mine, title={Müller}}".encode("latin-1"))
+    status, out, err = cli(command, "demo", "--tier", "smoke", "--row", "vm", "--bibtex", bib)
+    assert (status, out, bib.read_bytes()) == (2, "", mine)
+    assert "refs.bib is not UTF-8" in err and not work.exists()
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -227,4 +293,10 @@ def test_a_table_on_ones_own_file_counts_the_annotations_that_it_leaves_out(cli,
     (table := tmp_path / "mine.yaml").write_text(
         json.dumps(spec | {"rows": [{"name": "VM", "method": "vm"}]})
     )
-    assert "Annotations not scored: crowd 1." in cli("reproduce", table)[1]
+    out = cli("reproduce", table)[1]
+    assert "Annotations not scored: crowd 1." in out and "tier" not in out
+    assert cli("report", table, "--charts", tmp_path / "charts.svg")[0] == 0
+    assert (
+        "tier mini"
+        not in ((work / "report.html").read_text() + (tmp_path / "charts.svg").read_text()).lower()
+    )

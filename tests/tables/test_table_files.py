@@ -35,7 +35,7 @@ def test_rows_are_compared_on_the_seeds_that_they_share(cli, work):
     words = ("eoras-6", "--dataset", "orbit-simple", "--metric", "mIoU_occ")
     shown = {cell["row"]: cell for cell in cells(cli, *words)}
     assert shown["+PP"]["measured"] == pytest.approx(shown["EoRaS"]["measured"], abs=1e-9)
-    recorded = find_records(next(load_table("eoras-6").requests("mini")), Store()).records
+    recorded = find_records(next(load_table("eoras-6").requests("mini")), Store(), use_index=True).records
     assert cells(cli, *words, "--row", "EoRaS")[0]["seeds"] == len(recorded) > shown["EoRaS"]["seeds"]
 
 
@@ -122,7 +122,7 @@ def test_rows_are_known_by_their_printed_labels_and_not_added_twice(cli):
 
 
 def test_captions_say_what_was_measured(cli, work):
-    assert "Not run on movi-b" in cli("table", "eoras-1", "--tier", "paper")[1]
+    assert "No row has been run" in cli("table", "eoras-1", "--tier", "paper")[1]
     latex = cli("table", "demo", "--format", "latex")[1]
     for words in ("Results shipped", "generated scenes", "the small ones", "Training data: orbit-simple"):
         assert words in latex

@@ -85,14 +85,14 @@ def test_one_failed_run_stops_no_other(cli, work, monkeypatch):
     assert "3 of 6 run(s) failed" in err
     assert {(cell["row"], cell["status"]) for cell in json.loads(out)} == {
         ("VM", "not run"),
-        ("Convex", "retrained"),
+        ("Convex", "run"),
     }
 
 
 def test_paper_runs_without_the_data_say_what_to_download(cli, work):
     status, _, err = cli("reproduce", "eoras-3", "--tier", "paper")
     assert status == 2
-    assert "MOVi-B.tar.gz" in err
+    assert "data download movi-b" in err
 
 
 @pytest.mark.slow
@@ -101,7 +101,7 @@ def test_every_table_runs_at_smoke(cli, table):
     measured = cells(cli, "reproduce", table, *SMOKE)
     spec = load_table(table)
     missing = {cell["row"] for cell in measured if cell["measured"] is None}
-    assert missing == {row.name for row in spec.rows if not row.method}
+    assert missing == {row.name for row in spec.rows if not row.method or row.download}
     if spec.every_method:
         assert {cell["row"] for cell in measured} >= set(method_names()) - set(spec.without)
 

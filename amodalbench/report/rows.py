@@ -1,0 +1,158 @@
+"""Choose and order the rows that a table prints, and find the notes on each of them."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from amodalbench.tables.cells import besides_rgb, dataset_title
+from amodalbench.tables.spec import Row, TableNote
+from amodalbench.tables.table import Cell, Line, Table
+
+LONGEST_CELL = 30  # characters
+
+
+class PrintedRow(NamedTuple):
+    """The measured values of a table's row, or its published ones."""
+
+    lines: list[Line]  # by dataset
+    kind: Literal["measured", "published"]
+
+    @property
+    def row(self) -> Row:
+        return self.lines[0].row
+
+    @property
+    def measured(self) -> bool:
+        return self.kind == "measured"
+
+    def value(self, cell: Cell) -> float | None:
+        return cell.measured if self.measured else cell.published
+
+    @property
+    def with_values(self) -> list[Line]:
+        return [line for line in self.lines if any(self.value(cell) is not None for cell in line.cells)]
+
+    @property
+    def known(self) -> list[Line]:
+        """The lines that describe the row: those with a value, or else those that could be planned."""
+        return self.with_values or [line for line in self.lines if line.first.route] or self.lines
+
+    @property
+    def inputs(self) -> str:
+        """Name what it is given on any dataset. An input is the ground truth unless its source is named."""
+        if not self.measured:
+            return self.row.quoted.inputs if self.row.quoted else ""
+        if self.row.predictions:
+            return "not stated"
+        sources: dict[str, dict[str, None]] = {}
+        for line in self.known:
+            for name, source in besides_rgb(line.inputs).items():
+                if source not in ("zero", "default"):  # a constant stands in for it, and tells nothing
+                    sources.setdefault(name.replace("_", " "), {})[source] = None
+        words = ["RGB"] if "rgb" in self.known[0].inputs else []
+        for name, its in sources.items():
+            words.append(name if list(its) == ["true"] else f"{' or '.join(its)} {name}".strip())
+        return ", ".join(words)
+
+    @property
+    def trained_on(self) -> str:
+        """Name its training data. It is empty where that is unknown."""
+        cells = [line.first for line in self.known if line.first.route]
+        if not self.measured or not cells:
+            return ""
+        if self.row.predictions:
+            return "not stated"
+        on_each = len(self.lines) > 1 and all(cell.trained_on.endswith(cell.measured_on) for cell in cells)
+        texts = []
+        for cell in cells:
+            sets = cell.trained_on.split(" + ")  # weights files and records keep the list in this form
+            words = [
+                "each set's training split" if on_each and it == cell.measured_on else _short(it)
+                for it in sets
+            ]
+            texts.append(" + ".join(words) or "nothing")
+        return " or ".join(dict.fromkeys(texts))
+
+
+def _short(training_set: str) -> str:
+    """One long cell would shrink the type of the whole table, so a description is cut to its first words."""
+    if len(training_set) > LONGEST_CELL and " " in training_set[:12]:
+        return textwrap.shorten(training_set, 14, placeholder=" …")
+    return dataset_title(training_set)
+
+
+def printed_rows(table: Table, with_empty: bool) -> list[PrintedRow]:
+    """Published values share the columns of measured ones only at `paper`, where the two compare."""
+    by_row = [list(lines) for lines in zip(*(block.lines for block in table.blocks), strict=True)]
+    rows = [PrintedRow(lines, "published") for lines in by_row if table.tier == "paper"]
+    if not table.published_only:
+        rows += [PrintedRow(lines, "measured") for lines in by_row if lines[0].row.runs]
+    rows = [row for row in rows if row.with_values or (with_empty and row.measured)]
+    if table.spec.ranked:
+        rows.sort(key=_rank)
+        groups = [row.inputs for row in rows]
+        rows.sort(key=lambda row: groups.index(row.inputs))
+    return sorted(rows, key=lambda row: (row.measured, row.measured and row.row.added))
+
+
+def _rank(row: PrintedRow) -> list[float]:
+    values = (row.value(line.first) for line in row.lines)
+    return [float("inf") if value is None else -value for value in values]
+
+
+def all_small(lines: Sequence[Line]) -> bool:
+    """Whether there are networks, and each is known to be small."""
+    networks = [it.first for it in lines if it.records and (it.first.parameters or it.row.predictions)]
+    return bool(networks) and all(cell.small for cell in networks)
+
+
+def notes_on(table: Table, row: PrintedRow, line: Line) -> list[str]:
+    """Return what a reader must know to read one row's numbers on one dataset."""
+    cells = [cell for cell in line.cells if row.value(cell) is not None]
+    if not row.measured:
+        notes = [cell.note for cell in cells]
+        if cells and (quoted := line.row.quoted):
+            notes = [f"From {quoted.source}; protocol: {quoted.protocol}.", quoted.note]
+    else:
+        notes = _notes_on_the_run(table, line) if line.records else []
+        notes += [str(note) for note in line.notes if note.changes_reading]
+        if line.first.stale:
+            notes.append(f"Its record is stale: {line.stale}.")
+    notes += [it.text for it in file_notes(table, row, line) if it.rows or it.datasets]
+    return list(dict.fromkeys(filter(None, notes)))
+
+
+def _notes_on_the_run(table: Table, line: Line) -> list[str]:
+    cell, notes = line.first, []
+    if line.replaced and line.trained:
+        seeds = f"{line.replaced} shipped seeds" if line.replaced > 1 else "shipped seed"
+        notes.append(f"Run here, in place of its {seeds}.")
+    if not cell.shipped and any(other.first.shipped for other in table.lines):
+        notes.append("Our run; the other results ship with amodalbench.")
+    if cell.small and cell.tier == "mini" and not all_small(table.lines):
+        notes.append("A shrunken network.")
+    if cell.reconstruction:
+        notes.append("Rebuilt without its authors' code.")
+    if cell.status == "rescored" and not line.row.predictions:
+        notes.append("With given weights.")
+    if cell.trained_on_test:
+        notes.append("Trained on images that it is tested on.")
+    if cell.route == "pseudo-labels":
+        notes.append("Mask R-CNN trained on its completions.")
+    if cell.changes:
+        notes.append(f"Run with {cell.changes}.")
+    return notes
+
+
+def file_notes(table: Table, row: PrintedRow, line: Line) -> list[TableNote]:
+    """Return the table file's notes that concern a value of this row on this dataset."""
+    given = [*table.spec.notes, *(table.spec.mini_notes if table.tier == "mini" else [])]
+    metrics = {cell.metric for cell in line.cells if row.value(cell) is not None}
+    return [
+        note
+        for note in (TableNote(text=each) if isinstance(each, str) else each for each in given)
+        if note.about in (None, row.kind)
+        and metrics.intersection(note.metrics or metrics)
+        and (not note.rows or line.row.name in note.rows or line.row.method in note.rows)
+        and (not note.datasets or line.first.measured_on in note.datasets)
+    ]
