@@ -99,11 +99,13 @@ def _announcements(runs: "Runs", seconds: float, untimed: int, jobs: int) -> Ite
 
 
 def _list(runs: "Runs") -> None:
+    from amodalbench.runs.cache import is_to_do
+
     for plan in runs.cached:
         print(f"cached   {plan.request}")
     planned: set[str] = set()
     for plan in runs.todo:
-        new = {each.key for each in plan.trainings if not each.path.exists()} - planned
+        new = {each.key for each in plan.trainings if is_to_do(each)} - planned
         print(f"{'train' if new else 'predict':<8} {plan.request}")
         planned |= new
     print(f"{len(planned)} training(s) for {len(runs.todo)} run(s); {len(runs.cached)} cached")

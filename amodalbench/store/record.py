@@ -13,7 +13,6 @@ from amodalbench.scoring.notes import from_sentence
 from amodalbench.store.request import Request
 
 FORMAT_VERSION = 3  # version 1 lacks the fields that have defaults below; 1 and 2 hold notes as sentences
-SMALL = 3_000_000  # parameters: above every `mini` model, and below every published one
 
 
 class Keys(msgspec.Struct):
@@ -91,11 +90,6 @@ class Record(msgspec.Struct, kw_only=True):
     steps: list[StepRecord] = []  # in the order they ran
     cached: bool = False  # found rather than measured by this call; never stored
     seal: str = ""  # a hash of the rest, which shows an edit by hand; it is no signature
-
-    @property
-    def small(self) -> bool:
-        """Whether a shrunken stand-in for the published model was trained."""
-        return self.request.tier != "paper" and bool(self.keys.train) and (self.parameters or 0) < SMALL
 
 
 def file_name(request: Request, score_key: str) -> str:

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from amodalbench import catalog
 from amodalbench.errors import BadInput
-from amodalbench.runs.lookup import current_record
+from amodalbench.runs.cache import is_to_do
+from amodalbench.runs.lookup import cached_record
 from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.scoring.notes import Note
 from amodalbench.store.record import Store
@@ -64,7 +65,7 @@ def plan_runs(wanted: Iterable[Request], rivals: Iterable[Request] = ()) -> Runs
         failures = runs.refused
         try:
             plan = plan_anywhere(request, store)
-            if not current_record(plan, store):
+            if not cached_record(plan, store):
                 if lacks_photos(request.test, request.images, plan.about.inputs):
                     continue
                 if request in rivals and plan.train and not catalog.available(plan.train.source):
@@ -78,7 +79,7 @@ def plan_runs(wanted: Iterable[Request], rivals: Iterable[Request] = ()) -> Runs
     claimed: set[str] = set()
     for plan in plans.values():
         trainings = {training.key for training in plan.trainings}
-        if current_record(plan, store):
+        if cached_record(plan, store):
             runs.cached.append(plan)
         else:
             (last if trainings & claimed else runs.todo).append(plan)
@@ -98,7 +99,7 @@ def expected_seconds(todo: list[Plan]) -> tuple[float, int]:
             unknown += 1
             continue
         seconds[shipped[0].keys.predict, seed] = shipped[0].predict_seconds or 0
-        if not all(training.path.exists() for training in plan.trainings):
+        if any(map(is_to_do, plan.trainings)):
             seconds |= {(stage.name, stage.seconds, seed): stage.seconds for stage in shipped[0].stages}
     return sum(seconds.values()), unknown
 
