@@ -16,7 +16,7 @@ Id = int | str
 
 def class_key(name: str) -> str:
     """Return a key that is equal for all spellings of a class's name."""
-    return unicodedata.normalize("NFC", name.strip().casefold())  # macOS writes accents apart
+    return unicodedata.normalize("NFC", " ".join(name.casefold().split()))  # macOS writes accents apart
 
 
 class FlowFile(Struct, frozen=True, gc=False):

@@ -386,6 +386,14 @@ def test_renamed_labelme_files_keep_their_photos(name, embedded, tmp_path):
     assert all(np.array_equal(read_rgb(dataset, frame), photos[frame.id]) for frame in dataset.frames)
 
 
+@pytest.mark.parametrize("written", ["1.json", "1", "1.PNG", "C:\\photos\\1.png"])
+def test_a_labelme_file_finds_its_photo_however_it_names_it(written, tmp_path):
+    Image.new("RGB", (80, 64)).save(tmp_path / "1.png")
+    drawn = [shape("tea cup", SQUARE), shape("Tea\xa0cup", SQUARE)]
+    dataset = load(write_labelme(tmp_path / "1.json", drawn, imagePath=written))
+    assert (dataset.frames[0].path, dataset.categories) == ("1.png", {1: "tea cup"})
+
+
 def test_the_shapes_of_labelme_s_forks(tmp_path):
     upright = [(45, 10), (45, 50), (35, 50), (35, 10)]
     drawn = [shape("a", upright, kind) for kind in ("ellipse", "quadrilateral", "rotation", "rectangle")]

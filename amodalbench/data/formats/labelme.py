@@ -15,7 +15,7 @@ from PIL import Image
 
 from amodalbench.data.formats import shapes
 from amodalbench.data.formats.jsonfile import WrittenId, plain_id, posix_path, read_json
-from amodalbench.data.listing import ImageFinder, by_number
+from amodalbench.data.listing import ImageFinder, by_number, is_image
 from amodalbench.data.pixels import checked_size, image_size
 from amodalbench.data.schema import Dataset, Frame
 from amodalbench.errors import BadInput
@@ -98,7 +98,7 @@ def _frame(file: Path, content: _File, folder: Path, finder: ImageFinder) -> Fra
     # The path starts from the file, on the machine where it was saved.
     places = [os.path.normpath(own.parent / it) for it in (written, written.name)] + [written.name]
     # Renaming the files leaves `imagePath` stale, so the photo in the file and its namesake come first.
-    name = file.stem + written.suffix
+    name = file.stem + written.suffix if is_image(written) else file.stem
     namesake = finder.find(*(str(Path(place).parent / name) for place in places))
     if namesake and written.stem == file.stem:
         image = namesake
