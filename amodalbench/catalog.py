@@ -12,7 +12,7 @@ from amodalbench.data import digests, folders
 from amodalbench.data.cards import Pasting, Split, card_split, cards, how_to_get
 from amodalbench.data.digests import image_digests as image_digests
 from amodalbench.data.pasting import named
-from amodalbench.data.reading import join, read_dataset, select
+from amodalbench.data.reading import join, read_dataset
 from amodalbench.data.schema import Dataset
 from amodalbench.data.soundness import require_sound
 from amodalbench.errors import BadInput
@@ -175,7 +175,8 @@ def _read(source: Source, paths: tuple[Path, ...], stamp: object) -> Dataset:
     parts = [read_dataset(path, images) for path in paths]
     dataset = join(parts, str(source)) if len(parts) > 1 else parts[0]
     if only := split.only:
-        dataset = select(dataset, lambda name: fnmatchcase(name, only))
+        names = (Path(frame.path).name for frame in dataset.frames)
+        dataset = dataset.subset(at for at, name in enumerate(names) if fnmatchcase(name, only))
     if nature(source) not in ("generated", "pasted"):
         dataset.notes += require_sound(dataset, official=source.kind == "official")
     if differs := _count_mismatch(source, dataset):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Raw, Struct
@@ -77,11 +77,6 @@ def _read_file(path: Path, images: Path | None) -> Dataset:
     if outline.shapes and not outline.annotations:
         return folders.reader("labelme").read(path, images)
     return read_coco(path, outline.images, outline.annotations, outline.categories, images)
-
-
-def select(dataset: Dataset, wanted: Callable[[str], bool]) -> Dataset:
-    """The frames whose file's name is wanted."""
-    return dataset.subset(at for at, frame in enumerate(dataset.frames) if wanted(Path(frame.path).name))
 
 
 def join(parts: Sequence[Dataset], name: str) -> Dataset:

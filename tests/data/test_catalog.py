@@ -187,7 +187,7 @@ def test_generate(cli):
     )
 
 
-@pytest.mark.parametrize(("page", "hidden"), [("datasets.md", 4), ("own-data.md", 80 * 100)])
+@pytest.mark.parametrize(("page", "hidden"), [("formats.md", 4), ("own-data.md", 80 * 100)])
 def test_the_manual_s_example_files(page, hidden, tmp_path):
     text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
     (tmp_path / "test.json").write_text(text.split("```json")[1].split("```")[0])
