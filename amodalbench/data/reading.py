@@ -107,6 +107,7 @@ def join(parts: Sequence[Dataset], name: str) -> Dataset:
         whole.notes += part.notes
         whole.unusable += [f"{Path(part.name).name}: {each}" for each in part.unusable]
         whole.same_class |= part.same_class
+        whole.as_written |= part.as_written
         for reason, count in part.left_out.items():
             whole.leave_out(reason, count)
     whole.modal = all(part.modal for part in parts)

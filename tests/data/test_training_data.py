@@ -13,7 +13,7 @@ from PIL import Image
 
 from amodalbench import catalog
 from amodalbench.catalog import Source
-from amodalbench.data.reading import read_dataset
+from amodalbench.data.reading import join, read_dataset
 from amodalbench.engine.runner import loader
 from amodalbench.plugins import CompletionNetwork
 from amodalbench.settings import Crop
@@ -97,3 +97,10 @@ def test_a_worker_s_garbage_collector_does_not_copy_the_labels():
 
     count, copied = next(iter(loader(Collecting(), range(1), 1)))["batch"]
     assert count == 500_000 and copied < 8_000
+
+
+def test_joined_files_keep_their_polygons_for_training(tmp_path):
+    write_official("d2sa", tmp_path)
+    parts = [read_dataset(path) for path in sorted(tmp_path.rglob("*train*.json"))]
+    kept = join(parts, "both").as_written
+    assert all(part.as_written and part.as_written.keys() <= kept.keys() for part in parts)
