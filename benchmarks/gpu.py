@@ -28,10 +28,10 @@ from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices, processes
 from amodalbench.engine.batches import passes_per_step
 from amodalbench.files import work_dir, write_atomic
-from amodalbench.gate.smoke import SETS
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs import machine, measure
 from amodalbench.runs.dry_run import time_steps, untrained_model
+from amodalbench.scoring import TASKS
 from amodalbench.store.request import Request
 from amodalbench.tasks.kinds import find_adapter
 
@@ -53,7 +53,9 @@ Checks = Iterator[tuple[str, Callable[[], Result]]]
 
 def train_and_predict(method: str, task: str, mixed: bool) -> Result:
     shared = {"train.mixed_precision": mixed, "prior.mixed_precision": mixed, "train.validations": 2}
-    record = measure.run(Request(method=method, test=SETS[task], task=task, tier="smoke", shared=shared))
+    record = measure.run(
+        Request(method=method, test=TASKS[task].smoke_set, task=task, tier="smoke", shared=shared)
+    )
     used = {record.hardware, *(stage.hardware for stage in record.stages)}
     losses = [stage.loss for stage in record.stages]
     return {"ok": used == {machine.hardware()}, "losses": losses, "metrics": record.scores.metrics}
@@ -61,7 +63,7 @@ def train_and_predict(method: str, task: str, mixed: bool) -> Result:
 
 def methods() -> Checks:
     for name in method_names():
-        for task in SETS:
+        for task in TASKS:
             if find_adapter(get_method(name), task):
                 for precision in ("fp32", "mixed"):
                     yield (

@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 from amodalbench.errors import BadInput
-from amodalbench.gate import committed, paper, reruns, smoke
-from amodalbench.gate.finding import Finding
-from amodalbench.plugins.registry import method_names
+from amodalbench.gate import Finding
 from amodalbench.store.request import Request
 
 PARTS = ("records", "tables", "paper", "smoke", "untrained")
@@ -35,6 +33,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from amodalbench.gate import committed, paper, reruns, smoke
+    from amodalbench.plugins.registry import method_names
+
     paper.validate(args.require)
     requests = [Request(method=method, test=dataset, tier="mini") for method, dataset in args.retrain]
     parts: dict[str, Callable[[], Iterator[Finding]]] = {
@@ -45,7 +46,11 @@ def run(args: argparse.Namespace) -> int:
         "untrained": reruns.check_untrained,
         "retrained": lambda: chain.from_iterable(map(reruns.check_retrained, requests)),
     }
-    chosen = [*(args.only or PARTS), *["paper"] * bool(args.require), *["retrained"] * bool(requests)]
+    chosen = list(args.only or PARTS)
+    if args.require:
+        chosen.append("paper")
+    if requests:
+        chosen.append("retrained")
     failed = False
     for name in dict.fromkeys(chosen):
         counts: Counter[str] = Counter()

@@ -6,7 +6,6 @@ import sys
 from tabulate import tabulate
 
 from amodalbench import catalog
-from amodalbench.plugins.registry import all_methods
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.tables.spec import load_table, table_names
 
@@ -18,6 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.cite:
+        from amodalbench.plugins.registry import all_methods
+
         print("\n".join(f"{name}: {method.info.citation}" for name, method in all_methods()[0].items()))
         return 0
     for kind in [args.kind] if args.kind else SECTIONS:
@@ -27,6 +28,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _methods() -> list[list[str]]:
+    from amodalbench.plugins.registry import all_methods  # it loads torch, which the other lists do without
+
     working, broken = all_methods()
     rows = [["Method", "Version", "Made for", "Inputs", ""]]
     for name, method in working.items():

@@ -14,7 +14,6 @@ def add_tier(parser: argparse.ArgumentParser) -> None:
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
-    """For `engine.devices.using`."""
     parser.add_argument(
         "--device", help="cpu, cuda, cuda:N or mps; default: CUDA if there is one, else the CPU"
     )

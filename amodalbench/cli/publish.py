@@ -2,13 +2,6 @@
 
 import argparse
 
-from amodalbench.files import results_dir
-from amodalbench.gate.smoke import require_unchanged, store_summaries
-from amodalbench.plugins.registry import method_names
-from amodalbench.report.publishing import publish
-from amodalbench.runs.lookup import carry_over
-from amodalbench.tables.spec import table_names
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tables", nargs="*", metavar="TABLE", help="names or table files; default: all")
@@ -25,6 +18,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from amodalbench.files import results_dir
+    from amodalbench.gate.smoke import require_unchanged, store_summaries
+    from amodalbench.plugins.registry import method_names
+    from amodalbench.report.publishing import publish
+    from amodalbench.runs.lookup import carry_over
+    from amodalbench.tables.spec import table_names
+
     require_unchanged(args.same_output)
     for path in carry_over(results_dir() / "records", args.same_output):
         print(path)

@@ -53,7 +53,8 @@ def run(args: argparse.Namespace) -> int:
     if args.time_steps and not args.dry_run:
         raise BadInput("--time-steps goes with --dry-run")
     dataset = f"{args.dataset}:{args.split}" if args.split else args.dataset
-    asked = {name: getattr(args, name) for name in PASSED_ON} | {"set": options.overrides(args)}
+    asked = {name: getattr(args, name) for name in PASSED_ON}
+    asked["set"] = options.overrides(args)
     with redirect_stdout(sys.stderr):  # whatever a plugin prints must not land in the JSON
         if args.dry_run:
             planned = api.dry_run(args.method, dataset, time_steps=args.time_steps, **asked)

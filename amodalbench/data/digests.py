@@ -1,4 +1,4 @@
-"""Hashes of a dataset's files. Reading them all is slow, so each answer is kept until a file is touched."""
+"""Hashes of a dataset's files. Reading them all is slow, so each answer is cached until a file is touched."""
 
 import hashlib
 import json
@@ -22,16 +22,16 @@ def paths_of(dataset: Dataset, kind: str, frames: Iterable[Frame] | None = None)
 def files_key(dataset: Dataset, kind: str) -> str:
     """Hash the bytes of those files of one kind that are there."""
     paths = paths_of(dataset, kind)
-    return _kept("files", paths, lambda: key_of(_each(file_digest, filter(Path.is_file, map(Path, paths)))))
+    return _cached("files", paths, lambda: key_of(_each(file_digest, filter(Path.is_file, map(Path, paths)))))
 
 
 def image_digests(dataset: Dataset) -> list[str | None]:
-    """One a frame, of its decoded pixels, so a lossless copy in another format has the same.
+    """Hash each frame's decoded pixels, so that a lossless copy in another format has the same digest.
 
-    None where the image is missing or unreadable.
+    It is None where the image is missing or unreadable.
     """
     paths = paths_of(dataset, "images")
-    return _kept("pixels", paths, lambda: _each(_pixel_digest, map(Path, paths)))
+    return _cached("pixels", paths, lambda: _each(_pixel_digest, map(Path, paths)))
 
 
 def _pixel_digest(path: Path) -> str | None:
@@ -49,9 +49,9 @@ def _each(digest: Callable[[Path], str | None], paths: Iterable[Path]) -> list[s
         return list(threads.map(digest, paths))
 
 
-def _kept(name: str, paths: list[str], compute: Callable[[], Any]) -> Any:
+def _cached(name: str, paths: list[str], compute: Callable[[], Any]) -> Any:
     state = hashlib.sha256(json.dumps(stamps(paths)).encode()).hexdigest()[:16]
-    memo = work_dir() / "cache" / f"{name}-{state}.json"
-    if not memo.exists():
-        write_atomic(memo, json.dumps(compute()).encode())
-    return json.loads(memo.read_bytes())
+    file = work_dir() / "cache" / f"{name}-{state}.json"
+    if not file.exists():
+        write_atomic(file, json.dumps(compute()).encode())
+    return json.loads(file.read_bytes())

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from amodalbench.errors import BadInput
 from amodalbench.files import results_dir
-from amodalbench.gate.finding import Finding, verdict
+from amodalbench.gate import Finding, verdict
 from amodalbench.report.publishing import rendered
 from amodalbench.runs.lookup import why_stale
 from amodalbench.runs.plan import make_plan

@@ -1,4 +1,4 @@
-"""`paper` records against the published values."""
+"""Check `paper` records against the published values."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -8,7 +8,7 @@ import msgspec
 from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, read_yaml
-from amodalbench.gate.finding import Finding, verdict
+from amodalbench.gate import Finding, verdict
 from amodalbench.store.record import Store
 from amodalbench.tables.cells import fill, published_table
 from amodalbench.tables.published import published
@@ -50,7 +50,7 @@ def check_published(required: list[str]) -> Iterator[Finding]:
 
 
 def _may_have_record(method: str) -> bool:
-    """On official data, by its name or at a path. Planning the other methods would find nothing."""
+    """Whether it has a record on official data or on a path. Planning other methods would find nothing."""
     try:
         tested = {record.request.test for record in Store().of_method(method)}
     except BadInput:  # its cells report the damage
@@ -59,7 +59,7 @@ def _may_have_record(method: str) -> bool:
 
 
 def _cells(spec: TableSpec, recorded: set[str]) -> list[Cell]:
-    """Every published cell, and then again those that may have been measured."""
+    """Return every published cell, and then again those that may have been measured."""
     planned = msgspec.structs.replace(spec, rows=[row for row in spec.rows if row.method in recorded])
     return [*published_table(spec).cells, *fill(planned, "paper", Store(), replan=True).cells]
 

@@ -1,4 +1,4 @@
-"""Fixed truth and predictions that every protocol scores differently, so that a changed rule shows.
+"""Score fixed rectangles, on which every protocol gives another number, so that a changed rule shows.
 
 No method can supply them: at `smoke` every detector scores 0.
 """
@@ -27,7 +27,7 @@ def score_rectangles(protocol: str, task: Task) -> dict[str, float | None]:
 
 
 def _rectangles() -> tuple[Dataset, dict[Task, list[dict[str, Any]]]]:
-    """Rectangles that hide each other, and guesses that are exact, shifted, repeated or missing."""
+    """Draw rectangles that hide each other, and guesses that are exact, shifted, repeated or missing."""
     chance = random.Random(0).random  # the one stream that Python promises never to change
     truth = Dataset("the gate's rectangles", "native", Path(), {0: "even", 1: "odd"}, [], [])
     predictions: dict[Task, list[dict[str, Any]]] = {"completion": [], "detection": []}

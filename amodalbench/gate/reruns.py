@@ -12,7 +12,7 @@ from scipy import stats
 from amodalbench import catalog
 from amodalbench.engine import devices
 from amodalbench.errors import RunFailed
-from amodalbench.gate.finding import Finding, verdict
+from amodalbench.gate import Finding, verdict
 from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import make_plan
 from amodalbench.store.record import Record, Store

@@ -8,18 +8,20 @@ from functools import partial
 
 import msgspec
 import numpy as np
+import torch
 
 from amodalbench.engine import devices
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.files import results_dir, write_atomic
-from amodalbench.gate.finding import Finding, verdict
-from amodalbench.gate.probes import probe
+from amodalbench.gate import Finding, verdict
 from amodalbench.gate.rectangles import score_rectangles
 from amodalbench.gate.reruns import EXACT, close, empty_work_folder
-from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs.measure import measure
-from amodalbench.runs.plan import make_plan
+from amodalbench.runs.plan import Plan, make_plan
+from amodalbench.runs.steps import Prediction
+from amodalbench.runs.weights import load_model
+from amodalbench.scoring import TASKS, Task
 from amodalbench.scoring.protocols import PROTOCOLS, Protocol
 from amodalbench.store.record import Store
 from amodalbench.store.request import Request
@@ -29,7 +31,6 @@ from amodalbench.tasks.kinds import find_adapter
 LOSS_SHARE = 0.01
 POINTS = 0.5
 OUTPUT_SHARE = 0.005  # of an output's stored range; other instruction sets move it by up to 0.00003
-SETS = {"completion": "orbit-simple", "detection": "tabletop"}
 SECOND_TASK = " for completion"  # ends the name of a head's second summary
 
 
@@ -73,11 +74,23 @@ def stored_summaries() -> Summaries:
 def summarise(method: str, task: Task | None = None) -> Summary:
     task = task or get_method(method).task
     with empty_work_folder(), devices.using("cpu"):  # as the stored ones were made
-        plan = make_plan(Request(method=method, test=SETS[task], task=task, tier="smoke"))
+        plan = make_plan(Request(method=method, test=TASKS[task].smoke_set, task=task, tier="smoke"))
         record = measure(plan, Store(shipped=False))
         losses = [stage.loss for stage in record.stages]
         network = bool(record.trained_on)
         return Summary(plan.lineage, losses, record.scores.metrics, probe(plan), network)
+
+
+@torch.no_grad()
+def probe(plan: Plan) -> dict[str, list[float]]:
+    """Return a few raw outputs of a trained network. Its `smoke` scores are alike whatever it computes."""
+    step = plan.prediction
+    if not isinstance(step, Prediction) or not step.weights:
+        return {}
+    truth = plan.truth.load()
+    model = load_model(step.adapter, step.weights.path, truth)[0].eval()
+    outputs = step.adapter.probe(model, truth, np.random.default_rng(0))
+    return {name: [float(f"{value:.6g}") for value in values.tolist()] for name, values in outputs.items()}
 
 
 def _summarise_protocol(protocol: Protocol, task: Task) -> Summary:
@@ -85,7 +98,7 @@ def _summarise_protocol(protocol: Protocol, task: Task) -> Summary:
 
 
 def subjects(methods: list[str]) -> dict[str, dict[str, Callable[[], Summary]]]:
-    """How to make each summary, by the field of `Summaries` and the name that it is stored under."""
+    """Return a function that makes each summary, by its field in `Summaries` and its name there."""
     runs: dict[str, Callable[[], Summary]] = {}
     for method in methods:
         runs[method] = partial(summarise, method)
@@ -136,7 +149,7 @@ def _check(subject: str, before: Summary | None, make: Callable[[], Summary]) ->
 
 
 def store_summaries(methods: list[str]) -> None:
-    """What a summary with a current key holds is kept, so that this can't wave a change through."""
+    """Keep each summary whose key is current, so that storing them can't hide a change."""
     summaries = stored_summaries()
     for field, makers in subjects(methods).items():
         stored: dict[str, Summary] = getattr(summaries, field)

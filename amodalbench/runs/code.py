@@ -48,7 +48,7 @@ def code_files(method: type[Method]) -> list[Path]:
 
 
 def is_built_in(method: type[Method]) -> bool:
-    """Built-in methods read nothing that their keys do not cover, and the gate holds them to that."""
+    """Whether it ships with amodalbench. Such a method reads nothing that its keys do not cover."""
     return method.__module__.partition(".")[0] == "amodalbench_methods"
 
 

@@ -1,4 +1,4 @@
-"""From a request to its chain of keyed steps. Planning trains nothing."""
+"""Turn a request into its chain of keyed steps. Planning trains nothing."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -52,7 +52,7 @@ class Plan(Keyed):
 
     @property
     def applied_request(self) -> Request:
-        """With the table's settings that it reads among its own."""
+        """Return the request, with those of its table's settings that it reads among its own."""
         request = self.request
         if request.shared_train and not self.train:
             request = replace(request, train=None, train_images=None)
@@ -102,7 +102,7 @@ def make_plan(
 
 
 def plan_model(request: Request, task: Task) -> tuple[Adapter, Training | GivenFile | None]:
-    """The model alone, for use outside a run. `request.test` names its training set unless `train` does."""
+    """Plan a model for use outside a run. `request.test` names its training set unless `train` does."""
     planner = _Planner(request, None, work_dir())
     model = planner.model(get_method(request.method), task)
     planner.refuse_unread()
@@ -162,9 +162,8 @@ class _Planner:
             completions = self._prediction(adapter, weights, self._training_split(adapter))
             detector, untuned = self._adapters(base, "detection", "base.")
             data = PseudoLabelled(self._training_split(detector), completions)
-            return self._prediction(
-                detector, self._training(untuned, data), self.splits.test(detector.inputs)
-            ), route
+            training = self._training(untuned, data)
+            return self._prediction(detector, training, self.splits.test(detector.inputs)), route
         detector, untuned = self._adapters(base, "detection", "base.", {"detector.labels": "visible"})
         training = self._training(untuned, self._training_split(detector), work_dir())
         modal = self._prediction(detector, training, self.splits.test(detector.inputs), root=work_dir())
@@ -174,15 +173,15 @@ class _Planner:
     def model(self, method: type[Method], task: Task) -> tuple[Adapter, Training | GivenFile | None]:
         if not self.request.weights:
             adapter, untuned = self._adapters(method, task)
-            # A rule may stand in a loop over methods, but this would pass for a model trained on that set.
+            # Rules ignore --train. Frozen pretrained models refuse it, or they would look trained on it.
             named = self.request.train and not self.request.shared_train
             if named and adapter.pretrained and not adapter.trained and not self.detects:
                 raise BadInput(
                     f"with these settings {adapter.name} stays as pretrained, so it never reads --train"
                 )
-            return adapter, self._training(
-                untuned, self._training_split(adapter)
-            ) if adapter.trained else None
+            if not adapter.trained:
+                return adapter, None
+            return adapter, self._training(untuned, self._training_split(adapter))
         path = Path(self.request.weights)
         if (header := read_header(path)) and (header.method, header.task) != (method.info.name, task):
             raise BadInput(

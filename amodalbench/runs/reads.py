@@ -96,7 +96,7 @@ def _is_users(path: Path) -> bool:
     if path.name.startswith("<"):  # such as <string>, the source of a dataclass's methods
         return False
     path = path.absolute()
-    fixed = ["/proc", "/sys", "/dev", sysconfig.get_path("stdlib"), Path(__file__).parents[1]]
+    fixed = ["/proc", "/sys", "/dev", sysconfig.get_path("stdlib"), str(Path(__file__).parents[1])]
     if any(map(path.is_relative_to, fixed)) or {"site-packages", "dist-packages"} & set(path.parts):
         return False
     if any(path == Path(folder).absolute() for folder in sys.path):  # libraries list these to find packages

@@ -64,7 +64,7 @@ class DetectedObjects(Data):
 
 
 class CompletedDetections(Prediction):
-    """The `modal-detector` route. Its `data` is a `DetectedObjects`; classes and scores pass through."""
+    """In the `modal-detector` route, `data` is a `DetectedObjects`, whose classes and scores are kept."""
 
     def job(self, model: nn.Module, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
         assert isinstance(dataset, Detected) and isinstance(self.adapter, CompletionAdapter)
@@ -89,7 +89,7 @@ class CompletedDetections(Prediction):
 
 @dataclass(frozen=True, eq=False)
 class PseudoLabelled(Data):
-    """The `pseudo-labels` route: a training set whose amodal labels are a completion method's output."""
+    """In the `pseudo-labels` route, a training set's amodal labels are a completion method's output."""
 
     images: Split
     completions: Prediction

@@ -57,7 +57,7 @@ def attempt(request: Request) -> bool:
 
 
 def job_environments(jobs: int, tier: str) -> list[dict[str, str]]:
-    """What each job adds to its environment. A `paper` run fills a GPU, so there may be fewer than `jobs`."""
+    """Return each job's variables. A `paper` run fills a GPU, so there may be fewer than `jobs`."""
     gpus = devices.cuda_names()
     if gpus and tier == "paper" and jobs > len(gpus):
         jobs = len(gpus)

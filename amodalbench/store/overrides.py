@@ -22,7 +22,7 @@ def nested(key: str, value: Any) -> dict[str, Any]:
 
 
 def flat(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """With each section's fields under dotted keys of their own. An option's value stays whole."""
+    """Put each section's fields under dotted keys of their own. An option's value stays whole."""
     flattened: dict[str, Any] = {}
     for key, value in settings.items():
         is_section = isinstance(value, Mapping) and "." not in key.removeprefix("base.")
@@ -31,7 +31,7 @@ def flat(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def set_by_both(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
-    """The dotted keys of `first` that `second` changes too, however each spells them."""
+    """Return the dotted keys of `first` that `second` changes too, however each spells them."""
 
     def path(key: str) -> str:  # epochs and steps replace each other
         return f"{key}.".replace(".epochs.", ".steps.")

@@ -6,6 +6,8 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
+from amodalbench.scoring import Task
+
 Tier = Literal["smoke", "mini", "paper"]
 TIERS: tuple[Tier, ...] = get_args(Tier)
 
@@ -16,7 +18,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     method: str  # or, with `predictions`, just a label
     test: str
     tier: Tier
-    task: Literal["completion", "detection"] | None = None  # None: the method's own
+    task: Task | None = None  # None: the method's own
     train: str | None = None  # None: the training split of `test`
     shared_train: bool = False  # `train` is a whole table's, and applies only if the run trains
     seed: int = 0
@@ -36,7 +38,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return f"{self.method} on {self.test}" + (f" ({', '.join(changes)})" if changes else "")
 
     def command(self, *flags: str) -> str:
-        """The shell command that runs it."""
+        """Return the shell command that runs it."""
         words = ["amodalbench", "run", self.method, self.test]
         defaults = {"tier": "mini", "seed": 0, "protocol": "standard"}
         for name in ("task", "train", "images", "train_images", "weights", "detections", *defaults):

@@ -10,13 +10,13 @@ from pretend_gpu import DEVICE, PretendGpu
 from toy_training import SCHEDULE, Net, Points
 
 from amodalbench.engine import devices, fit, optimizer, runner
-from amodalbench.gate.smoke import SETS
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs.measure import run
+from amodalbench.scoring import TASKS
 from amodalbench.store.request import Request
 from amodalbench.tasks.kinds import find_adapter
 
-RUNS = [(name, task) for name in method_names() for task in SETS if find_adapter(get_method(name), task)]
+RUNS = [(name, task) for name in method_names() for task in TASKS if find_adapter(get_method(name), task)]
 
 
 def test_the_pretended_gpu_refuses_what_cuda_does():
@@ -60,5 +60,7 @@ def test_a_run_mixes_no_devices_and_trains_under_autocast(work, monkeypatch, met
     )
     shared = {"train.steps": 1, "prior.steps": 1, "train.validations": 1, "train.val_frames": 1}
     with PretendGpu() as gpu:
-        record = run(Request(method=method, test=SETS[task], task=task, tier="smoke", shared=shared))
+        record = run(
+            Request(method=method, test=TASKS[task].smoke_set, task=task, tier="smoke", shared=shared)
+        )
     assert gpu.storages or not record.parameters
