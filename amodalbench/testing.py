@@ -25,7 +25,7 @@ from amodalbench import catalog, scoring
 from amodalbench.data.awkward import write_awkward
 from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices
-from amodalbench.engine.state import frozen_parts
+from amodalbench.engine.checkpoint import frozen_parts
 from amodalbench.masks import rle
 from amodalbench.nn.pretrained import local_file
 from amodalbench.plugins import Input, Mask, Method, ShapePrior

@@ -26,7 +26,7 @@ from paper_rows import Case, Look, batch_cost, cases, many_scenes, memory_cost, 
 
 from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices, processes
-from amodalbench.engine.batches import passes_per_step
+from amodalbench.engine.schedule import passes_per_step
 from amodalbench.files import work_dir, write_atomic
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs import machine, measure

@@ -17,7 +17,7 @@ from paper_rows import Case, Look, batch_cost, cases, many_scenes, stand_in
 
 from amodalbench.data.schema import Dataset
 from amodalbench.engine import processes
-from amodalbench.engine.batches import Batches, passes_per_step
+from amodalbench.engine.schedule import Batches, passes_per_step
 from amodalbench.files import work_dir
 from amodalbench.runs.dry_run import untrained_model
 

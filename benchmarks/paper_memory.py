@@ -20,7 +20,7 @@ from torch import nn
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from amodalbench.engine import processes
-from amodalbench.engine.batches import passes_per_step
+from amodalbench.engine.schedule import passes_per_step
 from amodalbench.runs.dry_run import untrained_model
 
 LIMIT_GIB = 16

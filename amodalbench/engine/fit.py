@@ -14,14 +14,17 @@ from mmengine.hooks import Hook
 from torch import nn
 
 from amodalbench.engine import devices, processes
-from amodalbench.engine.batches import Batches, Samples, passes_per_step
-from amodalbench.engine.checkpoint import FILE_NAME, load_checkpoint, save_checkpoint
+from amodalbench.engine.checkpoint import (
+    FILE_NAME,
+    load_checkpoint,
+    load_state,
+    save_checkpoint,
+    trained_state,
+)
 from amodalbench.engine.logs import CurveBackend, logging_parts, restore_unlogged, unlogged
-from amodalbench.engine.loop import ProgressHook, ResumableLoop, StepHook, TrainStats
-from amodalbench.engine.optimizer import build_optimizer, total_steps
+from amodalbench.engine.loop import ProgressHook, ResumableLoop, StepHook, TrainStats, Validation
 from amodalbench.engine.runner import QuietRunner, loader, progress
-from amodalbench.engine.state import load_state, trained_state
-from amodalbench.engine.validation import Validation
+from amodalbench.engine.schedule import Batches, Samples, build_optimizer, passes_per_step, total_steps
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.settings import Schedule
 

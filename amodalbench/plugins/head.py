@@ -38,7 +38,8 @@ class MaskHead(Method):
     task = "detection"
     # Which of `amodal`, `visible`, `invisible` and `occluder` the loss reads.
     targets: tuple[str, ...] = ("amodal",)
-    # To have a ShapePrior trained first, declare `prior: YourPrior` in the class and set `self.prior`.
+    # Set `self.prior` to a ShapePrior to have it trained first. A built-in head must also annotate
+    # `prior` in its class, or the `prior` settings would stay out of its keys.
     prior: ShapePrior | None
     # Set `self.box_tower` to replace the detector's two fully connected layers. It maps (N, C, S/2, S/2)
     # to (N, box_tower.out_features), from which the detector predicts class and box.

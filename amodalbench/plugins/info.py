@@ -72,3 +72,8 @@ class Method(nn.Module):
     def convert_checkpoint(self, state: Mapping[str, Any]) -> Mapping[str, Any]:
         """Translate a weights file that the user names, such as the authors' own, to this module's keys."""
         return state
+
+
+def is_built_in(method: type[Method]) -> bool:
+    """Say whether it ships with amodalbench. Such a method reads nothing that its keys do not cover."""
+    return method.__module__.partition(".")[0] == "amodalbench_methods"

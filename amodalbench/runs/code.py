@@ -47,11 +47,6 @@ def code_files(method: type[Method]) -> list[Path]:
     return _loaded(method).files
 
 
-def is_built_in(method: type[Method]) -> bool:
-    """Whether it ships with amodalbench. Such a method reads nothing that its keys do not cover."""
-    return method.__module__.partition(".")[0] == "amodalbench_methods"
-
-
 def has_source(method: type[Method]) -> bool:
     """Return False for a class from a notebook's cell, for example."""
     return None not in _sources(method)

@@ -13,11 +13,10 @@ from msgspec.structs import replace
 
 from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices, processes
-from amodalbench.engine.batches import Samples
+from amodalbench.engine.checkpoint import freeze
 from amodalbench.engine.curve import read_curve
 from amodalbench.engine.fit import fit
-from amodalbench.engine.optimizer import total_steps
-from amodalbench.engine.state import freeze
+from amodalbench.engine.schedule import Samples, total_steps
 from amodalbench.plugins import ShapePrior
 from amodalbench.runs import machine
 from amodalbench.runs.cache import is_to_do

@@ -11,8 +11,9 @@ from amodalbench.catalog import Source
 from amodalbench.data import pixels
 from amodalbench.data.folders import splits_of
 from amodalbench.data.schema import Dataset, Id
+from amodalbench.engine.infer import Predictions
+from amodalbench.engine.loop import Validation
 from amodalbench.engine.processes import say
-from amodalbench.engine.validation import Predictions, Validation
 from amodalbench.errors import BadInput
 from amodalbench.runs.leaks import leaked_frames
 from amodalbench.runs.splits import is_one_split

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from amodalbench.files import key_of, stamps
+from amodalbench.plugins.info import is_built_in
 from amodalbench.plugins.opened import IMPORTED, LOG, Opened
 from amodalbench.runs import code
 from amodalbench.runs.steps import Prediction, Step, Training, content_digest
@@ -26,7 +27,7 @@ BESIDE = "<plugin>/"  # stands for the plugin's folder, so that a project can mo
 
 def reads_of(step: Step, classes: int, since: int = 0) -> Reads | None:
     """Return None for a built-in method. A file that changed after the time `since` will never match."""
-    if code.is_built_in(step.adapter.method):
+    if is_built_in(step.adapter.method):
         return None
     tensors = ""
     if not (isinstance(step, Prediction) and isinstance(step.weights, Training)):  # or the training has them
@@ -46,7 +47,7 @@ def refreshed(step: Step, reads: Reads | None) -> Reads | None:
 def what_changed(step: Step, reads: Reads | None, published: bool = False) -> str:
     """Say what differs from `reads`, if anything. A published record answers only for files that are here."""
     method, name = step.adapter.method, step.adapter.name
-    if code.is_built_in(method):
+    if is_built_in(method):
         return ""
     if not code.has_source(method):
         return f"{name} has no source file, so nothing shows that it is unchanged"

@@ -11,7 +11,8 @@ from torch import nn
 from amodalbench.data.schema import Dataset
 from amodalbench.engine.infer import Items
 from amodalbench.files import file_digest, key_of, stamps, work_dir
-from amodalbench.runs.code import code_digest, is_built_in
+from amodalbench.plugins.info import is_built_in
+from amodalbench.runs.code import code_digest
 from amodalbench.tasks.adapter import Adapter, Labels
 
 WEIGHTS_NAME = "weights.safetensors"

@@ -18,9 +18,9 @@ from torch import Tensor, nn
 from amodalbench.catalog import Source
 from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices
+from amodalbench.engine.checkpoint import freeze, frozen_parts, load_state, trained_state
 from amodalbench.engine.fit import TrainStats, fit
 from amodalbench.engine.processes import claim, loader_workers, on_first_rank, say
-from amodalbench.engine.state import freeze, frozen_parts, load_state, trained_state
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of
 from amodalbench.nn.pretrained import local_file
@@ -36,7 +36,7 @@ from amodalbench.runs.steps import Training, content_digest
 from amodalbench.runs.weights import BEST, Header, categories_of, read_header, read_state, save_weights
 from amodalbench.store.record import Reads
 from amodalbench.tasks.completion.caches import DiskCache
-from amodalbench.tasks.prior import fit_prior
+from amodalbench.tasks.heads import fit_prior
 
 
 def train(step: Training, test: Source | None = None) -> None:

@@ -14,10 +14,9 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from amodalbench.data.schema import Dataset, Id, class_key
-from amodalbench.engine.checkpoint import peek_checkpoint
+from amodalbench.engine.checkpoint import freeze, frozen_parts, load_state, peek_checkpoint, trained_state
 from amodalbench.engine.fit import TrainStats
 from amodalbench.engine.processes import say
-from amodalbench.engine.state import freeze, frozen_parts, load_state, trained_state
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir, write_atomic
 from amodalbench.scoring import Task

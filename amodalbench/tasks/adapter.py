@@ -15,7 +15,6 @@ from amodalbench.engine.infer import Items
 from amodalbench.errors import BadInput
 from amodalbench.plugins.info import Method, Pretrained, Task
 from amodalbench.settings import Schedule, Section
-from amodalbench.tasks.prior import PriorShapes
 
 Labels = Mapping[Id, int]
 """The label by which a model knows each of a dataset's category ids."""
@@ -106,8 +105,8 @@ class Adapter:
     def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
         raise NotImplementedError
 
-    def prior_shapes(self, dataset: Dataset) -> PriorShapes:
-        """Return what the method's `prior` trains on, if it has one."""
+    def prior_shapes(self, dataset: Dataset) -> Any:
+        """Return the samples that the method's `prior` trains on, if it has one."""
         raise NotImplementedError
 
     def test(self, model: Any, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:

@@ -1,15 +1,79 @@
-"""What a mask head's two adapters share."""
+"""What a mask head's two adapters share, and the stage that trains a head's shape prior."""
 
 import inspect
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 
 from amodalbench.data.schema import Dataset, Instance
+from amodalbench.engine.fit import TrainStats, fit
 from amodalbench.errors import BadInput
-from amodalbench.plugins.head import MaskHead
+from amodalbench.masks import rle
+from amodalbench.masks.crop import crop_mask
+from amodalbench.plugins.head import MaskHead, ShapePrior
+from amodalbench.plugins.info import is_built_in
+from amodalbench.settings import Schedule
 from amodalbench.tasks.adapter import Adapter
-from amodalbench.tasks.prior import PriorShapes, Region
+
+Region = tuple[rle.Box, int] | None
+MOST_SHAPES = 200_000  # twice KINS; a video set has millions of near copies
+
+
+class PriorShapes:
+    """Holds amodal masks (N, M, M) and labels (N,). `region_of` gives an object's window and label."""
+
+    def __init__(self, dataset: Dataset, region_of: Callable[[Dataset, Instance], Region], size: int) -> None:
+        masks, labels = [], []
+        for instance in dataset.instances[:: 1 + len(dataset.instances) // MOST_SHAPES]:
+            if instance.amodal and not instance.crowd and (region := region_of(dataset, instance)):
+                window, label = region
+                masks.append(crop_mask(rle.decode(instance.amodal), window, (size, size)))
+                labels.append(label)
+        if not masks:
+            raise BadInput(f"{dataset.name}: a shape prior needs amodal masks, and there are none")
+        self.masks, self.labels = torch.from_numpy(np.stack(masks)).float(), torch.tensor(labels)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def draw(self, index: int, rng: np.random.Generator) -> int:
+        return index
+
+    def collate(self, items: list[int]) -> list[Tensor]:
+        return [self.masks[items], self.labels[items]]
+
+
+class _PriorLosses(nn.Module):
+    def __init__(self, prior: ShapePrior) -> None:
+        super().__init__()
+        self.prior = prior
+
+    def forward(self, batch: list[Tensor]) -> dict[str, Tensor]:
+        return self.prior.loss(*batch)
+
+
+def fit_prior(
+    prior: ShapePrior,
+    shapes: PriorShapes,
+    schedule: Schedule,
+    folder: Path,
+    seed: int,
+    title: str,
+    logs: Path | None = None,
+) -> TrainStats:
+    if any(each.requires_grad for each in prior.parameters()):
+        stats = fit(_PriorLosses(prior), shapes, schedule, folder, seed, title, logs=logs)
+    else:  # it came pretrained, and only `finish` is left
+        stats = TrainStats()
+        folder.mkdir(parents=True, exist_ok=True)
+    torch.manual_seed(seed)
+    with torch.no_grad():
+        prior.cpu().eval().finish(shapes.masks, shapes.labels)
+    return stats
 
 
 class HeadAdapter(Adapter):
@@ -28,17 +92,13 @@ class HeadAdapter(Adapter):
 
     def build_method(self, num_classes: int) -> MaskHead:
         channels, side = self.features
-        head = self.construct(num_classes=num_classes, in_channels=channels, roi_size=side)
-        if head.prior is not None and not self.has_prior:
-            raise BadInput(
-                f"{self.name} sets `self.prior`, so its class needs the line "
-                f"`prior: {type(head.prior).__name__}`, which tells a run to read the `prior` settings"
-            )
-        return head
+        return self.construct(num_classes=num_classes, in_channels=channels, roi_size=side)
 
     @property
     def has_prior(self) -> bool:
-        """Say whether the head's class declares one, so that planning need not build the head."""
+        """Answer without building the head. A built-in one declares its prior, and any other may have one."""
+        if not is_built_in(self.method):
+            return True
         classes = (each for each in self.method.__mro__ if each is not MaskHead)
         return any("prior" in inspect.get_annotations(each) for each in classes)
 

@@ -12,7 +12,7 @@ from reference import weights
 
 from amodalbench.catalog import Source, load
 from amodalbench.engine.fit import fit
-from amodalbench.engine.optimizer import learning_rate
+from amodalbench.engine.schedule import learning_rate
 from amodalbench.runs.resolve import resolve
 from amodalbench.tasks.detection.foreign import load_whole, translate
 from amodalbench.tasks.detection.region_masks import cut_targets

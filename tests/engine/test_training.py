@@ -9,10 +9,9 @@ from toy_training import SCHEDULE, Net, Points
 
 from amodalbench.engine import checkpoint
 from amodalbench.engine import fit as training
-from amodalbench.engine.batches import Batches, passes_per_step
 from amodalbench.engine.curve import read_curve
 from amodalbench.engine.fit import fit
-from amodalbench.engine.optimizer import build_optimizer, learning_rate, total_steps
+from amodalbench.engine.schedule import Batches, build_optimizer, learning_rate, passes_per_step, total_steps
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.settings import Schedule
 

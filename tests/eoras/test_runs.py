@@ -3,7 +3,7 @@
 import pytest
 from eoras_builders import eoras
 
-from amodalbench.engine.optimizer import learning_rate, total_steps
+from amodalbench.engine.schedule import learning_rate, total_steps
 from amodalbench.errors import BadInput
 from amodalbench.runs.resolve import resolve
 from amodalbench_methods.bilstm import BiLSTM

@@ -7,10 +7,9 @@ from torch import nn
 
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.masks import rle
-from amodalbench.plugins import CompletionNetwork, MaskHead, MethodInfo, Rule, ShapePrior
+from amodalbench.plugins import CompletionNetwork, MaskHead, MethodInfo, Rule
 from amodalbench.plugins.registry import METHODS
 from amodalbench.plugins.track import Frames, UndeclaredInput
-from amodalbench.runs.resolve import resolve
 from amodalbench.testing import CHECKS, conform
 
 
@@ -139,15 +138,3 @@ def test_a_typo_for_one_dataset_at_paper_is_found_without_that_dataset(install, 
     name = install(Network, config={"paper": {"datasets": {"kitti": {"model": {"widht": 2}}}}})
     with pytest.raises(BadInput, match="widht"):
         conform(name, "builds", "completion", tmp_path)
-
-
-def test_a_head_must_declare_its_prior():
-    class Undeclared(MaskHead):
-        info = MethodInfo(name="undeclared", title="-", version=1, citation="-", inputs={"rgb"})
-
-        def __init__(self):
-            super().__init__()
-            self.prior = ShapePrior()
-
-    with pytest.raises(BadInput, match="needs the line `prior: ShapePrior`"):
-        resolve(Undeclared, "detection", "smoke", "", {}).build_method(1)

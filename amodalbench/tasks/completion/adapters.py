@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.data.schema import Dataset, Id, Instance
+from amodalbench.engine.checkpoint import load_state
 from amodalbench.engine.fit import Samples
 from amodalbench.engine.infer import Items
 from amodalbench.engine.processes import loader_workers
-from amodalbench.engine.state import load_state
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.crop import doubled
@@ -30,8 +30,7 @@ from amodalbench.tasks.completion.model import CompletionModel, Post
 from amodalbench.tasks.completion.samples import TrainingClips
 from amodalbench.tasks.completion.scenes import TestScenes, takes_batches
 from amodalbench.tasks.completion.tracks import TrackReader
-from amodalbench.tasks.heads import HeadAdapter
-from amodalbench.tasks.prior import Region
+from amodalbench.tasks.heads import HeadAdapter, Region
 
 MOST_THREADS = 4  # by default; more would wait for Python's lock
 FRAMES_AT_ONCE = 32  # that a mask head encodes at test time

@@ -27,8 +27,7 @@ from amodalbench.tasks.detection.foreign import (
     read_foreign,
 )
 from amodalbench.tasks.detection.samples import TrainingImages
-from amodalbench.tasks.heads import HeadAdapter
-from amodalbench.tasks.prior import Region
+from amodalbench.tasks.heads import HeadAdapter, Region
 
 
 class HeadInDetectorAdapter(HeadAdapter, DetectionAdapter):

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.data.schema import Dataset, Id
+from amodalbench.engine.checkpoint import frozen_parts, load_state
 from amodalbench.engine.fit import Samples
-from amodalbench.engine.state import frozen_parts, load_state
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.masks import rle
 from amodalbench.nn.pretrained import read_weights
