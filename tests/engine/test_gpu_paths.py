@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pretend_gpu import DEVICE, PretendGpu
 from toy_training import SCHEDULE, Net, Points
 
-from amodalbench.engine import devices, fit, optimizer, runner
+from amodalbench.engine import devices, fit, runner
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs.measure import run
 from amodalbench.scoring import TASKS
@@ -35,7 +35,7 @@ def test_the_pretended_gpu_refuses_what_cuda_does():
 
 
 def test_mixed_precision_accumulates_clips_and_resumes_with_its_loss_scale(tmp_path, monkeypatch):
-    monkeypatch.setattr(optimizer, "OptimWrapper", amp.AmpOptimWrapper)
+    monkeypatch.setattr("amodalbench.engine.schedule.OptimWrapper", amp.AmpOptimWrapper)
     monkeypatch.setattr(amp, "is_cuda_available", lambda: True)
     monkeypatch.setattr(amp, "GradScaler", lambda: torch.GradScaler("cpu", growth_interval=2))
     monkeypatch.setattr("mmengine.runner.amp.get_device", lambda: "cpu")

@@ -1,5 +1,6 @@
 import errno
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -182,3 +183,11 @@ def test_samples_that_run_a_layer_train_alike_with_and_without_workers(tmp_path)
         return net.state_dict()
 
     torch.testing.assert_close(trained(2), trained(0), rtol=0, atol=0)
+
+
+def test_no_workers_start_by_default_where_shared_memory_is_small(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("amodalbench.engine.processes.loader_workers", lambda: 2)
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=2**26))
+    monkeypatch.setattr("os.fork", None)
+    assert fit(Net(), Points(), SCHEDULE, tmp_path, 0).steps == SCHEDULE.steps
+    assert "--shm-size" in capsys.readouterr().err

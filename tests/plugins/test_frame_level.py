@@ -101,7 +101,7 @@ def test_weights_do_not_depend_on_what_was_cached_or_on_a_stop(encoded, monkeypa
     assert len(encoded) == 2
 
 
-def test_the_cache_keeps_to_its_limit_by_dropping_older_folders(encoded, monkeypatch, tmp_path):
+def test_the_cache_keeps_to_its_limit_by_dropping_older_folders(encoded, monkeypatch, tmp_path, capsys):
     monkeypatch.setenv(caches.VARIABLE, str(10_000 / 1e9))
     cache = tmp_path / "work" / "cache" / "frames"
     (cache / "older").mkdir(parents=True)
@@ -110,6 +110,7 @@ def test_the_cache_keeps_to_its_limit_by_dropping_older_folders(encoded, monkeyp
     trained(train__steps=8, train__batch_size=4)
     assert 5_000 < sum(each.stat().st_size for each in cache.glob("*/*")) <= 10_000
     assert not (cache / "older").exists()
+    assert capsys.readouterr().err.count("The frame cache is full") == 1
 
 
 def test_other_pretrained_weights_get_features_of_their_own(encoded, monkeypatch):
