@@ -113,7 +113,7 @@ def print_tables(tables: list[Table], args: argparse.Namespace) -> None:
     bibliography = read_bibliography(args)
     tables = [table._replace(caption=args.caption, with_notes=not args.no_notes) for table in tables]
     sys.stdout.write(FORMATS[args.format](tables))
-    for spec in (table.spec for table in tables):
+    for spec in (table.spec for table in tables if args.format not in ("csv", "json")):
         for row in spec.rows:
             if (name := spec.bold_within) and spec.trait(row, name) == "":
                 option = shlex.join(["--trait", row.name, f"{name}=VALUE"])

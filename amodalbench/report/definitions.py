@@ -15,7 +15,7 @@ from amodalbench.tables.spec import Row
 from amodalbench.tables.table import Line, Table
 
 
-class Definition(NamedTuple):
+class GlossaryEntry(NamedTuple):
     term: str
     text: str
     source: str = ""
@@ -27,7 +27,7 @@ def glossary() -> dict[str, dict[str, Any]]:
     return read_yaml(Path(__file__).with_suffix(".yaml"))
 
 
-def definitions(tables: Sequence[Table]) -> dict[str, list[Definition]]:
+def definitions(tables: Sequence[Table]) -> dict[str, list[GlossaryEntry]]:
     """Return the definitions by heading. Only what the tables use is defined."""
     cells = [cell for table in tables for cell in table.cells]
     protocols = {it for cell in cells for it in (cell.protocol, cell.published_protocol, "standard")}
@@ -50,14 +50,14 @@ def anchor_of(row: Row) -> str:
     return f"define-{key_of(row.method, str(sorted(flat(row.set).items())), row.about)}"
 
 
-def _used(kind: str, terms: Collection[str | None]) -> list[Definition]:
+def _used(kind: str, terms: Collection[str | None]) -> list[GlossaryEntry]:
     return [_entry(term, entry) for term, entry in glossary()[kind].items() if term in terms]
 
 
-def _entry(term: str, entry: str | list[str]) -> Definition:
+def _entry(term: str, entry: str | list[str]) -> GlossaryEntry:
     text, source = (entry, "") if isinstance(entry, str) else entry
     source = _in_full(references()[source]) if source in references() else source
-    return Definition(term, text, source, "define-shipped" if term == "shipped" else "")
+    return GlossaryEntry(term, text, source, "define-shipped" if term == "shipped" else "")
 
 
 def _in_full(reference: Reference) -> str:
@@ -69,7 +69,7 @@ def _method_order(line: Line) -> tuple[str, bool]:
     return (line.title or line.row.name).lower(), bool(line.row.set or line.row.about)
 
 
-def _method(line: Line) -> Definition:
+def _method(line: Line) -> GlossaryEntry:
     row, title = line.row, line.title or line.row.name
     method = _entry(title, glossary()["methods"].get(row.method or "", "A plugin."))
     sentences = [method.text]
@@ -80,10 +80,10 @@ def _method(line: Line) -> Definition:
         sentences.append("It was rebuilt without its authors' code.")
     term = line.first.label if row.set or row.about else title
     source = _in_full(line.reference) if line.reference else method.source
-    return Definition(term, " ".join([row.about, *sentences]).strip(), source, anchor_of(row))
+    return GlossaryEntry(term, " ".join([row.about, *sentences]).strip(), source, anchor_of(row))
 
 
-def _sets(tables: Sequence[Table]) -> Iterator[Definition]:
+def _sets(tables: Sequence[Table]) -> Iterator[GlossaryEntry]:
     """Yield those that are tested on or trained on, and then those that published values are about."""
     for table in tables:
         yield from (define_set(block.column.dataset(table.tier)) for block in table.blocks)
@@ -94,11 +94,13 @@ def _sets(tables: Sequence[Table]) -> Iterator[Definition]:
             yield define_set(block.column.official)
 
 
-def define_set(text: str) -> Definition:
+def define_set(text: str) -> GlossaryEntry:
     name = Source.parse(text).name
     if name in scenes.NAMES:
-        return Definition(name, f"Generated: {scenes.DESCRIPTIONS[name]}.", "amodalbench's scene generator")
+        return GlossaryEntry(
+            name, f"Generated: {scenes.DESCRIPTIONS[name]}.", "amodalbench's scene generator"
+        )
     if not (card := cards().get(name)):
-        return Definition(name, "Own data.")
+        return GlossaryEntry(name, "Own data.")
     sources = [card.labelled_by, *(download.url for download in card.downloads[:1])]
-    return Definition(card.title, f"The set {name}: {card.description}.", "; ".join(filter(None, sources)))
+    return GlossaryEntry(card.title, f"The set {name}: {card.description}.", "; ".join(filter(None, sources)))

@@ -248,11 +248,11 @@ def _add_notes(
         count = len(layout.footnotes)
         letter = ascii_lowercase[count % 26] * (1 + count // 26)
         layout.footnotes[letter] = note
-        for dataset, heading in headings.items():
-            column = {place for place in valued if place[1] == dataset}
-            if column and column <= where:
-                heading.marks.append(letter)
-                where = where - column
+        datasets = {dataset for _, dataset in where}
+        if where == {place for place in valued if place[1] in datasets}:
+            for dataset in datasets:
+                headings[dataset].marks.append(letter)
+            continue
         for row, entries in enumerate(layout.rows):
             its = {place for place in where if place[0] == row}
             if its and (its == {place for place in valued if place[0] == row} or len(its) == len(headings)):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from amodalbench.tables.claims import Claim, judge
+from amodalbench.tables.claims import Claim, judge, paired_records
 from amodalbench.tables.table import Block, Line, Table
 
 REAL_FIRST = ("official", "sample", "own", "altered", "pasted", "generated")
@@ -50,18 +50,17 @@ def standing(table: Table, block: Block) -> Standing | None:
 
 def paired_lead(first: Line, second: Line) -> Lead:
     """Compare two rows on the very records that their table shows."""
-    seeds = max((len(line.records) for line in (first, second) if line.trained), default=0)
-    # What is not trained scores the same under every seed, so its one record stands for all.
-    sides = [line.records if line.trained else line.records * (seeds or 2) for line in (first, second)]
     claim = Claim(text="", table="", rows=(first.row.name, second.row.name), metric=first.main.metric)
-    verdict = judge(claim, first.main.measured_on, *sides)
+    verdict = judge(claim, first.main.measured_on, *paired_records(first, second))
     if verdict.difference is None:
         return Lead(first, second, "Not tested", "the records hold no resampled scores")
     if verdict.margin is None:
         return Lead(
             first, second, "Undecided", f"{verdict.difference:+.2f} with one seed; the test needs two"
         )
-    over = f"{seeds} seeds and the test items" if seeds else "test items; neither is trained here"
+    over = "test items; neither is trained here"
+    if first.trained or second.trained:
+        over = f"{verdict.seeds} seeds and the test items"
     finding = "Beyond noise" if verdict.outcome == "holds" else "Within noise"
     return Lead(first, second, finding, f"{verdict.difference:+.2f} ± {verdict.margin:.2f} over {over}")
 

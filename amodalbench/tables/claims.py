@@ -53,9 +53,18 @@ def judge_all(tier: Tier, store: Store) -> list[Verdict]:
         spec = load_table(claim.table)
         rows = {row.name: row for row in spec.rows}
         for block in fill(replace(spec, rows=[rows[name] for name in claim.rows]), tier, store).blocks:
-            verdict = judge(claim, block.first.measured_on, *(line.records for line in block.lines))
+            verdict = judge(claim, block.first.measured_on, *paired_records(*block.lines))
             verdicts.append(replace(verdict, lines=block.lines))
     return verdicts
+
+
+def paired_records(first: Line, second: Line) -> list[list[Record]]:
+    """What is not trained scores the same under every seed, so its one record stands for all.
+
+    Two such rows count as two equal seeds, which leaves the margin to the test items alone.
+    """
+    seeds = max((len(line.records) for line in (first, second) if line.trained), default=2)
+    return [line.records if line.trained else line.records * seeds for line in (first, second)]
 
 
 def judge(claim: Claim, dataset: str, first: list[Record], second: list[Record]) -> Verdict:

@@ -152,9 +152,12 @@ def index_path() -> Path:
 
 
 def index_entry(request: Request) -> IndexEntry | None:
-    """Plan the request, and list its shipped records. Returns None if it can't be planned here."""
+    """Plan the request, and list its shipped records. Returns None if it can't be planned here.
+
+    An outside plugin has no entry either, since the index would give its old score after an edit.
+    """
     found = find_records(request, Store(own=False))
-    if found.problem or found.facts is None:
+    if found.problem or not found.facts or not plan_anywhere(request, Store(own=False)).cacheable:
         return None
     return IndexEntry(request, [file_name(it.request, it.keys.score) for it in found.records], found.facts)
 

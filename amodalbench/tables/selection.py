@@ -151,16 +151,9 @@ def _names(spec: TableSpec, chosen: Selection) -> dict[str, list[str]]:
     if set(chosen.rows) <= {name for its in names.values() for name in its}:
         return names  # a title may take the import of its plugin
     for row in (row for row in rows if row.name == row.method):
-        requests = (spec.request(row, column, tier, 0, "standard") for column in spec.columns)
-        facts = next(
-            (
-                find_records(request, Store(own=False), use_index=True).facts
-                for request in requests
-                if request
-            ),
-            None,
-        )
-        names[row.name] += [facts.about.title] if facts and facts.about.title else []
+        if request := spec.request(row, spec.columns[0], tier, 0, spec.protocol(tier)):
+            facts = find_records(request, Store(own=False), use_index=True).facts
+            names[row.name].append(row.label(tier, facts.about.title if facts else ""))
     return names
 
 

@@ -7,7 +7,10 @@ import sys
 
 import pytest
 
-from amodalbench.plugins.registry import get_method
+from amodalbench.plugins import MethodInfo
+from amodalbench.plugins.registry import METHODS, get_method
+from amodalbench.store.request import Request
+from amodalbench.tables.lookup import index_entry
 
 RULES = ("demo", "--tier", "smoke", "--row", "vm", "--row", "convex")
 PLUGIN = """
@@ -80,6 +83,13 @@ def test_an_added_row_has_its_own_settings_and_the_rivals_stay_shipped(cli, ship
     assert all(cell["shipped"] for cell in shown.values())
     for form in ("md", "latex"):
         assert "Our run; the other results ship with amodalbench" in cli(*words, "--format", form)[1]
+
+
+def test_the_index_never_answers_for_an_outside_plugin(work, monkeypatch):
+    info = MethodInfo(name="mine", title="Mine", version=1, citation="-", inputs={"visible_mask"})
+    monkeypatch.setitem(METHODS.module_dict, "mine", type("Mine", (get_method("vm"),), {"info": info}))
+    assert index_entry(Request(method="vm", test="tabletop", tier="smoke"))
+    assert not index_entry(Request(method="mine", test="tabletop", tier="smoke"))
 
 
 def test_a_tables_setting_applies_to_the_rows_that_read_it(cli, work):

@@ -21,7 +21,8 @@ def spec(work, monkeypatch):
 
     def current_record(plan, store):
         records = shipped[plan.request.method][plan.request.seed :]
-        return store.find(plan.request, records[0].keys.score) if records else None
+        found = (store.find_in(at, plan.request, it.keys.score) for it in records[:1] for at in store.folders)
+        return next(filter(None, found), None)
 
     monkeypatch.setattr("amodalbench.runs.lookup.current_record", current_record)
     claim = next(it for it in claims() if it.table == "eoras-1")
@@ -54,6 +55,7 @@ def test_a_run_here_replaces_the_shipped_seeds_everywhere_and_says_so(spec, work
 
 
 def test_a_later_seed_alone_joins_no_shipped_mean(spec, work):
-    before = fill(spec, "mini", Store()).cells
+    before = fill(spec, "mini", Store()).lines[1].main
     run_here(spec, work, seed=1)
-    assert fill(spec, "mini", Store()).cells == before
+    after = fill(spec, "mini", Store()).lines[1].main
+    assert (after.measured, after.seeds, after.shipped) == (before.measured, before.seeds, True)
