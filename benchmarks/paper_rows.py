@@ -3,16 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
-from typing import NamedTuple
 
-import cv2
-import numpy as np
 from msgspec.structs import replace
 
-from amodalbench.data.schema import Dataset, Frame, Instance
+from amodalbench.data.stand_in import Look, look_of
+from amodalbench.data.stand_in import stand_in as stand_in
 from amodalbench.files import key_of
-from amodalbench.masks import rle
 from amodalbench.runs.plan import make_plan
 from amodalbench.runs.splits import split_of
 from amodalbench.runs.steps import Training
@@ -20,23 +16,6 @@ from amodalbench.store.request import Request
 from amodalbench.tables.spec import load_table, table_names
 from amodalbench.tasks.adapter import Adapter
 
-
-class Look(NamedTuple):
-    height: int
-    width: int
-    frames: int  # in a video; 1 for stills
-    classes: int
-    intrinsics: tuple[float, float, float, float] | None = None
-
-
-MOVI = Look(256, 256, 24, 1, (280, 280, 128, 128))
-PHOTOS = Look(384, 640, 1, 80)  # as wide as a detector lets an image be
-LOOKS = {
-    **dict.fromkeys(("movi-b", "movi-d", "orbit-simple", "orbit-complex"), MOVI),
-    "kitti": Look(375, 1242, 30, 1, (721.5, 721.5, 609.6, 172.9)),
-    "kins": Look(375, 1242, 1, 7),
-    "d2sa": Look(1440, 1920, 1, 60),
-}
 # Settings that change no tensor's size.
 SIZELESS = (
     "train.",
@@ -68,7 +47,7 @@ def cases(cost: Callable[[Training, Look], object]) -> list[Case]:
     """One for each value of `cost`, which is `memory_cost` or `batch_cost`."""
     found: dict[str, Case] = {}
     for row, step in _trainings():
-        look = LOOKS.get(split_of(step).source.name, PHOTOS)
+        look = look_of(split_of(step).source.name)
         key = key_of(step.adapter.name, step.adapter.task, cost(step, look))
         found.setdefault(key, Case(step.adapter, look, [])).rows.append(row)
     return list(found.values())
@@ -110,36 +89,3 @@ def _trainings() -> list[tuple[str, Training]]:
 def many_scenes(look: Look) -> int:
     """Enough for 2 GiB of decoded frames, which outgrow their cache as an official set's do."""
     return 2**31 // (3 * look.height * look.width * look.frames)
-
-
-def stand_in(look: Look, folder: Path, objects: int, scenes: int = 1) -> Dataset:
-    """Discs in rows, each a little behind the next.
-
-    All frames share one image file. Each is decoded anew, but its estimated flow is cached after the first.
-    """
-    height, width = look.height, look.width
-    folder.mkdir(parents=True, exist_ok=True)
-    rng = np.random.default_rng(0)
-    smooth = cv2.resize(rng.integers(0, 240, (height // 16, width // 16, 3), np.uint8), (width, height))
-    cv2.imwrite(str(folder / "frame.png"), smooth + rng.integers(0, 8, smooth.shape, np.uint8))
-
-    across = int(np.ceil(np.sqrt(objects * width / height)))
-    pitch, nearer, masks = width / (across + 1), np.zeros((height, width), np.bool_), []
-    for number in range(objects):
-        row, column = divmod(number, across)
-        centre = round((column + 1) * pitch), round((row + 1) * height / (-(-objects // across) + 1))
-        disc = cv2.circle(np.zeros((height, width), np.uint8), centre, round(0.6 * pitch), 1, -1) > 0
-        masks.append((rle.encode(disc), rle.encode(disc & ~nearer)))
-        nearer |= disc
-
-    video = look.frames > 1
-    frames, instances = [], []
-    for position in range(scenes * look.frames):
-        scene, index = divmod(position, look.frames)
-        video_id = str(scene) if video else None
-        frames.append(Frame(position, "frame.png", height, width, video_id, index, look.intrinsics))
-        for number, (amodal, visible) in enumerate(masks):
-            identity = {"track_id": number} if video else {"id": position * objects + number}
-            instances.append(Instance(position, number % look.classes, amodal, visible, **identity))
-    categories = {number: f"class {number}" for number in range(look.classes)}
-    return Dataset("stand-in", "amodalbench", folder, categories, frames, instances)

@@ -25,7 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_device(parser)
     parser.add_argument("--jobs", type=options.count, default=1, help="runs at once, one core or GPU each")
     parser.add_argument("--seeds", type=options.count, default=1, help="use seeds 0 to N-1")
-    parser.add_argument("--dry-run", action="store_true", help="list what would run and what is cached")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="list what would run; at paper, with its cost and downloads"
+    )
     parser.add_argument(
         "--slurm",
         nargs="*",
@@ -46,6 +48,7 @@ def _run(args: argparse.Namespace) -> int:
     from mmengine import dist
 
     from amodalbench.engine.processes import say, start
+    from amodalbench.runs.cost import describe_costs
     from amodalbench.runs.sweep import run_here, run_on_cluster
     from amodalbench.tables import reproducing
 
@@ -58,12 +61,15 @@ def _run(args: argparse.Namespace) -> int:
     for shipped in (fill(spec, args.tier, Store(own=False)) for spec in specs if not args.dry_run):
         if any(line.records for line in shipped.lines):
             say(f"The shipped table, which `amodalbench table` prints without a run:\n\n{markdown(shipped)}")
-    runs = reproducing.plan_tables(specs, chosen, args.seeds)
+    estimating = args.dry_run and args.tier == "paper"
+    runs = reproducing.plan_tables(specs, chosen, args.seeds, needs_data=not estimating)
     dist.barrier()  # every rank has its runs before any record is written
     for message in _announcements(runs, *reproducing.expected_seconds(runs.todo), args.jobs):
         say(message)
     if args.dry_run:
         _list(runs)
+        if estimating:
+            print("\n".join(describe_costs(runs.todo)))
         return 2 if runs.refused else 0
     todo = [plan.request for plan in runs.todo]
     local = args.slurm is None or not todo

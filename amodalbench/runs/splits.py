@@ -72,7 +72,7 @@ class Splits:
         files, labels, known = files_of(inputs), str(source), self.known or {}
         name = f"{labels} with {' and '.join(files)}" if files else labels
         if self._is_absent(source):
-            found = {each: known.get(each, "absent") for each in (labels, name)}
+            found = {each: known.get(each, f"absent: {each}") for each in (labels, name)}
         else:
             found = {labels: catalog.fingerprint(source), name: catalog.fingerprint(source, files)}
             if found[labels] == known.get(labels) and known.get(name, found[name]) != found[name]:

@@ -38,7 +38,7 @@ class Distance(NamedTuple):
     shipped: float
 
 
-def plan_tables(specs: Iterable[TableSpec], chosen: Selection, seeds: int) -> Runs:
+def plan_tables(specs: Iterable[TableSpec], chosen: Selection, seeds: int, needs_data: bool = True) -> Runs:
     """Beside an added row the others are rivals, which run only where nothing else gives their value."""
     wanted: list[Request] = []
     rivals: list[Request] = []
@@ -55,10 +55,10 @@ def plan_tables(specs: Iterable[TableSpec], chosen: Selection, seeds: int) -> Ru
                     wanted += requests
                 elif not (line.first.shipped or quoted):
                     rivals += requests
-    return plan_runs(wanted, rivals)
+    return plan_runs(wanted, rivals, needs_data)
 
 
-def plan_runs(wanted: Iterable[Request], rivals: Iterable[Request] = ()) -> Runs:
+def plan_runs(wanted: Iterable[Request], rivals: Iterable[Request] = (), needs_data: bool = True) -> Runs:
     store, runs, rivals = Store(shipped=False), Runs([], [], {}, {}), list(rivals)
     plans: dict[str, Plan] = {}
     for request in [*wanted, *rivals]:
@@ -70,7 +70,8 @@ def plan_runs(wanted: Iterable[Request], rivals: Iterable[Request] = ()) -> Runs
                     continue
                 if request in rivals and plan.train and not catalog.available(plan.train.source):
                     failures = runs.left_out
-                plan = make_plan(request)  # now the data has to be here
+                if needs_data:
+                    plan = make_plan(request)
             plans.setdefault(plan.key, plan)
         except BadInput as error:
             failures.setdefault(str(error), []).append(request)

@@ -1,14 +1,19 @@
 """`run --dry-run`, and the devices that a run will take."""
 
 import json
+import re
 import shutil
 
 import pytest
 import torch
 
 from amodalbench import scenes
+from amodalbench.data.stand_in import look_of
 from amodalbench.engine import devices
 from amodalbench.gate import reruns, smoke
+from amodalbench.plugins import CompletionNetwork, MethodInfo
+from amodalbench.runs.cost import estimate
+from amodalbench.runs.resolve import resolve
 from amodalbench.store.request import Request
 
 SMOKE = ("run", "pcnet", "tabletop", "--tier", "smoke")
@@ -69,3 +74,35 @@ def test_a_pretrained_network_at_paper_is_refused_on_a_cpu_and_a_rule_is_not(cli
     status, _, err = cli("run", "silhouette", own, "--tier", "paper")
     assert status == 2 and "--device cpu" in err
     assert cli("run", "vm", own, "--tier", "paper")[0] == 0
+
+
+def test_a_paper_table_lists_its_costs_and_downloads_without_the_data(cli, work, tmp_path, monkeypatch):
+    monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path / "nothing"))
+    rows = [{"name": "PCNet", "method": "pcnet", "set": {"model.widths": [8, 8], "train.steps": 500}}]
+    columns = [{"official": "kins"}, {"official": "d2sa"}]
+    table = {"title": "", "task": "completion", "metrics": ["mIoU_full"], "rows": rows, "columns": columns}
+    (path := tmp_path / "table.yaml").write_text(json.dumps(table))
+    status, out, _ = cli("reproduce", path, "--tier", "paper", "--dry-run")
+    assert status == 0 and not work.exists() and not (tmp_path / "nothing").exists()
+    trainings = [line.split() for line in out.splitlines() if line.startswith("pcnet ")]
+    assert [words[-4] for words in trainings] == ["500", "500"]
+    assert all(float(number) > 0 for words in trainings for number in words[-3:])
+    assert re.search(r"to download \([\d.]+ GB\): amodalbench data download d2sa", out)
+
+
+class OneLayer(CompletionNetwork):
+    info = MethodInfo(name="one", title="", version=1, citation="", inputs={"visible_mask", "visible_box"})
+
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Conv2d(1, 1, 5, padding=2, bias=False)
+
+    def forward(self, clip):
+        return {"amodal": self.layer(clip["visible_mask"].flatten(0, 1)).transpose(0, 1)}
+
+
+def test_the_operations_of_one_convolution_are_as_counted_by_hand():
+    settings = {"crop": {"size": 32, "mask_size": 32, "frames": 12}, "train.batch_size": 4}
+    cost = estimate(resolve(OneLayer, "completion", "paper", "", settings), look_of("movi-b"))
+    assert cost.operations == 3 * 4 * 12 * 32 * 32 * 2 * 25
+    assert cost.weights == 25 * 4 * 4 and cost.activations >= 4 * 12 * 32 * 32 * 4
