@@ -1,4 +1,4 @@
-"""From what a user calls a dataset (a generated set, an official one, or a path) to its annotations."""
+"""Find a dataset's annotations by what a user calls it: a generated set, an official one, or a path."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from amodalbench.files import data_dir, key_of, stamps
 
 Nature = Literal["generated", "pasted", "sample", "official", "own"]
 
-_looks = 0
+_clearings = 0
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Source:
     def parse(
         cls, text: str, split: str = "test", tier: str = "mini", images: Path | None = None
     ) -> "Source":
-        """`NAME` or `NAME:SPLIT`."""
+        """Parse `NAME` or `NAME:SPLIT`."""
         name, _, suffix = text.rpartition(":")
         if name and suffix in folders.SPLITS and not Path(text).exists():
             return cls(name, suffix, tier, images)
@@ -44,7 +44,7 @@ class Source:
 
     @property
     def kind(self) -> str:
-        """How it is found: `generated`, `official` (by its card) or `path`. `nature` says what it is."""
+        """Say how it is found: `generated`, `official` (by its card) or `path`."""
         return "generated" if self.name in scenes.NAMES else "official" if self.name in cards() else "path"
 
     def __str__(self) -> str:
@@ -78,32 +78,32 @@ def available(source: Source) -> bool:
 
 
 def load(source: Source) -> Dataset:
-    """Refuses labels that would give a wrong number. Callers share the result, so they must not change it."""
+    """Refuse labels that would give a wrong number. Callers share the result, so they must not change it."""
     paths = _annotations(source)
     return _read(source, paths, _stamps(paths))
 
 
 def clear_caches() -> None:
     """Forget what was read from folders, whose files may have been replaced since. Each command starts so."""
-    global _looks
-    _looks += 1
+    global _clearings
+    _clearings += 1
     folders.clear_caches()
 
 
 def _stamps(paths: tuple[Path, ...]) -> object:
     one_file = all(path.is_file() and path.suffix != ".pkl" for path in paths)
-    return stamps(paths), None if one_file else _looks
+    return stamps(paths), None if one_file else _clearings
 
 
 def nature(source: Source) -> Nature:
-    """What its numbers are evidence of. It needs no files."""
+    """Say what its numbers are evidence of. It needs no files."""
     if source.kind == "official":
         return cards()[source.name].nature
     return "generated" if source.kind == "generated" else "own"
 
 
 def count_mismatch(source: Source) -> str:
-    """How a split differs much from its card, such as "2 of its 1,223 images"; normally empty."""
+    """Say how a split differs much from its card, if it does: "2 of its 1,223 images"."""
     return _count_mismatch(source, load(source)) if source.kind == "official" else ""
 
 

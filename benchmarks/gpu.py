@@ -22,9 +22,10 @@ from typing import Any
 
 import eoras_speed
 from msgspec.structs import replace
-from paper_rows import Case, Look, batch_cost, cases, many_scenes, memory_cost, stand_in
+from paper_rows import Case, batch_cost, cases, many_scenes, memory_cost
 
 from amodalbench.data.schema import Dataset
+from amodalbench.data.stand_in import Look, stand_in
 from amodalbench.engine import devices, processes
 from amodalbench.engine.schedule import passes_per_step
 from amodalbench.files import work_dir, write_atomic

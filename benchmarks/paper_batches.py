@@ -13,9 +13,10 @@ import time
 from functools import lru_cache
 from pathlib import Path
 
-from paper_rows import Case, Look, batch_cost, cases, many_scenes, stand_in
+from paper_rows import Case, batch_cost, cases, many_scenes
 
 from amodalbench.data.schema import Dataset
+from amodalbench.data.stand_in import Look, stand_in
 from amodalbench.engine import processes
 from amodalbench.engine.schedule import Batches, passes_per_step
 from amodalbench.files import work_dir

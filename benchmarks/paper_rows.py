@@ -1,4 +1,4 @@
-"""The trainings behind the `paper` tables, and made-up data of the official sizes to try them on."""
+"""The trainings behind the `paper` tables."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ from functools import cache
 from msgspec.structs import replace
 
 from amodalbench.data.stand_in import Look, look_of
-from amodalbench.data.stand_in import stand_in as stand_in
 from amodalbench.files import key_of
 from amodalbench.runs.plan import make_plan
 from amodalbench.runs.splits import split_of

@@ -17,7 +17,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from amodalbench import catalog
 from amodalbench.data.cards import Download, cards, describe_size
 from amodalbench.data.stand_in import Look, look_of, stand_in
-from amodalbench.engine.batches import passes_per_step
+from amodalbench.engine.schedule import passes_per_step
 from amodalbench.files import key_of
 from amodalbench.runs.cache import is_to_do
 from amodalbench.runs.dry_run import untrained_model

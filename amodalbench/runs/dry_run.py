@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from amodalbench import catalog
 from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices, processes
 from amodalbench.engine.checkpoint import freeze
@@ -86,7 +87,7 @@ def dry_run(request: Request, timed_steps: int | None = None) -> DryRun:
             devices.refuse_unasked_cpu(request.tier)
             job = untrained_model(step.adapter, split_of(step).load())
             steps[-1].timing = time_steps(*job, timed_steps)
-    splits = [each.name for each in (plan.train, plan.truth) if each and each.labels == "absent"]
+    splits = [each.name for each in (plan.train, plan.truth) if each and not catalog.available(each.source)]
     return DryRun(machine.hardware(), splits, steps)
 
 
