@@ -10,11 +10,11 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from amodalbench import catalog, scoring
+from amodalbench import catalog
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
-from amodalbench.scoring.scores import Comparison, Scores, Task
+from amodalbench.scoring import Comparison, Evaluation, Scores, Task
 from amodalbench.store.request import Request, Tier
 
 if TYPE_CHECKING:  # each function imports what it needs, so that scoring waits for neither torch nor pandas
@@ -40,8 +40,17 @@ def load_truth(truth: PathLike | Dataset, tier: str = "mini") -> Dataset:
     return catalog.load(catalog.Source.parse(os.fspath(truth), tier=tier))
 
 
-def _predictions(given: PathLike | Listed) -> Path | Listed:
-    return Path(given) if isinstance(given, str | os.PathLike) else given
+def open_evaluation(
+    truth: PathLike | Dataset,
+    predictions: PathLike | Listed,
+    protocol: str = "standard",
+    *,
+    tier: str = "mini",
+    task: Task | None = None,
+) -> Evaluation:
+    """Read the predictions once, for a caller that asks several things of them."""
+    source = Path(predictions) if isinstance(predictions, str | os.PathLike) else predictions
+    return Evaluation(load_truth(truth, tier), source, task, protocol)
 
 
 def evaluate(
@@ -55,14 +64,8 @@ def evaluate(
     task: Task | None = None,
 ) -> Scores:
     """Score detections or completions: a file, a folder of PNG masks, or the list itself."""
-    return scoring.evaluate(
-        load_truth(truth, tier),
-        _predictions(predictions),
-        protocol,
-        breakdown=breakdown,
-        intervals=intervals,
-        task=task,
-    )
+    evaluation = open_evaluation(truth, predictions, protocol, tier=tier, task=task)
+    return evaluation.scores(protocol, breakdown=breakdown, intervals=intervals)
 
 
 def compare(
@@ -75,9 +78,8 @@ def compare(
     task: Task | None = None,
 ) -> Comparison:
     """Each metric of `first` minus that of `second`, with a paired 95% interval."""
-    return scoring.compare(
-        load_truth(truth, tier), _predictions(first), _predictions(second), protocol, task=task
-    )
+    ours = open_evaluation(truth, first, protocol, tier=tier, task=task)
+    return ours.compare(open_evaluation(ours.truth, second, protocol, task=task), protocol)
 
 
 def occlusion_order(visible: ArrayLike, amodal: ArrayLike) -> NDArray[np.int64]:

@@ -9,9 +9,8 @@ from typing import Any
 import msgspec
 from tabulate import tabulate
 
-from amodalbench.api import load_truth
+from amodalbench import api
 from amodalbench.data.formats.jsonfile import paused_collector
-from amodalbench.scoring.evaluator import read_for, read_predictions, score
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.scoring.scores import Scores, by_reason
 from amodalbench.scoring.tasks import TASKS
@@ -50,19 +49,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 @paused_collector()
 def run(args: argparse.Namespace) -> int:
-    truth = load_truth(args.truth, args.tier)
+    protocol = "standard" if args.protocol == "all" else args.protocol
+    evaluation = api.open_evaluation(args.truth, args.predictions, protocol, tier=args.tier, task=args.task)
+    task = evaluation.task.name
+    intervals = task == "completion" if args.intervals is None else args.intervals
     if args.protocol == "all":
-        predictions = read_predictions(args.predictions, truth, args.task)
-        protocols = [each for each in PROTOCOLS.values() if predictions.task in each.tasks]
+        names = [name for name, each in PROTOCOLS.items() if task in each.tasks]
+        _print_all(
+            [evaluation.scores(name, breakdown=True, intervals=intervals) for name in names], args.json
+        )
     else:
-        protocols = [PROTOCOLS[args.protocol]]
-        predictions = read_for(protocols[0], truth, args.predictions, args.task)
-    intervals = predictions.task == "completion" if args.intervals is None else args.intervals
-    results = [score(truth, predictions, each, breakdown=True, intervals=intervals) for each in protocols]
-    if args.protocol == "all":
-        _print_all(results, args.json)
-    else:
-        print_scores(results[0], args.json)
+        print_scores(evaluation.scores(protocol, breakdown=True, intervals=intervals), args.json)
     return 0
 
 

@@ -16,7 +16,6 @@ from amodalbench.masks.encodings import empty
 from amodalbench.masks.rle import Box, Rle
 from amodalbench.masks.runs import venn
 from amodalbench.scoring import read_predictions
-from amodalbench.scoring.groups import describe
 from amodalbench.scoring.predictions import Completions, Detections
 from amodalbench.scoring.scores import Task
 
@@ -129,7 +128,7 @@ class Gallery:
             )
         columns = [self._tiles(at) for at in chosen]
         rows = list(zip(["Image", "Truth", *self.labels], map(list, zip(*columns, strict=True)), strict=True))
-        return Panel(title, rule, [describe(self.truth, self.objects[at]) for at in chosen], rows)
+        return Panel(title, rule, [self.truth.describe(self.objects[at]) for at in chosen], rows)
 
     def _tiles(self, at: int) -> list[Tile]:
         frame = self.truth.frames[self.objects[at].frame]

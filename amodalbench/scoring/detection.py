@@ -1,5 +1,7 @@
-"""AP and AR of scored, classed masks."""
+"""Score detections, which are masks with a class and a confidence: AP and AR."""
 
+from collections import Counter
+from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -9,28 +11,35 @@ from amodalbench.data.schema import Dataset, Instance
 from amodalbench.masks.rle import Rle
 from amodalbench.masks.runs import Ints, areas, venn
 from amodalbench.scoring import matching
-from amodalbench.scoring.groups import OCCLUDED_PERCENT, by_occlusion, by_size, lacks_visible
 from amodalbench.scoring.intervals import Resamples
-from amodalbench.scoring.matching import MAX_DETECTIONS, THRESHOLDS, Pairs, class_mean
+from amodalbench.scoring.matching import MAX_DETECTIONS, THRESHOLDS, Overlaps, Pairs, class_mean
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.predictions import Detections
 from amodalbench.scoring.protocols import Protocol
 from amodalbench.scoring.scores import (
     CROWD,
     HIDDEN,
+    OCCLUDED_PERCENT,
     UNLABELLED,
     Bools,
     Floats,
-    Group,
+    GroupScores,
     Measured,
+    by_occlusion,
+    by_size,
+    lacks_visible,
     percent,
     ratio,
 )
 
+METRICS = ("AP", "AP50", "AP75", "AR1", "AR10", "AR100", "AP_occ", "AP_visible")
 _WEIGHTS_AT_ONCE = 1 << 16  # few enough to stay in the processor's cache
+_CLASS_CHECKS = 1000  # at most so many detections are tried against the objects of other classes
 
 
-class _Result(NamedTuple):
+class _Curves(NamedTuple):
+    """R is the rows of weights, C the classes, and T the IoU thresholds."""
+
     precision: Floats  # (R, C, T)
     recall: dict[int, Floats]  # (R, C), by the number of detections allowed
 
@@ -38,79 +47,188 @@ class _Result(NamedTuple):
         return class_mean(self.precision.mean(axis=2))
 
 
-class _Matcher:
-    """The truth and the detections that take part, and their overlaps."""
+class DetectionScorer:
+    """The true objects and the detections that take part, and their overlaps."""
 
-    def __init__(self, truth: Dataset, detections: Detections, samples: Resamples) -> None:
-        self.truth, self.weights, self.notes = truth, samples.weights, list[Note]()
+    def __init__(self, truth: Dataset, detections: Detections) -> None:
+        self.truth, self.detections = truth, detections
         self.used = np.ones(len(truth.frames), np.bool_)
         self.used[[each.frame for each in truth.instances if each.amodal is None]] = False
-        self.notes += count_note("unlabelled frames", (~self.used).sum())
         present = [each for each in truth.instances if self.used[each.frame]]
         self.objects = _detectable(truth, present)
+        self.crowd = np.array([each.crowd for each in self.objects], np.bool_)
         unlabelled = sum(each.amodal is None for each in truth.instances)
         self.unscored = {
             HIDDEN: len(present) - len(self.objects),
-            CROWD: sum(each.crowd for each in self.objects),
+            CROWD: self.crowd.sum(),
             UNLABELLED: unlabelled,
             "beside an unlabelled object": len(truth.instances) - len(present) - unlabelled,
         }
-        label_of = {id_: label for label, id_ in enumerate(truth.category_ids)}
-        gt_frame = np.array([each.frame for each in self.objects], np.int64)
-        self.gt_label = np.array([label_of[each.category_id] for each in self.objects], np.int64)
-        self.gt_group, self.gt_unit = gt_frame * len(label_of) + self.gt_label, samples.unit[gt_frame]
-        self.crowd = np.array([each.crowd for each in self.objects], np.bool_)
+        self.gt_frame = np.array([each.frame for each in self.objects], np.int64)
+        self.gt_label = np.array([truth.labels[each.category_id] for each in self.objects], np.int64)
+        self.no_visible = lacks_visible(truth, self.objects)
+        self.gt_amodal = [cast(Rle, each.amodal) for each in self.objects]
+        self.gt_visible = (
+            self.gt_amodal if self.no_visible else [cast(Rle, it.visible) for it in self.objects]
+        )
+        _, self.hidden, self.stray, seen = _split(self.gt_amodal, self.gt_visible).T
+        self.area = self.hidden + seen
 
-        group = detections.frame * len(label_of) + detections.label
+        classes = len(truth.labels)  # a group is one class in one frame
+        self.gt_group = self.gt_frame * classes + self.gt_label
+        group = detections.frame * classes + detections.label
         rank = matching.ranks(group, detections.score)
         # COCO breaks ties in score by image id, whatever the order of the files.
         by_id = sorted(range(len(truth.frames)), key=lambda at: id_order(truth.frames[at].id))
         order = np.lexsort((rank, np.argsort(by_id)[detections.frame], -detections.score, detections.label))
         self.kept = order[(self.used[detections.frame] & (rank < MAX_DETECTIONS))[order]]
-        self.notes += count_note("surplus detections", (rank >= MAX_DETECTIONS).sum())
+        self.surplus = (rank >= MAX_DETECTIONS).sum()
         self.rank, self.group = rank[self.kept], group[self.kept]
-        self.unit = samples.unit[detections.frame[self.kept]]
-        self.class_bounds = np.searchsorted(detections.label[self.kept], np.arange(len(label_of) + 1))
+        self.class_bounds = np.searchsorted(detections.label[self.kept], np.arange(classes + 1))
+        self.amodal_overlaps = self.overlaps(detections.amodal, self.gt_amodal)
+        self.pairs = matching.candidates(self.amodal_overlaps)
 
-    def overlaps(self, pred_masks: list[Rle], gt_masks: list[Rle]) -> Pairs:
+    def overlaps(self, pred_masks: list[Rle], gt_masks: list[Rle]) -> Overlaps:
         kept = [pred_masks[at] for at in self.kept.tolist()]
         return matching.overlaps(kept, self.group, gt_masks, self.gt_group, self.crowd)
 
-    def score(
+    @cached_property
+    def visible_overlaps(self) -> Overlaps:
+        assert self.detections.visible is not None
+        return self.overlaps(self.detections.visible, self.gt_visible)
+
+    def curves(
         self,
         pairs: Pairs,
         counted: Bools,
+        samples: Resamples,
         outside: Bools | None = None,
-        *,
-        resample: bool = True,
         recall_at: tuple[int, ...] = (),
-    ) -> _Result:
-        """Against the `counted` objects. Unmatched detections are false, unless marked `outside`."""
-        counted = counted & ~self.crowd
-        hit, excused = matching.match(pairs, self.rank, self.crowd, counted)
+    ) -> _Curves:
+        """Match against the `counted` objects. Unmatched detections are false, unless marked `outside`."""
+        hit, excused = matching.outcomes(pairs, self.rank, self.crowd, counted)
         if outside is not None:
             excused |= outside[self.kept] & ~hit
-        weights = self.weights if resample else self.weights[:1]
+        weights, unit = samples.weights, samples.unit[self.detections.frame[self.kept]]
         shape = (len(weights), len(self.class_bounds) - 1)
-        result = _Result(
+        curves = _Curves(
             np.full((*shape, len(THRESHOLDS)), np.nan), {n: np.full(shape, np.nan) for n in recall_at}
         )
         for label in np.unique(self.gt_label[counted]):
             own = slice(*self.class_bounds[label : label + 2])
-            gt_units = np.bincount(
-                self.gt_unit[counted & (self.gt_label == label)], minlength=weights.shape[1]
-            )
-            wanted = weights @ gt_units
+            gt_units = samples.unit[self.gt_frame[counted & (self.gt_label == label)]]
+            wanted = weights @ np.bincount(gt_units, minlength=weights.shape[1])
             step = 1 + _WEIGHTS_AT_ONCE // max(own.stop - own.start, 1)
             for rows in (slice(start, start + step) for start in range(0, len(weights), step)):
-                result.precision[rows, label] = matching.average_precision(
-                    hit[:, own], excused[:, own], weights[rows].take(self.unit[own], axis=1), wanted[rows]
+                curves.precision[rows, label] = matching.average_precision(
+                    hit[:, own], excused[:, own], weights[rows].take(unit[own], axis=1), wanted[rows]
                 )
             for limit in recall_at:
                 found = hit[:, own].mean(axis=0) * (self.rank[own] < limit)
-                per_unit = np.bincount(self.unit[own], found, weights.shape[1])
-                result.recall[limit][:, label] = ratio(weights @ per_unit, wanted)
-        return result
+                per_unit = np.bincount(unit[own], found, weights.shape[1])
+                curves.recall[limit][:, label] = ratio(weights @ per_unit, wanted)
+        return curves
+
+    def score(self, samples: Resamples, protocol: Protocol, *, breakdown: bool) -> Measured:
+        detections, by_fraction = self.detections, protocol.detection == "visible-fraction"
+        counted, outside = ~self.crowd, None
+        occluded = (100 * self.hidden >= OCCLUDED_PERCENT * self.area) & (self.hidden > 0)
+        if by_fraction and not self.no_visible:
+            stated = np.array([each.stated_visible_fraction for each in self.objects], np.float64)
+            measured = ratio(self.area - self.hidden + self.stray, self.area)
+            fraction = np.where(np.isnan(stated), measured, stated)
+            counted &= ~((fraction < 0) | (fraction > 1))
+            occluded = ~(fraction > 0.85)
+            if detections.visible is not None:
+                outside = ratio(venn(detections.amodal, detections.visible)[:, 3], detections.area) > 0.85
+
+        overall = self.curves(self.pairs, counted, samples, recall_at=(1, 10, 100))
+        values = dict.fromkeys(METRICS, np.full(len(samples.weights), np.nan))
+        values["AP"] = overall.ap()
+        values["AP50"], values["AP75"] = (class_mean(overall.precision[:, :, level]) for level in (0, 5))
+        values |= {f"AR{limit}": class_mean(recall) for limit, recall in overall.recall.items()}
+        counts = {
+            "images": int(self.used.sum()),
+            "objects": int(counted.sum()),
+            "detections": len(detections.score),
+            "classes": len(np.unique(self.gt_label[counted])),
+        }
+        undefined = {}  # why, by metric
+        if self.no_visible:
+            undefined["AP_occ"] = undefined["AP_visible"] = self.no_visible
+        else:
+            counts["occluded"] = int((counted & occluded).sum())
+            no_masks = "the detections have no `visible_segmentation`"
+            if not counts["occluded"]:
+                undefined["AP_occ"] = "no true object is at least 15% hidden"
+            elif by_fraction and detections.visible is None:
+                undefined["AP_occ"] = no_masks
+            else:
+                values["AP_occ"] = self.curves(self.pairs, counted & occluded, samples, outside).ap()
+            if detections.visible is None:
+                undefined["AP_visible"] = no_masks
+            else:
+                pairs = matching.candidates(self.visible_overlaps)
+                values["AP_visible"] = self.curves(pairs, counted, samples).ap()
+        notes = [Note("undefined", detail=why, metric=name) for name, why in undefined.items()]
+        groups = self._breakdown(overall, counted, samples) if breakdown else {}
+        unscored = self.unscored | {"visible fraction outside 0 to 1": (~counted & ~self.crowd).sum()}
+        return Measured(values, counts, notes + self._notes(counted), groups, unscored)
+
+    def _breakdown(
+        self, overall: _Curves, counted: Bools, samples: Resamples
+    ) -> dict[str, list[GroupScores]]:
+        unweighted = Resamples(samples.unit, samples.weights[:1])
+
+        def row(name: str, members: Bools, outside: Bools | None = None) -> GroupScores:
+            ap = self.curves(self.pairs, counted & members, unweighted, outside).ap()
+            return GroupScores(name, int((counted & members).sum()), {"AP": percent(ap[0])})
+
+        groups, truth = {}, self.truth
+        if not self.no_visible:
+            groups["occlusion"] = [row(*level) for level in by_occlusion(self.area, self.hidden).items()]
+        pred_sizes = by_size(self.detections.area)
+        groups["size"] = [
+            row(name, members, ~pred_sizes[name]) for name, members in by_size(self.area).items()
+        ]
+        sizes = np.bincount(self.gt_label[counted], minlength=len(truth.categories))
+        groups["class"] = [
+            GroupScores(truth.categories[id_], int(size), {"AP": percent(precision.mean())})
+            for id_, size, precision in zip(truth.category_ids, sizes, overall.precision[0], strict=True)
+        ]
+        return groups
+
+    def _notes(self, counted: Bools) -> list[Note]:
+        detections, wanted = self.detections, np.unique(self.gt_frame[counted])
+        notes = [] if counted.any() else [Note("text", detail="The truth has no object to detect.")]
+        return [
+            *notes,
+            *count_note("unlabelled frames", (~self.used).sum()),
+            *count_note("surplus detections", self.surplus),
+            *count_note("odd fractions", (~counted & ~self.crowd).sum()),
+            *count_note("no visible mask", detections.without_visible),
+            *count_note("bare images", (~np.isin(wanted, detections.frame)).sum(), str(len(wanted))),
+            *count_note("empty detections", (detections.area == 0).sum()),
+            *count_note("empty objects", (counted & (self.area == 0)).sum()),
+            *count_note("absent classes", (~np.isin(detections.label, self.gt_label[counted])).sum()),
+            *self._shifted_classes(),
+        ]
+
+    def _shifted_classes(self) -> list[Note]:
+        """Note it if four in five of the most confident detections that fit an object name another class."""
+        detections = self.detections
+        tried = np.argsort(-detections.score, kind="stable")[:_CLASS_CHECKS]
+        masks = [detections.amodal[at] for at in tried]
+        near = matching.overlaps(masks, detections.frame[tried], self.gt_amodal, self.gt_frame, self.crowd)
+        pairs = matching.candidates(near)
+        best = pairs.choice == 0
+        given, true = detections.label[tried[pairs.detection[best]]], self.gt_label[pairs.truth[best]]
+        wrong = given != true
+        if not wrong.any() or wrong.mean() < 0.8:
+            return []
+        labels, _ = Counter(zip(given[wrong], true[wrong], strict=True)).most_common(1)[0]
+        theirs, ours = (self.truth.category_ids[label] for label in labels)
+        return [Note("shifted classes", detail=f"{theirs!r} for {ours!r} ({self.truth.categories[ours]})")]
 
 
 def _detectable(truth: Dataset, instances: list[Instance]) -> list[Instance]:
@@ -121,96 +239,11 @@ def _detectable(truth: Dataset, instances: list[Instance]) -> list[Instance]:
     return [each for each, area in zip(instances, seen, strict=True) if area]
 
 
-def score_detections(
-    truth: Dataset, detections: Detections, samples: Resamples, protocol: Protocol, *, breakdown: bool
-) -> Measured:
-    by_fraction = protocol.detection == "visible-fraction"
-    matcher = _Matcher(truth, detections, samples)
-    objects, notes = matcher.objects, matcher.notes
-    no_visible = lacks_visible(truth, objects)
-    gt_amodal = [cast(Rle, each.amodal) for each in objects]
-    gt_visible = gt_amodal if no_visible else [cast(Rle, each.visible) for each in objects]
-    _, hidden, stray, seen = _split(gt_amodal, gt_visible).T
-    area, pairs = hidden + seen, matcher.overlaps(detections.amodal, gt_amodal)
-
-    counted, occluded = ~matcher.crowd, (100 * hidden >= OCCLUDED_PERCENT * area) & (hidden > 0)
-    outside = None
-    if by_fraction and not no_visible:
-        stated = np.array([each.stated_visible_fraction for each in objects], np.float64)
-        fraction = np.where(np.isnan(stated), ratio(seen + stray, area), stated)
-        counted &= ~((fraction < 0) | (fraction > 1))
-        occluded = ~(fraction > 0.85)
-        notes += count_note("odd fractions", (~counted & ~matcher.crowd).sum())
-        if detections.visible is not None:
-            outside = ratio(venn(detections.amodal, detections.visible)[:, 3], detections.area) > 0.85
-
-    overall = matcher.score(pairs, counted, recall_at=(1, 10, 100))
-    undefined = np.full(len(samples.weights), np.nan)
-    values = {
-        "AP": overall.ap(),
-        "AP50": class_mean(overall.precision[:, :, 0]),
-        "AP75": class_mean(overall.precision[:, :, 5]),
-        **{f"AR{limit}": class_mean(recall) for limit, recall in overall.recall.items()},
-        "AP_occ": undefined,
-        "AP_visible": undefined,
-    }
-    counts = {"images": matcher.used.sum(), "objects": counted.sum(), "detections": len(detections.score)}
-    counts["classes"] = len(np.unique(matcher.gt_label[counted]))
-    if not counted.any():
-        notes.append(Note("text", detail="The truth has no object to detect."))
-    if no_visible:
-        notes += [Note("undefined", detail=no_visible, metric=name) for name in ("AP_occ", "AP_visible")]
-    else:
-        counts["occluded"] = (counted & occluded).sum()
-        if not counts["occluded"]:
-            notes.append(Note("undefined", detail="no true object is at least 15% hidden", metric="AP_occ"))
-        if detections.visible is not None or not by_fraction:
-            values["AP_occ"] = matcher.score(pairs, counted & occluded, outside).ap()
-        if detections.visible is None:
-            names = ["AP_occ", "AP_visible"] if by_fraction else ["AP_visible"]
-            reason = "the detections have no `visible_segmentation`"
-            notes += [Note("undefined", detail=reason, metric=name) for name in names]
-        else:
-            values["AP_visible"] = matcher.score(
-                matcher.overlaps(detections.visible, gt_visible), counted
-            ).ap()
-    notes += count_note("no visible mask", detections.without_visible)
-    wanted = {each.frame for each, counts in zip(objects, counted, strict=True) if counts}
-    notes += count_note("bare images", len(wanted - set(detections.frame.tolist())), str(len(wanted)))
-    notes += count_note("empty detections", (detections.area == 0).sum())
-    notes += count_note("empty objects", (counted & (area == 0)).sum())
-    notes += count_note("absent classes", (~np.isin(detections.label, matcher.gt_label[counted])).sum())
-
-    groups: dict[str, list[Group]] = {}
-    if breakdown:
-
-        def row(name: str, members: Bools, outside: Bools | None = None) -> Group:
-            result = matcher.score(pairs, counted & members, outside, resample=False)
-            return Group(name, int((counted & members).sum()), {"AP": percent(result.ap()[0])})
-
-        if not no_visible:
-            groups["occlusion"] = [row(*level) for level in by_occlusion(area, hidden).items()]
-        pred_sizes = by_size(detections.area)
-        groups["size"] = [row(name, members, ~pred_sizes[name]) for name, members in by_size(area).items()]
-        groups["class"] = _classes(matcher, overall, counted)
-    unscored = matcher.unscored | {"visible fraction outside 0 to 1": (~counted & ~matcher.crowd).sum()}
-    return Measured(values, {name: int(count) for name, count in counts.items()}, notes, groups, unscored)
-
-
 def _split(amodal: list[Rle], visible: list[Rle]) -> Ints:
-    """`venn`, skipping the work for the many objects whose two masks are the same."""
+    """Do as `venn` does, but skip the work for the many objects whose two masks are the same."""
     same = np.array([a == v for a, v in zip(amodal, visible, strict=True)], np.bool_)
     counts = np.zeros((len(amodal), 4), np.int64)
     counts[same, 3] = areas([amodal[at] for at in np.flatnonzero(same)])
     differ = np.flatnonzero(~same).tolist()
     counts[differ] = venn([amodal[at] for at in differ], [visible[at] for at in differ])
     return counts
-
-
-def _classes(matcher: _Matcher, overall: _Result, counted: Bools) -> list[Group]:
-    truth = matcher.truth
-    sizes = np.bincount(matcher.gt_label[counted], minlength=len(truth.categories))
-    return [
-        Group(truth.categories[id_], int(size), {"AP": percent(precision.mean())})
-        for id_, size, precision in zip(truth.category_ids, sizes, overall.precision[0], strict=True)
-    ]

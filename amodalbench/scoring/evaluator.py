@@ -1,17 +1,71 @@
-"""From a truth and a predictions file to scores."""
+"""Turn a ground truth and a predictions file into scores."""
 
 from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
-from amodalbench.scoring.intervals import REPLICATES, draw, interval, paired
+from amodalbench.scoring.intervals import FEWEST_UNITS, REPLICATES, draw, paired, set_intervals
 from amodalbench.scoring.notes import Note
 from amodalbench.scoring.predictions import Completions, Detections, Predictions, name_of, open_predictions
-from amodalbench.scoring.protocols import Protocol, find_protocol
+from amodalbench.scoring.protocols import find_protocol
 from amodalbench.scoring.scores import Comparison, Scores, Task, percent
 from amodalbench.scoring.tasks import TASKS
 
 
-@paused_collector()
+class Evaluation:
+    """One predictions file laid over its ground truth. It is read and measured once.
+
+    By default the content tells the task. An empty list tells nothing, so `protocol` decides.
+    """
+
+    @paused_collector()
+    def __init__(
+        self, truth: Dataset, source: Predictions, task: Task | None = None, protocol: str = "standard"
+    ) -> None:
+        self.truth, self.name = truth, name_of(source)
+        file = open_predictions(source, truth)
+        self.task = TASKS[task or file.task or find_protocol(protocol).tasks[0]]
+        self.scorer = self.task.scorer(truth, self.task.read(file))
+        self._notes = [Note("text", detail=remark) for remark in truth.remarks] + file.notes
+
+    @paused_collector()
+    def scores(
+        self, protocol: str = "standard", *, breakdown: bool = False, intervals: bool = False
+    ) -> Scores:
+        rule = find_protocol(protocol)
+        if self.task.name not in rule.tasks:
+            raise BadInput(
+                f"{self.name} holds {self.task.name}s, but `{protocol}` scores only {rule.tasks[0]}"
+            )
+        samples = draw(self.truth.frames, REPLICATES if intervals else 0)
+        measured = self.scorer.score(samples, rule, breakdown=breakdown)
+        scores = Scores(
+            rule.name,
+            rule.version,
+            self.task.name,
+            {name: percent(values[0]) for name, values in measured.values.items()},
+            measured.counts,
+            self._notes + measured.notes,
+            measured.breakdown,
+            unscored={reason: int(count) for reason, count in measured.unscored.items() if count},
+        )
+        units = samples.weights.shape[1]
+        if intervals and units < FEWEST_UNITS:
+            reason = f"resampling needs at least {FEWEST_UNITS} images or videos"
+            scores.caveats.append(Note("no intervals", detail=reason))
+        elif intervals:
+            replicates = {name: values[1:] for name, values in measured.values.items()}
+            set_intervals(scores, replicates, units)
+        return scores
+
+    def compare(self, second: "Evaluation", protocol: str = "standard") -> Comparison:
+        """Subtract the second's scores from these, with intervals from the same bootstrap samples."""
+        if self.task != second.task:
+            raise BadInput(
+                f"{self.name} holds {self.task.name}s, but {second.name} holds {second.task.name}s"
+            )
+        return paired(*(each.scores(protocol, intervals=True) for each in (self, second)))
+
+
 def evaluate(
     truth: Dataset,
     predictions: Predictions,
@@ -21,79 +75,11 @@ def evaluate(
     intervals: bool = False,
     task: Task | None = None,
 ) -> Scores:
-    """The content tells the task; give `task` if it may be an empty list."""
-    rule = find_protocol(protocol)
-    return score(
-        truth, read_for(rule, truth, predictions, task), rule, breakdown=breakdown, intervals=intervals
-    )
-
-
-def compare(
-    truth: Dataset,
-    first: Predictions,
-    second: Predictions,
-    protocol: str = "standard",
-    *,
-    task: Task | None = None,
-) -> Comparison:
-    """First minus second, with intervals from the same bootstrap samples."""
-    scores = [evaluate(truth, path, protocol, intervals=True, task=task) for path in (first, second)]
-    if scores[0].task != scores[1].task:
-        raise BadInput(
-            f"{name_of(first)} holds {scores[0].task}s, but {name_of(second)} holds {scores[1].task}s"
-        )
-    return paired(*scores)
+    evaluation = Evaluation(truth, predictions, task, protocol)
+    return evaluation.scores(protocol, breakdown=breakdown, intervals=intervals)
 
 
 @paused_collector()
-def read_predictions(
-    source: Predictions, truth: Dataset, task: Task | None = None
-) -> Detections | Completions:
-    """Read predictions and check them against the ground truth. By default the content tells the task."""
-    file = open_predictions(source, truth)
-    predictions = TASKS[task or file.task].read(file)
-    predictions.notes += file.notes
-    return predictions
-
-
-def read_for(
-    protocol: Protocol, truth: Dataset, path: Predictions, task: Task | None
-) -> Detections | Completions:
-    """Read predictions that `protocol` can score."""
-    predictions = read_predictions(path, truth, task)
-    if predictions.task in protocol.tasks:
-        return predictions
-    if task is None and not predictions.amodal:
-        return Completions({})
-    raise BadInput(
-        f"{name_of(path)} holds {predictions.task}s, but `{protocol.name}` scores only {protocol.tasks[0]}"
-    )
-
-
-def score(
-    truth: Dataset,
-    predictions: Detections | Completions,
-    protocol: Protocol,
-    *,
-    breakdown: bool = False,
-    intervals: bool = False,
-) -> Scores:
-    samples = draw(truth.frames, REPLICATES if intervals else 0)
-    measured = TASKS[predictions.task].score(truth, predictions, samples, protocol, breakdown=breakdown)
-    scores = Scores(
-        protocol.name,
-        protocol.version,
-        predictions.task,
-        {name: percent(values[0]) for name, values in measured.values.items()},
-        measured.counts,
-        [Note("text", detail=remark) for remark in truth.remarks] + predictions.notes + measured.notes,
-        measured.breakdown,
-        unscored={reason: int(count) for reason, count in measured.unscored.items() if count},
-    )
-    if intervals and len(samples.weights) == 1:
-        scores.caveats.append(Note("no intervals", detail="resampling needs at least two images or videos"))
-    for name, values in measured.values.items():
-        if bounds := interval(100 * values[1:]):
-            scores.intervals[name] = bounds
-            scores.replicates[name] = [value and round(value, 3) for value in map(percent, values[1:])]
-    return scores
+def read_predictions(source: Predictions, truth: Dataset, task: Task) -> Detections | Completions:
+    """Read predictions, and check them against the ground truth."""
+    return TASKS[task].read(open_predictions(source, truth))

@@ -1,4 +1,4 @@
-"""Predictions in the folder that `predict` writes, as the records of a predictions file."""
+"""Read a folder of masks, such as `predict` writes, as the records of a predictions file."""
 
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
@@ -18,7 +18,7 @@ _NOT_MASKS = {"overlays", "attention", "visible"}
 
 
 def read_folder(folder: Path, truth: Dataset) -> tuple[Records, list[Note]]:
-    """The records, and notes."""
+    """Return the folder's records, and notes."""
     frames = _Frames(truth)
     outputs = [folder] if (folder / "overlays").is_dir() else [it.parent for it in folder.glob("*/overlays")]
     if detected := sorted(each for each in outputs if _holds_detections(each)):
@@ -65,7 +65,7 @@ def _object(path: Path, name: str, truth: Dataset, frame: int) -> Instance:
 
 
 class _Frames:
-    """Finds a frame by its file's stem, and by its video or a folder of its path where stems repeat."""
+    """Find a frame by its file's stem, and by its video or a folder of its path where stems repeat."""
 
     def __init__(self, truth: Dataset) -> None:
         self.truth = truth

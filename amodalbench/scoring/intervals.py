@@ -1,6 +1,6 @@
-"""The bootstrap: whole videos, or whole images, drawn with replacement."""
+"""The bootstrap draws whole videos, or whole images, with replacement. Each is called a unit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +8,15 @@ import numpy as np
 from amodalbench.data.formats.jsonfile import id_order
 from amodalbench.data.schema import Frame
 from amodalbench.masks.runs import Ints
-from amodalbench.scoring.scores import Comparison, Difference, Floats, Scores
+from amodalbench.scoring.scores import Comparison, Difference, Floats, Scores, percent
 
 REPLICATES = 200
+FEWEST_UNITS = 5
+MANY_UNITS = 50  # from here on, widening would add under 4% to an interval
 
 
 class Resamples(NamedTuple):
-    """Weightings of the truth. Row 0 is the truth itself; each further row is a bootstrap sample."""
+    """Weightings of the ground truth. Row 0 is the set itself, and each further row is a bootstrap sample."""
 
     unit: Ints  # (frames,): each frame's video, or the image itself
     weights: Floats  # (rows, units): how often each unit was drawn
@@ -33,17 +35,45 @@ def draw(frames: Sequence[Frame], replicates: int) -> Resamples:
     return Resamples(np.array([units[key] for key in keys], np.int64), weights)
 
 
-def interval(replicates: Sequence[float | None] | Floats) -> tuple[float, float] | None:
-    """The middle 95% of the replicates that are defined."""
+def set_intervals(scores: Scores, replicates: Mapping[str, Floats], units: int) -> None:
+    """Give `scores` its intervals, from each metric's share (0 to 1) on each bootstrap sample.
+
+    Samples of a few units vary less than new test sets would. So they are spread about the score until
+    their interval is as wide as Student's t asks.
+    """
+    spread = 0.0
+    if units < MANY_UNITS:
+        from scipy.special import stdtrit  # slow to import
+
+        spread = stdtrit(units - 1, 0.975) / 1.96 * np.sqrt(units / (units - 1)) - 1
+    for name, shares in replicates.items():
+        if (score := scores.metrics[name]) is None:
+            continue
+        shares = shares + spread * (shares - score / 100)
+        if bounds := interval(100 * shares):
+            scores.intervals[name] = bounds
+            scores.replicates[name] = [value and round(value, 3) for value in map(percent, shares)]
+
+
+def widen_stored(scores: Scores) -> None:
+    """Widen the intervals of a record of format 1 or 2, which were stored as the bootstrap gave them."""
+    units = scores.counts.get("videos") or scores.counts["images"]
+    if scores.replicates and units < MANY_UNITS:
+        shares = {name: np.array(values, np.float64) / 100 for name, values in scores.replicates.items()}
+        set_intervals(scores, shares, units)
+
+
+def interval(replicates: Sequence[float | None] | Floats, lowest: float = 0) -> tuple[float, float] | None:
+    """Return the middle 95% of the replicates that are defined, kept between `lowest` and 100."""
     values = np.array(replicates, np.float64)
     if np.isnan(values).all():
         return None
-    low, high = np.nanpercentile(values, [2.5, 97.5])
+    low, high = np.nanpercentile(values, [2.5, 97.5]).clip(lowest, 100)
     return round(float(low), 3), round(float(high), 3)
 
 
 def paired(first: Scores, second: Scores) -> Comparison:
-    """First minus second. Both must come from one truth and protocol, scored with intervals."""
+    """Subtract second from first. Both must be scored with intervals, on one ground truth and protocol."""
     metrics = {}
     for name, value in first.metrics.items():
         other = second.metrics.get(name)
@@ -52,7 +82,7 @@ def paired(first: Scores, second: Scores) -> Comparison:
             value,
             other,
             None if value is None or other is None else value - other,
-            interval(ours - theirs) if len(ours) == len(theirs) else None,
+            interval(ours - theirs, lowest=-100) if len(ours) == len(theirs) else None,
         )
     notes = [note for note in first.notes if note in second.notes]
     for label, scores in (("First", first), ("Second", second)):

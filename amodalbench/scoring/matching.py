@@ -1,8 +1,8 @@
 """COCO's greedy matching and average precision, on arrays.
 
 Engines that go straight to AP keep their matches to themselves. With the matches in hand, one pass over
-the masks serves every breakdown and every bootstrap sample. D detections, G true objects, T thresholds,
-R rows of weights, C classes.
+the masks serves every breakdown and every bootstrap sample. There are D detections, T thresholds,
+R rows of weights and C classes.
 """
 
 from collections.abc import Sequence
@@ -21,8 +21,16 @@ RECALLS = np.linspace(0, 1, 101)
 MAX_DETECTIONS = 100  # for each image and class
 
 
+class Overlaps(NamedTuple):
+    """The detections and true objects of one group that share a pixel."""
+
+    detection: Ints
+    truth: Ints
+    iou: Floats
+
+
 class Pairs(NamedTuple):
-    """The detections and true objects of one image and class that overlap enough to match."""
+    """The overlaps that are large enough to match."""
 
     detection: Ints
     truth: Ints
@@ -31,12 +39,12 @@ class Pairs(NamedTuple):
 
 
 def _places(ordered: Ints) -> Ints:
-    """Each element's place, from 0, among its equals."""
+    """Return each element's place, from 0, among its equals."""
     return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
 
 
 def ranks(group: Ints, score: Floats) -> Ints:
-    """Each detection's place by score within its group, from 0. Ties keep their order."""
+    """Return each detection's place by score within its group, from 0. Ties keep their order."""
     order = np.lexsort((-score, group))
     rank = np.empty(len(order), np.int64)
     rank[order] = _places(group[order])
@@ -44,7 +52,7 @@ def ranks(group: Ints, score: Floats) -> Ints:
 
 
 def _members(group: Ints, wanted: Ints) -> tuple[Ints, Ints, Ints]:
-    """An order that sorts `group`, and where each wanted group starts and stops in it."""
+    """Return an order that sorts `group`, and where each wanted group starts and stops in it."""
     order = np.argsort(group, kind="stable")
     return order, np.searchsorted(group[order], wanted), np.searchsorted(group[order], wanted, "right")
 
@@ -58,7 +66,7 @@ def _iou(preds: list[Any], gts: list[Any], crowds: list[Any]) -> Floats:
 
 def overlaps(
     pred_masks: Sequence[Rle], pred_group: Ints, gt_masks: Sequence[Rle], gt_group: Ints, crowd: Bools
-) -> Pairs:
+) -> Overlaps:
     shared = np.intersect1d(pred_group, gt_group)
     rows, top, bottom = _members(pred_group, shared)
     columns, left, right = _members(gt_group, shared)
@@ -70,36 +78,50 @@ def overlaps(
         for a, b, c, d in np.transpose([top, bottom, left, right]).tolist()
     ]
     starts, flat = np.cumsum([0, *map(len, blocks)]), np.concatenate([np.zeros(0), *blocks])
-    cell = np.flatnonzero(flat >= THRESHOLDS[0])
+    cell = np.flatnonzero(flat > 0)
     block = np.searchsorted(starts, cell, "right") - 1
     row, column = np.divmod(cell - starts[block], (right - left)[block])
-    detection, truth, iou = rows[top[block] + row], columns[left[block] + column], flat[cell]
+    return Overlaps(rows[top[block] + row], columns[left[block] + column], flat[cell])
+
+
+def candidates(found: Overlaps) -> Pairs:
+    detection, truth, iou = (column[found.iou >= THRESHOLDS[0]] for column in found)
     order = np.lexsort((-truth, -iou, detection))
     passes = (1 << np.searchsorted(THRESHOLDS, iou[order], "right")) - 1
     return Pairs(detection[order], truth[order], passes, _places(detection[order]))
 
 
-def match(pairs: Pairs, rank: Ints, crowd: Bools, counted: Bools) -> tuple[Bools, Bools]:
-    """Two (T, D) tables: detections that match a counted object, and those that match any other.
+def match(pairs: Pairs, rank: Ints, crowd: Bools, counted: Bools) -> Ints:
+    """Return, for each pair, the thresholds at which it is matched, a threshold to a bit.
 
     Best score first, a detection takes the free object that it overlaps most, counted objects before the
-    others. A crowd is never used up. All images take each turn together, a threshold to a bit.
+    others. A crowd is never used up. All images take each turn together.
     """
     turn = (2 * rank[pairs.detection] + ~counted[pairs.truth]) * len(crowd) + pairs.choice
     order = np.argsort(turn)
-    hit, matched, taken = (np.zeros(size, np.int64) for size in (len(rank), len(rank), len(crowd)))
+    won, matched, taken = (np.zeros(size, np.int64) for size in (len(turn), len(rank), len(crowd)))
     for now in np.split(order, np.flatnonzero(np.diff(turn[order])) + 1):
         who, what = pairs.detection[now], pairs.truth[now]
-        won = pairs.passes[now] & ~matched[who] & ~taken[what]
-        matched[who] |= won
-        hit[who] |= won * counted[what]
-        taken[what] |= won * ~crowd[what]
+        won[now] = levels = pairs.passes[now] & ~matched[who] & ~taken[what]
+        matched[who] |= levels
+        taken[what] |= levels * ~crowd[what]
+    return won
+
+
+def outcomes(pairs: Pairs, rank: Ints, crowd: Bools, counted: Bools) -> tuple[Bools, Bools]:
+    """Return two (T, D) tables: the detections that match a counted object, and those that match another."""
+    won = match(pairs, rank, crowd, counted)
     bits = (1 << np.arange(len(THRESHOLDS), dtype=np.int16))[:, None]
-    return hit.astype(np.int16) & bits > 0, (matched & ~hit).astype(np.int16) & bits > 0
+
+    def table(among: Bools) -> Bools:
+        # A detection wins each threshold once at most, so a sum joins its bits.
+        return np.bincount(pairs.detection, won * among, len(rank)).astype(np.int16) & bits > 0
+
+    return table(counted[pairs.truth]), table(~counted[pairs.truth])
 
 
 def average_precision(hit: Bools, excused: Bools, weights: Floats, wanted: Floats) -> Floats:
-    """(R, T) for one class, with 101 recall points; NaN in a row that has no true object.
+    """Return (R, T) for one class, with 101 recall points; NaN in a row that has no true object.
 
     The (T, D) tables are in falling score order, `weights` (R, D) counts each detection's copies, and
     `wanted` (R,) the true objects.
@@ -130,5 +152,5 @@ def average_precision(hit: Bools, excused: Bools, weights: Floats, wanted: Float
 
 
 def class_mean(values: Floats) -> Floats:
-    """(R, C) to (R,), over the classes that have truth."""
+    """Average (R, C) to (R,), over the classes that have truth."""
     return ratio(np.nansum(values, axis=1), (~np.isnan(values)).sum(axis=1))

@@ -25,7 +25,7 @@ KINDS = {
         "{count} completion(s) are polygons that enclose no pixel. Are they boxes, or scaled to 0-1?"
     ),
     "renumbered objects": _Kind(
-        "{count} completion(s) fit another object of their image better than the one that they name. "
+        "{count} mask(s) fit other objects of their image better than the ones that they name. "
         "Are the objects numbered in another order?"
     ),
     "second mask": _Kind(
@@ -46,7 +46,10 @@ KINDS = {
         "{count} detection(s) are of classes with no true object, and change no metric.", False
     ),
     "foreign class": _Kind("{count} detection(s) of {detail}, which the truth lacks, are left out.", False),
-    "shifted classes": _Kind("{count} detection(s) fit an object of another class. {detail}"),
+    "shifted classes": _Kind(
+        "Most detections that fit an object have another class id, such as {detail}. "
+        "The ids look shifted, or numbered in another order."
+    ),
     "training images left out": _Kind(
         "{count} training image(s) were left out, as copies of test images or from a video with one."
     ),

@@ -22,7 +22,7 @@ Q, A, V, O = (np.arange(16) & bit > 0 for bit in (1, 2, 4, 8))  # noqa: E741
 
 @dataclass
 class Overlap:
-    """Of N object-frames."""
+    """The pixel counts of N objects, each in one frame."""
 
     cells: Ints  # (N, 16)
     masks: list[list[Rle]]  # the columns Q, A, V and perhaps O
@@ -32,18 +32,18 @@ class Overlap:
         return self.cells @ region
 
     def iou_terms(self, first: Bools, second: Bools) -> tuple[Ints, Ints]:
-        """Intersection and union."""
+        """Return the intersection and the union."""
         return self.pixels(first & second), self.pixels(first | second)
 
     def eroded_hidden_terms(self) -> tuple[Ints, Ints]:
-        """Intersection and union of Q∖V and A∖V, each eroded 5×5; both zero if they don't meet at all."""
+        """Do as `iou_terms` does for Q∖V and A∖V, each eroded 5×5. Both are zero if they don't meet."""
         import cv2  # slow to import, and no other rule needs it
 
         terms, kernel = np.zeros((2, len(self.cells)), np.int64), np.ones((5, 5), np.uint8)
         for at in np.flatnonzero(self.pixels(Q & A & ~V)):
             pred, amodal, visible = (column[at] for column in self.masks[:3])
             x0, y0, x1, y1 = rle.box(rle.union([pred, amodal]))
-            # With a margin, since OpenCV erodes nothing from the edge of an array.
+            # The window has a margin, since OpenCV erodes nothing from the edge of an array.
             window = np.s_[max(y0 - 1, 0) : y1 + 1, max(x0 - 1, 0) : x1 + 1]
             unseen = ~rle.decode(visible)[window]
             first, second = (

@@ -4,10 +4,10 @@ import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path, PureWindowsPath
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,7 +19,6 @@ from amodalbench.errors import BadInput
 from amodalbench.masks.encodings import WrittenMask, empty, to_rle
 from amodalbench.masks.rle import Rle, encode
 from amodalbench.masks.runs import BadMask, Ints, checked_areas
-from amodalbench.scoring.groups import describe
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.scores import Floats, Task
 
@@ -29,9 +28,8 @@ Predictions = Path | Sequence[Mapping[str, Any]]
 
 @dataclass
 class Detections:
-    """Columns, in the file's order."""
+    """The detections as columns, in the file's order."""
 
-    task: ClassVar[Task] = "detection"
     frame: Ints  # position in Dataset.frames
     label: Ints  # position in Dataset.category_ids
     score: Floats
@@ -39,14 +37,11 @@ class Detections:
     area: Ints  # of `amodal`
     visible: list[Rle] | None  # None if no detection has one
     without_visible: int = 0  # those that have none where others do; they get an empty mask
-    notes: list[Note] = field(default_factory=list)
 
 
 @dataclass
 class Completions:
-    task: ClassVar[Task] = "completion"
     amodal: dict[int, Rle]  # by position in Dataset.instances
-    notes: list[Note] = field(default_factory=list)
 
 
 class _Record(Struct, gc=False):
@@ -56,6 +51,7 @@ class _Record(Struct, gc=False):
     a_segm: WrittenMask | None = None
     visible_segmentation: WrittenMask | None = None
     image_id: WrittenId | None = None
+    scene_id: Any = None  # BOP's; other tools put all sorts in it
     category_id: WrittenId | None = None
     score: float | None = None
     annotation_id: WrittenId | None = None
@@ -103,11 +99,12 @@ def open_predictions(source: Predictions, truth: Dataset) -> "PredictionsFile":
     records = content if isinstance(content, list) else _unwrap(name, content, truth)
     file = PredictionsFile(name, truth, records, notes)
     file.notes += file.settle_spelling()
+    file.settle_scenes()
     return file
 
 
 def _as_if_saved(name: str, values: Any, shape: Any) -> Any:
-    """Through JSON, so that the rules are a file's and the caller's values stay as they are."""
+    """Pass the values through JSON, so that a file's rules apply and the caller's values don't change."""
     try:
         return msgspec.convert(json.loads(json.dumps(values, default=_plain)), shape, strict=False)
     except msgspec.ValidationError as error:
@@ -162,12 +159,12 @@ class PredictionsFile:
     notes: list[Note]
 
     @property
-    def task(self) -> Task:
-        """The first record's task. An empty list is detections."""
-        return self.records[0].task(self.truth) if self.records else "detection"
+    def task(self) -> Task | None:
+        """Return the first record's task."""
+        return self.records[0].task(self.truth) if self.records else None
 
     def settle_spelling(self) -> list[Note]:
-        """Give every record its `segmentation`. Returns notes."""
+        """Give every record its `segmentation`, and return notes."""
         rivals: Counter[str] = Counter()
         for name in ("amodal_segmentation", "amodal_segm", "a_segm"):
             for record, mask in zip(self.records, map(attrgetter(name), self.records), strict=True):
@@ -181,6 +178,23 @@ class PredictionsFile:
             if record.segmentation is None:
                 raise self._bad(number, "segmentation", "missing; masks are scored, and boxes are not")
         return [Note("second mask", count, name) for name, count in rivals.items()]
+
+    def settle_scenes(self) -> None:
+        """BOP's results number the images within each scene, and its frames are named SCENE/NUMBER."""
+        numbered = [(at, record) for at, record in enumerate(self.records) if record.scene_id is not None]
+        if self.truth.format == "bop":
+            scenes = {str(frame.id).rpartition("/")[0] for frame in self.truth.frames}
+            by_number = _by_id({scene: scene for scene in scenes})
+            for _, record in numbered:
+                if isinstance(record.image_id, int) and isinstance(scene := record.scene_id, Id):
+                    record.image_id = f"{by_number.get(scene, scene)}/{record.image_id}"
+            return
+        scene_of: dict[Any, Any] = {}
+        for at, record in numbered:
+            first = scene_of.setdefault(record.image_id, record.scene_id)
+            if record.image_id is not None and record.scene_id != first:
+                reason = f"image {record.image_id!r} is in several scenes, so the truth must be a BOP folder"
+                raise self._bad(at, "scene_id", reason)
 
     def detections(self) -> Detections:
         frames = self._look_up("image_id", positions([frame.id for frame in self.truth.frames]))
@@ -212,16 +226,15 @@ class PredictionsFile:
             except LookupError as error:
                 raise self._bad(number, *error.args) from None
             if claimed.setdefault(position, number) != number:
-                address = describe(self.truth, instances[position])
+                address = self.truth.describe(instances[position])
                 raise self._bad(
                     number, address, f"a duplicate; record [{claimed[position]}] completes it too"
                 )
         masks, area = self._masks("segmentation", [instances[position].frame for position in claimed])
-        completions = Completions(dict(zip(claimed, masks, strict=True)))
         blank = (self.records[number].segmentation for number in np.flatnonzero(area == 0))
         lost = sum(isinstance(written, list) and written != [] for written in blank)
-        completions.notes += count_note("empty polygons", lost)
-        return completions
+        self.notes += count_note("empty polygons", lost)
+        return Completions(dict(zip(claimed, masks, strict=True)))
 
     def _look_up(self, field: str, known: dict[Any, int]) -> list[int]:
         ids = [getattr(record, field) for record in self.records]
@@ -236,8 +249,9 @@ class PredictionsFile:
                 "annotation_id, or image_id and region, or video_id, track_id and frame"
             )
         elif field == "category_id":
-            shown = self.truth.category_ids
-            reason += f", whose ids are {', '.join(map(str, shown[:12]))}{'…' * (len(shown) > 12)}"
+            reason += f", whose ids are {', '.join(map(str, self.truth.category_ids[:12]))}"
+            if len(self.truth.category_ids) > 12:
+                reason += "…"
         raise self._bad(ids.index(id_), field, reason)
 
     def _masks(self, field: str, frames: list[int]) -> tuple[list[Rle], Ints]:
@@ -259,7 +273,7 @@ class PredictionsFile:
 
 
 class _Addresses:
-    """Finds the instance that a completion names. A failure is `LookupError(field, reason)`."""
+    """Find the instance that a completion names. A failure is `LookupError(field, reason)`."""
 
     def __init__(self, truth: Dataset) -> None:
         self.truth = truth

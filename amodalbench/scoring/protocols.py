@@ -23,7 +23,7 @@ class Terms(NamedTuple):
     score: Floats
     kept: Bools | bool = True  # False where the rule drops the score
     weight: Ints | int = 1
-    count: Ints | int = 1  # how many things the score stands for: one object, or several pairs
+    stands_for: Ints | int = 1  # one object, or several pairs of objects
 
 
 Rule = Callable[[Overlap], tuple[Terms | None, ...]]
@@ -79,7 +79,7 @@ def _savos(overlap: Overlap) -> tuple[Terms, Terms]:
 def _pcnet(overlap: Overlap) -> tuple[Terms, None, Terms]:
     shared, union = overlap.iou_terms(Q, A)
     right, pairs = overlap.order_terms()
-    order = Terms(ratio(right, pairs), pairs > 0, weight=pairs, count=pairs)
+    order = Terms(ratio(right, pairs), pairs > 0, weight=pairs, stands_for=pairs)
     return Terms(ratio(shared, union), weight=union), None, order
 
 

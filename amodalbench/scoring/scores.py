@@ -1,4 +1,7 @@
-"""What the evaluator returns. Every metric is in percent, and None where it is undefined."""
+"""What the evaluator returns, and the groups of its breakdowns.
+
+Every metric is in percent, and None where it is undefined.
+"""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -7,17 +10,21 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
+from amodalbench.data.formats.coco import visible_field
+from amodalbench.data.schema import Dataset, Instance
+from amodalbench.masks.runs import Ints
 from amodalbench.scoring.notes import Note
 
 Task = Literal["completion", "detection"]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 
-# Reasons, common to both tasks, for which an annotation is not scored.
+# Both tasks leave annotations unscored for these reasons.
 CROWD, UNLABELLED, HIDDEN = "crowd", "no amodal label", "fully hidden"
+OCCLUDED_PERCENT = 15
 
 
-class Group(Struct):
+class GroupScores(Struct):
     """One row of a breakdown."""
 
     name: str
@@ -32,20 +39,20 @@ class Scores(Struct):
     metrics: dict[str, float | None]
     counts: dict[str, int]
     caveats: list[Note] = field(default_factory=list, name="notes")
-    breakdown: dict[str, list[Group]] = {}  # by "occlusion", "size" and "class"
+    breakdown: dict[str, list[GroupScores]] = {}  # by "occlusion", "size" and "class"
     intervals: dict[str, tuple[float, float]] = {}  # 95%
-    # The metric on each bootstrap sample. The samples depend on the truth alone, so files pair up.
+    # The metric on each bootstrap sample. The samples depend on the ground truth alone, so files pair up.
     replicates: dict[str, list[float | None]] = {}
-    unscored: dict[str, int] = {}  # the truth's other annotations, besides counts["objects"], by reason
+    unscored: dict[str, int] = {}  # the annotations besides counts["objects"], by reason
 
     @property
     def notes(self) -> list[str]:
-        """The caveats as sentences."""
+        """Return the caveats as sentences."""
         return [str(note) for note in self.caveats]
 
 
 class Difference(Struct):
-    """One metric of two predictions files, on the same truth."""
+    """One metric of two predictions files, on the same ground truth."""
 
     first: float | None
     second: float | None
@@ -68,8 +75,34 @@ class Measured(Struct):
     values: dict[str, Floats]  # shares from 0 to 1, one for each row of weights; NaN where undefined
     counts: dict[str, int]
     notes: list[Note]
-    breakdown: dict[str, list[Group]]
+    breakdown: dict[str, list[GroupScores]]
     unscored: Mapping[str, Any]  # a count, perhaps zero, for each reason
+
+
+def by_occlusion(amodal: Ints, hidden: Ints) -> dict[str, Bools]:
+    """Group objects by their pixel counts. Whole numbers keep exactly 15% from being rounded either way."""
+    level = np.sum([100 * hidden >= percent * amodal for percent in (OCCLUDED_PERCENT, 40, 70)], axis=0)
+    level = np.where(hidden > 0, level + 1, 0)
+    names = ("none", "under 15%", "15-40%", "40-70%", "70% or more")
+    return {name: level == number for number, name in enumerate(names)}
+
+
+def by_size(amodal: Ints) -> dict[str, Bools]:
+    """Group objects by COCO's limits on their amodal pixels."""
+    level = np.digitize(amodal, [32**2, 96**2])
+    return {name: level == number for number, name in enumerate(("small", "medium", "large"))}
+
+
+def lacks_visible(truth: Dataset, instances: list[Instance]) -> str | None:
+    """Say why occlusion can't be measured, if it can't."""
+    lacking = [instance for instance in instances if instance.visible is None]
+    if not lacking:
+        return None
+    spelling = visible_field(truth.format)
+    if len(lacking) == len(instances):
+        return f"the truth has no visible masks ({spelling})"
+    first = truth.describe(lacking[0])
+    return f"{len(lacking)} true object(s) have no visible mask ({spelling}), first {first}"
 
 
 def by_reason(unscored: Mapping[str, int]) -> str:
@@ -81,6 +114,6 @@ def percent(share: Any) -> float | None:
 
 
 def ratio(above: Any, below: Any) -> Floats:
-    """NaN where both are zero."""
+    """Divide, giving NaN where both are zero."""
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.true_divide(above, below)

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from amodalbench.scoring.completion import METRICS, score_completions
-from amodalbench.scoring.detection import score_detections
+from amodalbench.scoring import completion, detection
+from amodalbench.scoring.completion import CompletionScorer
+from amodalbench.scoring.detection import DetectionScorer
 from amodalbench.scoring.predictions import Completions, Detections, PredictionsFile
-from amodalbench.scoring.scores import Measured, Task
+from amodalbench.scoring.scores import Task
 
 
 @dataclass(frozen=True)
@@ -16,24 +17,24 @@ class TaskSpec:
     main_metric: str  # the one that validation follows and charts show
     smoke_set: str  # the generated set on which smoke tests run
     read: Callable[[PredictionsFile], Completions | Detections]
-    score: Callable[..., Measured]  # takes the ground truth, what `read` gave, the samples and the protocol
+    scorer: Callable[..., CompletionScorer | DetectionScorer]  # takes the ground truth, and what `read` gave
 
 
 TASKS: dict[Task, TaskSpec] = {
     "completion": TaskSpec(
         name="completion",
-        metrics=METRICS,
+        metrics=completion.METRICS,
         main_metric="mIoU_full",
         smoke_set="orbit-simple",
         read=PredictionsFile.completions,
-        score=score_completions,
+        scorer=CompletionScorer,
     ),
     "detection": TaskSpec(
         name="detection",
-        metrics=("AP", "AP50", "AP75", "AR1", "AR10", "AR100", "AP_occ", "AP_visible"),
+        metrics=detection.METRICS,
         main_metric="AP",
         smoke_set="tabletop",
         read=PredictionsFile.detections,
-        score=score_detections,
+        scorer=DetectionScorer,
     ),
 }

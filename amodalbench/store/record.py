@@ -9,6 +9,7 @@ import msgspec
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of, results_dir, work_dir, write_atomic
 from amodalbench.scoring import Scores
+from amodalbench.scoring.intervals import widen_stored
 from amodalbench.scoring.notes import from_sentence
 from amodalbench.store.request import Request
 
@@ -117,7 +118,10 @@ def read_record(path: Path) -> Record:
             raise BadInput(f"{path} was changed after it was measured. Restore it, or delete it and rerun.")
         if fields["format_version"] < 3:
             fields["scores"]["notes"] = [from_sentence(note) for note in fields["scores"]["notes"]]
-        return msgspec.convert(fields, Record)
+        record = msgspec.convert(fields, Record)
+        if record.format_version < 3:
+            widen_stored(record.scores)
+        return record
     except msgspec.DecodeError as error:
         raise BadInput(f"{path} is not a whole record: {error}") from error
 

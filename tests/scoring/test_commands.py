@@ -116,20 +116,27 @@ def test_pairing_finds_a_gain_that_the_separate_intervals_hide(tmp_path):
     assert amodalbench.evaluate(truth, worse, intervals=True).intervals["mIoU_full"][1] > gain.first
 
 
-def test_one_video_has_no_interval(tmp_path):
-    scores = amodalbench.evaluate(
-        widths_truth(1, 3), widths_file(tmp_path / "p.json", [9], 3), intervals=True
-    )
-    assert (scores.intervals, "at least two" in scores.notes[-1]) == ({}, True)
+def test_a_few_videos_have_no_interval(tmp_path):
+    path = widths_file(tmp_path / "p.json", [9, 12, 5, 7], 3)
+    scores = amodalbench.evaluate(widths_truth(4, 3), path, intervals=True)
+    assert (scores.intervals, "at least 5" in scores.notes[-1]) == ({}, True)
+
+
+def test_the_intervals_of_five_videos_hold_the_true_mean_nine_times_in_ten():
+    truth, rng, held = widths_truth(5, 1), np.random.default_rng(0), []
+    for widths in rng.binomial(20, 0.5, (300, 5)):
+        listed = [video_completion(f"v{n}", 1, 0, rectangle(0, 0, it, 10)) for n, it in enumerate(widths)]
+        low, high = amodalbench.evaluate(truth, listed, intervals=True).intervals["mIoU_full"]
+        held.append(low <= 50 <= high)
+    assert 0.91 <= np.mean(held) <= 0.98  # the plain bootstrap holds it 83% of the time
 
 
 def test_compare_from_the_command_line(cli, tmp_path):
-    files = [
-        write(tmp_path / f"{n}.json", each) for n, each in enumerate((make.truth(), make.detections(), []))
-    ]
-    assert "+100.00 to +100.00" in cli("compare", *files)[1]
+    files = TRUTH, DETECTIONS, write(tmp_path / "none.json", [])
+    low, high = amodalbench.evaluate(TRUTH, DETECTIONS, intervals=True).intervals["AP"]
+    assert f"+{low:.2f} to +{high:.2f}" in cli("compare", *files)[1]
     ap = json.loads(cli("compare", *files, "--json")[1])["metrics"]["AP"]
-    assert ap == {"first": 100, "second": 0, "difference": 100, "interval": [100, 100]}
+    assert (ap["first"], ap["second"], ap["difference"]) == pytest.approx((41.105293, 0, 41.105293))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="data workers fork on Linux")

@@ -117,7 +117,8 @@ def test_ap_by_size_is_pycocotools(tmp_path):
     assert 0 < groups[1].count < sum(group.count for group in groups)
 
 
-def test_a_replicate_is_the_ap_of_a_file_with_the_drawn_images(tmp_path):
+def test_a_replicate_is_the_ap_of_a_file_with_the_drawn_images(tmp_path, monkeypatch):
+    monkeypatch.setattr("amodalbench.scoring.intervals.MANY_UNITS", 0)  # so that no replicate is widened
     truth, detections = random_case(1, tied=False)
     scores = ours(tmp_path, truth, detections, intervals=True)
     weights = draw(read_dataset(tmp_path / "truth.json").frames, 3).weights[1:].astype(int)

@@ -59,7 +59,10 @@ def test_the_annotations_open_with_every_mask(stored):
 def test_the_record_opens_and_is_listed(stored):
     record, written = read_record(one(stored, "work/records/*.json")), stored_record(stored)
     assert record.settings == written["settings"]
-    assert record.scores.replicates == written["scores"]["replicates"]
+    # Its two images gave an interval that was too narrow. Student's t spreads each replicate 9.17 times.
+    score, replicates = record.scores.metrics["mIoU_full"], written["scores"]["replicates"]["mIoU_full"]
+    widened = [score + 9.168 * (each - score) for each in replicates]
+    assert record.scores.replicates["mIoU_full"] == pytest.approx(widened, abs=0.02)
     (row,) = amodalbench.records(shipped=False).to_dict("records")
     assert {name: row[name] for name in record.scores.metrics} == stored_metrics(stored)
     assert ("release 0.1.0" in row["stale"]) == (stored.name == FIRST)
