@@ -72,7 +72,7 @@ def files_read(step: Step, since: int = 0) -> dict[str, str]:
             path = Path(given)
             name = BESIDE + os.path.relpath(path, _home(step)) if path.is_absolute() else given
             temporary = opened.stamp is not None and not path.exists()
-            if name in found or path in keyed or temporary or not _is_users(path):
+            if name in found or path in keyed or temporary or not _is_users(path, _home(step)):
                 continue
             now = stamps([given])[0]
             unseen = now != opened.stamp and (opened.once or (now and since and now[1] > since))
@@ -92,11 +92,13 @@ def _used_by(source: Path) -> Iterator[tuple[str, Opened]]:
                     yield file, Opened(IMPORTED.get(file) or stamps([file])[0], once=True)
 
 
-def _is_users(path: Path) -> bool:
+def _is_users(path: Path, home: Path) -> bool:
     """Leave out the system's files, Python's, the harness's and those of installed libraries."""
     if path.name.startswith("<"):  # such as <string>, the source of a dataclass's methods
         return False
-    path = path.absolute()
+    path = Path(os.path.normpath(path.absolute()))
+    if path.is_relative_to(home) and (home / "__init__.py").exists():  # wherever the plugin is installed
+        return True
     fixed = ["/proc", "/sys", "/dev", sysconfig.get_path("stdlib"), str(Path(__file__).parents[1])]
     if any(map(path.is_relative_to, fixed)) or {"site-packages", "dist-packages"} & set(path.parts):
         return False

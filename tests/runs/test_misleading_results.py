@@ -57,9 +57,9 @@ def test_one_file_for_both_splits_is_said_and_marked(cli, copy, work):
         json.dumps({**table, "columns": [{"official": str(copy)}]})
     )
     out = cli("reproduce", path, *SMOKE)[1]
-    assert "Leaky (1)" in out
+    assert "Leaky (a)" in out
     assert "Clean (" not in out
-    assert "1. Trained on images that it is tested on." in out
+    assert "(a) Trained on images that it is tested on." in out
 
 
 def test_a_file_row_says_what_it_lacks_and_is_scored_per_task(cli, tmp_path):
