@@ -33,7 +33,7 @@ _Checked = TypeVar("_Checked")
 
 
 def load_truth(truth: PathLike | Dataset, tier: str = "mini") -> Dataset:
-    """A known name, NAME:SPLIT, or a path. `tier` matters only to generated sets."""
+    """Read a known name, NAME:SPLIT, or a path. `tier` matters only to generated sets."""
     if isinstance(truth, Dataset):
         return truth
     catalog.clear_caches()
@@ -77,7 +77,7 @@ def compare(
     tier: str = "mini",
     task: Task | None = None,
 ) -> Comparison:
-    """Each metric of `first` minus that of `second`, with a paired 95% interval."""
+    """Return each metric of `first` minus that of `second`, with a paired 95% interval."""
     ours = open_evaluation(truth, first, protocol, tier=tier, task=task)
     return ours.compare(open_evaluation(ours.truth, second, protocol, task=task), protocol)
 
@@ -196,7 +196,7 @@ def table(
     train: PathLike | None = None,
     remeasure: bool = False,
 ) -> "pd.DataFrame":
-    """A row per cell, with the columns of `amodalbench table --format json`. It never trains.
+    """Return a row per cell, with the columns of `amodalbench table --format json`. It never trains.
 
     `add` holds methods, or (method, settings); `add_files` holds (label, dataset, predictions file).
     """
@@ -253,7 +253,7 @@ def write_report(
 
 
 def records(*, own: bool = True, shipped: bool = True) -> "pd.DataFrame":
-    """A row per record: the work folder's own, then the shipped ones."""
+    """Return a row per record: the work folder's own, then the shipped ones."""
     from amodalbench.tables.frames import records_frame
 
     catalog.clear_caches()
@@ -261,7 +261,7 @@ def records(*, own: bool = True, shipped: bool = True) -> "pd.DataFrame":
 
 
 def _checked(fields: dict[str, Any], kind: type[_Checked]) -> _Checked:
-    """With paths as text and NumPy's numbers as Python's, as they would come from the command line."""
+    """Convert paths to text and NumPy's numbers to Python's, as the command line would give them."""
 
     def plain(value: Any) -> Any:
         return value.tolist() if isinstance(value, np.generic | np.ndarray) else os.fspath(value)

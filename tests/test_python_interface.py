@@ -43,3 +43,9 @@ def test_a_stale_record_is_named_as_such(work, monkeypatch):
 def test_a_wrong_argument_is_bad_input(work, wrong):
     with pytest.raises(amodalbench.BadInput):
         amodalbench.run(*CONVEX, **{"tier": "smoke", **wrong})
+
+
+def test_a_rule_is_run_and_not_retrained(work):
+    assert amodalbench.run(*CONVEX, tier="smoke").status == "run"
+    shipped = amodalbench.records(own=False)
+    assert set(shipped[(shipped.method == "vm") & (shipped.task == "completion")].status) == {"run"}

@@ -53,7 +53,7 @@ def check_untrained() -> Iterator[Finding]:
     networks = set()
     for record in sorted(Store(own=False).of_method("*"), key=lambda it: it.predict_seconds or 0):
         request, metrics = record.request, record.scores.metrics
-        if request.tier != "mini" or record.status != "retrained" or record.keys.train:
+        if request.tier != "mini" or record.status != "run":
             continue
         if not catalog.available(catalog.Source.parse(request.test)):
             yield Finding("not run", str(request), f"{request.test} is not here")

@@ -101,9 +101,10 @@ def _after_changed_reads(plan: Plan, step: Step, keep_weights: bool, ask: bool) 
             _refuse_to_repeat(plan, training, _seconds(training.path), cause)
     _discard_made_from({step.key}, step.root)
     if isinstance(step, Training):
-        say(f"{step} again: {cause}.")
         folder = step.path.parent
-        shutil.rmtree(aside := folder.with_name(f"{folder.name}-outdated"), ignore_errors=True)
+        aside = folder.with_name(f"{folder.name}-outdated")
+        say(f"{step} again: {cause}. The earlier training moves to {aside}.")
+        shutil.rmtree(aside, ignore_errors=True)
         for file in list(folder.glob("[!.]*")):
             _move(file, aside / file.name)
         shutil.rmtree(step.prior_path.parent, ignore_errors=True)

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -129,7 +130,7 @@ def _score(plan: Plan) -> Record:
         fingerprints=plan.fingerprints,
         settings=steps[-2].settings if predicts else {},
         steps=steps,
-        status="rescored" if request.weights or request.predictions else "retrained",
+        status=_status(plan),
         inputs=manifest.inputs,
         predictions_sha256=content_digest(path),
         parameters=manifest.parameters,
@@ -140,6 +141,12 @@ def _score(plan: Plan) -> Record:
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         scores=scores,
     )
+
+
+def _status(plan: Plan) -> Literal["retrained", "run", "rescored"]:
+    if plan.request.weights or plan.request.predictions:
+        return "rescored"
+    return "retrained" if plan.trainings else "run"
 
 
 def _keep(record: Record) -> Record:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 import torch
 from mmengine import dist
 from msgspec.structs import replace
@@ -20,7 +19,7 @@ from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices
 from amodalbench.engine.checkpoint import freeze, frozen_parts, load_state, trained_state
 from amodalbench.engine.fit import TrainStats, fit
-from amodalbench.engine.processes import claim, loader_workers, on_first_rank, say
+from amodalbench.engine.processes import claim, on_first_rank, say
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of
 from amodalbench.nn.pretrained import local_file
@@ -75,8 +74,6 @@ def _fit(step: Training, dataset: Dataset, test: Source | None) -> tuple[nn.Modu
         about=msgspec.to_builtins(header),
         **_watching(step, model, header, test),
     )
-    if not step.cacheable and (schedule.workers or loader_workers()):
-        samples.draw(0, np.random.default_rng(0))  # files that the loader's processes open are not logged
     return model, replace(header, stats=stats)
 
 

@@ -69,7 +69,7 @@ class Stage(msgspec.Struct):
 class Record(msgspec.Struct, kw_only=True):
     format_version: int = FORMAT_VERSION
     request: Request
-    status: Literal["retrained", "rescored"]
+    status: Literal["retrained", "run", "rescored"]  # trained here; nothing to train; given a file
     route: str
     method_version: int | None
     reconstruction: bool
@@ -121,6 +121,8 @@ def read_record(path: Path) -> Record:
         record = msgspec.convert(fields, Record)
         if record.format_version < 3:
             widen_stored(record.scores)
+        if record.status == "retrained" and not record.keys.train:  # earlier releases said so of a rule too
+            record.status = "run"
         return record
     except msgspec.DecodeError as error:
         raise BadInput(f"{path} is not a whole record: {error}") from error

@@ -81,10 +81,6 @@ def besides_rgb(inputs: dict[str, str]) -> dict[str, str]:
     return {name: source for name, source in inputs.items() if name not in implied}
 
 
-def status_of(record: Record) -> str:
-    return "run" if record.status == "retrained" and not record.keys.train else record.status
-
-
 def mark_altered(trained_on: str, record: Record) -> str:
     """Add a mark if the record's training split differs much from its card."""
     test = str(Source.parse(record.request.test))
@@ -220,7 +216,7 @@ def _with_records(cell: Cell, records: list[Record]) -> Cell:
     first = records[0]
     return replace(
         cell,
-        status=status_of(first),
+        status=first.status,
         seeds=len(records),
         trained_on=mark_altered(cell.trained_on, first),
         parameters=first.parameters,

@@ -10,7 +10,7 @@ from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.files import results_dir
 from amodalbench.store.record import Record, Store, read_record
-from amodalbench.tables.cells import describe_inputs, mark_altered, status_of
+from amodalbench.tables.cells import describe_inputs, mark_altered
 from amodalbench.tables.table import Table
 
 
@@ -41,7 +41,7 @@ def _row(path: Path, shipped: bool) -> dict[str, Any]:
         "protocol": request.protocol,
         "seed": request.seed,
         "set": request.overrides,
-        "status": status_of(record),
+        "status": record.status,
         "shipped": shipped,
         "stale": "" if shipped else _why_stale(record),  # the gate checks the shipped ones
         "inputs": describe_inputs(record.inputs),

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import planning
 import pytest
 
 from amodalbench import scenes
@@ -18,7 +19,7 @@ PCNET = ("run", "pcnet", "tabletop", *SMOKE)
 
 
 def plan(method="pcnet", test="tabletop", **fields):
-    return make_plan(Request(method=method, test=test, tier="smoke", **fields))
+    return planning.plan(method, test, **fields)
 
 
 def results(work):

@@ -5,6 +5,7 @@ from typing import Annotated
 import pytest
 import torch
 from official_layouts import write_official
+from planning import plan, request
 from safetensors import safe_open
 from torch import nn
 
@@ -14,18 +15,8 @@ from amodalbench.plugins import Added, CompletionNetwork, MethodInfo, Pretrained
 from amodalbench.plugins.registry import METHODS
 from amodalbench.runs.lookup import why_stale
 from amodalbench.runs.measure import run
-from amodalbench.runs.plan import make_plan
 from amodalbench.runs.weights import load_model, read_header
-from amodalbench.store.request import Request
 from amodalbench.testing import CHECKS, conform
-
-
-def request(method, test="tabletop", **fields):
-    return Request(method=method, test=test, tier="smoke", **fields)
-
-
-def plan(*args, **fields):
-    return make_plan(request(*args, **fields))
 
 
 class First(CompletionNetwork):

@@ -5,21 +5,20 @@ import json
 import shutil
 
 import cv2
+import planning
 import pytest
 import torch
 
 from amodalbench import catalog, scenes
 from amodalbench.engine.checkpoint import save_checkpoint
 from amodalbench.plugins.registry import get_method
-from amodalbench.runs.plan import make_plan
-from amodalbench.store.request import Request
 
 SMOKE = ("--tier", "smoke")
 EORAS = ("run", "eoras", "orbit-simple", *SMOKE)
 
 
 def plan(method="eoras", test="orbit-simple", **fields):
-    return make_plan(Request(method=method, test=test, tier="smoke", **fields))
+    return planning.plan(method, test, **fields)
 
 
 @pytest.fixture

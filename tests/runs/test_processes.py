@@ -171,7 +171,7 @@ def test_the_loader_workers_of_a_gpu_run_change_nothing(cli, work, monkeypatch, 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="workers are forked")
 def test_a_loader_worker_names_a_bad_image_in_one_line(cli, work, monkeypatch, tmp_path):
-    annotations = scenes.generate("tabletop", "smoke", "test")
+    annotations = scenes.generate("tabletop", "smoke", "train")
     copy = shutil.copytree(annotations.parent, tmp_path / "copy")
     for image in copy.rglob("*.png"):
         image.write_bytes(image.read_bytes()[:100])

@@ -2,6 +2,7 @@ import json
 import shutil
 from importlib.metadata import EntryPoint, EntryPoints
 
+import planning
 import pytest
 
 from amodalbench import catalog, scenes
@@ -9,13 +10,12 @@ from amodalbench.plugins import registry
 from amodalbench.runs import training
 from amodalbench.runs.plan import make_plan
 from amodalbench.store.record import Store
-from amodalbench.store.request import Request
 
 SMOKE = ("--tier", "smoke")
 
 
 def plan(method="eoras", test="orbit-simple", **fields):
-    return make_plan(Request(method=method, test=test, tier="smoke", **fields))
+    return planning.plan(method, test, **fields)
 
 
 def weights_key(*args, **fields):
