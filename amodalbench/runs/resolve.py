@@ -2,7 +2,8 @@
 
 A method's config has the sections `all`, `smoke`, `mini` and `paper`. In each, and in a tier's file, plain
 keys apply to both tasks and `completion` or `detection` to one. Either level may narrow further, with
-`datasets: {NAME: ...}` for a training set and `heads` for mask heads.
+`datasets: {NAME: ...}` for a training set and `heads` for mask heads. A last section, `tuning`, applies
+when pretrained weights are trained further.
 """
 
 from collections.abc import Iterable, Mapping
@@ -32,16 +33,20 @@ def adapter_type(method: type[Method], task: Task) -> type[Adapter]:
 def resolve(
     method: type[Method], task: Task, tier: str, dataset: str, overrides: Mapping[str, Any]
 ) -> Adapter:
-    """`dataset` is the training set's name; `overrides` has dotted keys."""
+    """Return the method with its settings. `dataset` names the training set; `overrides` has dotted keys."""
     kind, config = adapter_type(method, task), method.info.config
     config = read_yaml(config) if isinstance(config, Path) else config
-    if unknown := set(config) - {"all", *TIERS}:
-        raise BadInput(f"{method.info.name}'s config has the sections {sorted(unknown)}; use all or a tier")
+    if unknown := set(config) - {"all", "tuning", *TIERS}:
+        advice = "use all, a tier or tuning"
+        raise BadInput(f"{method.info.name}'s config has the sections {sorted(unknown)}; {advice}")
     # A tier's file speaks to every kind of method, and each takes the sections that it has.
     shared = merge(*_layers(tier_config(tier), kind, dataset))
     taken = {key: value for key, value in shared.items() if key in kind.Settings.__struct_fields__}
-    own = (layer for name in ("all", tier) for layer in _layers(config.get(name) or {}, kind, dataset))
-    return _convert(kind, method, [taken, *own], overrides)
+    own = [layer for name in ("all", tier) for layer in _layers(config.get(name) or {}, kind, dataset)]
+    adapter = _convert(kind, method, [taken, *own], overrides)
+    if "tuning" in config and adapter.pretrained and adapter.trained:
+        return _convert(kind, method, [taken, *own, *_layers(config["tuning"], kind, dataset)], overrides)
+    return adapter
 
 
 def resolve_stored(

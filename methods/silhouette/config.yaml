@@ -6,6 +6,9 @@ all:
 mini:
   completion:
     train: {steps: 3400, batch_size: 16, lr: 5.0e-3, warmup_steps: 50}
+# At the rates for training from scratch, a few scenes would wreck the shipped weights.
+tuning:
+  train: {lr: 1.0e-4}
 paper:
   completion:
     train:
