@@ -1,6 +1,6 @@
 # What tables cite, by BibTeX key. A row that runs one of `methods` cites that entry.
 amodalbench:
-  methods: [silhouette, sam2-amodal]
+  methods: [silhouette, silhouette-sam, sam2-amodal]
   title: "amodalbench: A Benchmark for Amodal Segmentation"
   found_at: Software
   year: 2026

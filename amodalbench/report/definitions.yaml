@@ -72,6 +72,7 @@ methods:
   eoras: A video network with object slots and a bird's-eye view (BEV).
   aisformer: A mask head in which each kind of mask is a transformer query.
   silhouette: A small U-Net that completes an object from its outline and those of its neighbours.
+  silhouette-sam: Silhouette, with the neighbours that SAM 2.1 finds in the photo.
   sam2: Segment Anything 2.1 as released, prompted with the visible box.
   mask-rcnn: Mask R-CNN's mask head, trained on amodal masks unless the row says modal.
   orcnn: Amodal and visible mask heads, tied together by a loss on their difference.

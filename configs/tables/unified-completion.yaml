@@ -11,6 +11,10 @@ rows:
     about: The convex hull, kept only where some object is visible.
     method: convex
     set: {model.confine: true}
+  - name: Silhouette without memory
+    about: The same weights, with each frame completed as a still.
+    method: silhouette
+    set: {model.memory: false}
   - name: Silhouette, trained
     about: Silhouette's network, made smaller and trained on the set's own training split in place of drawn shapes.
     method: silhouette
@@ -27,7 +31,7 @@ rows:
 notes:
   - {text: Keeps the visible mask that it is given., rows: [savos-sup, sam2-amodal]}
 mini_notes:
-  - {text: "Sees frames at 224 pixels, not 1024.", rows: [sam2, sam2-amodal]}
+  - {text: "Sees frames at 224 pixels, not 1024.", rows: [sam2, sam2-amodal, silhouette-sam]}
   - {text: Tuned on only 200 frames., rows: [sam2-amodal]}
   - text: "A mask head, with 16×16 masks where EoRaS and BiLSTM have 41×41."
     rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net]

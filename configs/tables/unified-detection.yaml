@@ -4,7 +4,7 @@ metrics: [AP, AP50, AP75, AR1, AP_occ]
 columns:
   - {official: d2sa, generated: tabletop}
 every_method: true
-without: [order-rule, sam2, sam2-amodal]
+without: [order-rule, sam2, sam2-amodal, silhouette-sam]
 rows:
   - name: Silhouette, trained
     about: Silhouette's network, made smaller and trained on the set's own training split in place of drawn shapes.

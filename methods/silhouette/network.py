@@ -21,10 +21,11 @@ from amodalbench.plugins import (
     Crop,
     Example,
     Input,
-    Mask,
     MethodInfo,
+    Neighbour,
     Patch,
     Pretrained,
+    Scene,
     Shapes,
     Tensors,
     Track,
@@ -37,9 +38,12 @@ from amodalbench.plugins import (
 
 from . import cues
 from .loss import losses
+from .memory import with_memory
+from .scene import Draft, amodal_of, consistent, joined, meeting
 from .unet import UNet
 
 Threshold = Annotated[float, Meta(ge=0, le=1), Shapes.PREDICTION]
+Switch = Annotated[bool, Shapes.PREDICTION]
 
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
 WIDTHS, SIZE, WINDOW = (32, 64, 128, 160), 64, 2.0  # of those weights
@@ -49,7 +53,7 @@ MOST_FRAMES = 48  # in one forward pass; a longer track is predicted in parts
 
 
 class Silhouette(CompletionNetwork):
-    """docs/methods/silhouette.md explains the options."""
+    """Completes objects from outlines. docs/methods/silhouette.md explains the options."""
 
     info = MethodInfo(
         name="silhouette",
@@ -76,7 +80,10 @@ class Silhouette(CompletionNetwork):
         window: Annotated[float, Meta(ge=1, le=8)] = WINDOW,
         threshold: Threshold,
         open_threshold: Threshold,
-        mirror: Annotated[bool, Shapes.PREDICTION] = True,
+        mirror: Switch = True,
+        join: Switch = True,
+        memory: Switch = True,
+        consistent: Switch = True,
     ) -> None:
         super().__init__()
         if weights != "scratch" and (not masks or rgb or span or tuple(widths) != WIDTHS):
@@ -88,6 +95,7 @@ class Silhouette(CompletionNetwork):
         self.masks, self.neighbours, self.rgb = masks, masks and neighbours, rgb
         self.shipped, self.span, self.window = weights != "scratch", span, window
         self.threshold, self.open_threshold, self.mirror = threshold, open_threshold, mirror
+        self.crop, self.join, self.memory, self.consistent = crop, join, memory, consistent
         self.outputs = ("amodal",) if masks else ("amodal", "visible")
         self.unet = UNet((6 if masks else 2) + 3 * rgb, len(self.outputs), widths, span)
 
@@ -121,7 +129,7 @@ class Silhouette(CompletionNetwork):
     def prepare(
         self, track: Track, windows: Sequence[Box], crop: Crop, rng: Generator | None = None
     ) -> Arrays:
-        """The fields of `Cues`, and perhaps `rgb`, with T first. `rng` makes the neighbours untidy."""
+        """Return the fields of `Cues`, and perhaps `rgb`, with T first. `rng` makes the neighbours untidy."""
         frames, size = [], crop.size
         for time, window in enumerate(windows):
             frame = cues.box_plane((0, 0, track.width, track.height), window, size)
@@ -150,7 +158,7 @@ class Silhouette(CompletionNetwork):
         return self.prepare(track, windows, crop, rng), targets
 
     def forward(self, clip: Tensors) -> Tensors:
-        """Logits (B, T, S, S). `amodal` is the share of a cell's `free` part that belongs to the object."""
+        """Return logits (B, T, S, S). `amodal` is the object's share of a cell's `free` part."""
         planes = torch.cat([clip["planes"], clip["rgb"]], 2) if self.rgb else clip["planes"]
         logits = self.unet(planes).float()
         return dict(zip(self.outputs, logits.unbind(2), strict=True))
@@ -162,35 +170,81 @@ class Silhouette(CompletionNetwork):
         return losses(logits, *(each[labelled] for each in planes))
 
     def infer(self, clip: Tensors, wanted: Sequence[str]) -> Tensors:
-        """The mean of the logits for the clip and for its mirror image."""
+        """Average the logits of the clip and of its mirror image."""
         if not self.mirror:
             return self(clip)
         logits = self({name: torch.cat([each, each.flip(-1)]) for name, each in clip.items()})
         halves = {name: each.chunk(2) for name, each in logits.items()}
         return {name: (plain + mirrored.flip(-1)) / 2 for name, (plain, mirrored) in halves.items()}
 
-    def predict(self, track: Track, crop: Crop, wanted: Sequence[str]) -> Iterator[dict[str, Mask | Patch]]:
+    def complete_scene(self, scene: Scene) -> Iterator[tuple[int, int, Any]]:
+        if self.span or not self.masks:  # The later steps start from masks that were completed one by one.
+            for track in scene.tracks:
+                frames = (masks for part in even_parts(track, MOST_FRAMES) for masks in self._infer([part]))
+                yield from ((track.number, *each) for each in zip(track.times, frames, strict=True))
+            return
+        seen = (scene.at(time) for time in range(len(scene)))
+        frames = (self.draft(objects, self._nearby(objects)) for objects in seen)
+        for time, drafts in enumerate(with_memory(frames) if self.memory and len(scene) > 1 else frames):
+            agree = self.consistent and self.neighbours
+            for number, amodal in (consistent(drafts) if agree else amodal_of(drafts)).items():
+                yield number, time, amodal
+
+    def _nearby(self, objects: Sequence[Track]) -> list[list[Patch]]:
+        """Find the neighbours that can reach each object's window, so that a crowd costs no more for each."""
+        listed = [each for each in objects if self.neighbours and each.is_neighbour]
+        masks = [each.visible_patch[0] for each in listed]
+        boxes, nearby = np.array([each.box for each in masks]).reshape(-1, 4), []
+        for track in objects:
+            # Twice the window holds the window of any part of the mask.
+            (reach,) = cues.squares([track.visible_patch[0].box], 2 * self.window, span=0)
+            # The first two are kept too, since the network is told whether the frame lists any neighbour.
+            near = sorted({*meeting(boxes, reach), *range(len(listed))[:2]})
+            nearby.append([masks[at] for at in near if listed[at] is not track])
+        return nearby
+
+    def draft(self, objects: Sequence[Track], nearby: Sequence[Sequence[Patch]]) -> dict[int, Draft]:
+        """Complete each of one frame's objects from its own neighbours, and return them by their numbers."""
+        tracks = [self._network_input(*each) for each in zip(objects, nearby, strict=True)]
+        batches = (tracks[at : at + MOST_FRAMES] for at in range(0, len(tracks), MOST_FRAMES))
+        outputs = (masks for batch in batches for masks in self._infer(batch))
+        return {
+            track.number: Draft(track.visible_patch[0], masks["amodal"], neighbours, track.is_neighbour)
+            for track, neighbours, masks in zip(objects, nearby, outputs, strict=True)
+        }
+
+    def _network_input(self, track: Track, neighbours: Sequence[Patch]) -> Track:
+        """Join thin pieces first, or the network would fill their gap with a blob as wide as its cells."""
+        inputs = {name: getattr(track, name) for name in track.inputs}
+        inputs["visible_mask"] = [joined(track.visible_patch[0]) if self.join else track.visible_patch[0]]
+        inputs["neighbours"] = [[Neighbour(each, None) for each in neighbours]]  # type: ignore[arg-type]
+        return Track(1, track.height, track.width, **inputs)
+
+    def _infer(self, tracks: Sequence[Track]) -> Iterator[dict[str, Patch]]:
+        """Pass the tracks' frames through the network as one clip, and yield each frame's masks."""
+        tidy = [
+            _with_masks(it, map(cues.without_specks, it.visible_patch)) if self.masks else it for it in tracks
+        ]
+        windows = [self.windows(each) for each in tidy]
+        clips = [self.prepare(*each, self.crop) for each in zip(tidy, windows, strict=True)]
+        clip = {name: np.concatenate([each[name] for each in clips]) for name in clips[0]}
         device = next(self.parameters()).device
-        for part in even_parts(track, MOST_FRAMES):
-            tidy = _with_masks(part, map(cues.without_specks, part.visible_patch)) if self.masks else part
-            windows = self.windows(tidy)
-            clip = self.prepare(tidy, windows, crop)
-            batch = {name: torch.from_numpy(each)[None].to(device) for name, each in clip.items()}
-            logits = {name: each[0] for name, each in self.infer(batch, wanted).items() if name in wanted}
-            thresholds = np.where(clip["near"], self.threshold, self.open_threshold).astype(np.float32)
-            # A cell votes by its free share, since within the visible mask the output was never trained.
-            votes = {
-                name: (to_probabilities(each, self) - thresholds) * clip["free"]
-                for name, each in logits.items()
-            }
-            for time, window in enumerate(windows):
+        batch = {name: torch.from_numpy(each)[None].to(device) for name, each in clip.items()}
+        thresholds = np.where(clip["near"], self.threshold, self.open_threshold).astype(np.float32)
+        # A cell votes by its free share, since within the visible mask the output was never trained.
+        votes = {
+            name: iter((to_probabilities(logits[0], self) - thresholds) * clip["free"])
+            for name, logits in self.infer(batch, self.outputs).items()
+        }
+        for track, own_windows in zip(tracks, windows, strict=True):
+            for time, window in enumerate(own_windows):
                 found = {
-                    name: Patch.pasted(each[time], window, part.height, part.width, threshold=0)
+                    name: Patch.pasted(next(each), window, track.height, track.width, threshold=0)
                     for name, each in votes.items()
                 }
                 if self.masks:
-                    found["amodal"] |= part.visible_patch[time]
-                yield {**found}
+                    found["amodal"] |= track.visible_patch[time]
+                yield found
 
 
 def _with_masks(track: Track, visible: Iterable[Patch], without: str = "") -> Track:

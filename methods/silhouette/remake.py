@@ -12,8 +12,8 @@ from amodalbench.engine.fit import fit
 from amodalbench.files import key_of, work_dir, write_atomic
 from amodalbench.runs.code import code_digest
 from amodalbench.runs.resolve import resolve
-from amodalbench.scenes.drawn import draw_shapes
 
+from .drawn import draw_shapes
 from .network import Silhouette
 
 SEED, SCENES, STEPS = 0, 16_000, 7_000

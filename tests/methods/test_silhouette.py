@@ -14,8 +14,8 @@ from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.runs.resolve import resolve
 from amodalbench.runs.weights import load_model
-from amodalbench.scenes.drawn import draw_shapes
 from amodalbench_methods.silhouette import Silhouette, cues, remake
+from amodalbench_methods.silhouette.drawn import draw_shapes
 from amodalbench_methods.silhouette.network import MOST_FRAMES, WEIGHTS
 from amodalbench_methods.silhouette.unet import UNet
 

@@ -13,7 +13,8 @@ from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Mask
 from amodalbench.scenes.config import SPLITS
-from amodalbench.scenes.outlines import KINDS, Outline
+
+from .outlines import KINDS, Outline
 
 SIDE = 192  # of a frame, in pixels
 OBJECTS = (2, 7)  # the fewest and the most in a scene

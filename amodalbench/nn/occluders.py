@@ -1,0 +1,124 @@
+"""Find what may hide an object in a photo, by prompting SAM 2.1 at points around its visible mask.
+
+S is the side of SAM's square input. Its masks are logits (M, M), with M = S / 4, stretched over the picture.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from amodalbench.masks.rle import Mask
+
+Logits = NDArray[np.float32]
+
+POINTS = 24  # around each object
+DISTANCE = 1 / 12  # of the points from the outline, over the square root of the object's area
+# Both are far below SAM's own 0.88 and 0.95, since a missed occluder costs more than a false one.
+MIN_QUALITY = 0.1
+MIN_STABILITY = 0.65  # the IoU of the masks that the thresholds 1 and -1 give
+MAX_SHARED = 0.25  # of the smaller of two segments; beyond it, one is a part of the other
+BACKDROP_BORDER = 0.2  # a segment that holds this share of the picture's border is sky, wall or ground
+BACKDROP_SPAN = 0.9  # and so is one that spans this much of both its sides
+_POINTS_AT_ONCE = 4  # Larger batches leave the processor's cache, and are slower for each point.
+
+
+class Proposal(NamedTuple):
+    logits: Logits
+    quality: float  # the IoU that SAM expects of it
+
+    @property
+    def stability(self) -> float:
+        return np.count_nonzero(self.logits > 1) / max(np.count_nonzero(self.logits > -1), 1)
+
+
+def feature_maps(model: Any, features: Any) -> list[Tensor]:
+    """Turn what either SAM class's `get_image_features` gives into three maps (1, C, h, w), finest first."""
+    *fine, coarse = features.fpn_hidden_states
+    levels = zip([*fine, coarse + model.no_memory_embedding], model.backbone_feature_sizes, strict=True)
+    return [each.permute(1, 2, 0).unflatten(2, tuple(size)) for each, size in levels]
+
+
+def propose(model: Any, maps: Sequence[Tensor], prompts: NDArray[Any]) -> list[list[Proposal]]:
+    """Return three proposals for each point (N, 2), or one for each box (N, 4), given in pixels of S."""
+    proposals: list[list[Proposal]] = []
+    for some in torch.tensor(prompts, dtype=torch.float32, device=maps[0].device).split(_POINTS_AT_ONCE):
+        if are_points := some.shape[1] == 2:
+            inside = torch.ones_like(some[None, :, :1], dtype=torch.int)
+            sparse, dense = model.prompt_encoder(some[None, :, None], inside, None, None)
+        else:
+            sparse, dense = model.prompt_encoder(None, None, some[None], None)
+        logits, qualities, *_ = model.mask_decoder(
+            image_embeddings=maps[-1],
+            image_positional_embeddings=model.get_image_wide_positional_embeddings(),
+            sparse_prompt_embeddings=sparse,
+            dense_prompt_embeddings=dense,
+            multimask_output=are_points,
+            high_resolution_features=list(maps[:-1]),
+        )
+        pairs = zip(logits[0].float().cpu().numpy(), qualities[0].tolist(), strict=True)
+        proposals += [list(map(Proposal, masks, scores)) for masks, scores in pairs]
+    return proposals
+
+
+def on_grid(mask: Mask, side: int) -> Mask:
+    """Shrink a full-frame mask to (M, M), keeping every cell that it mostly covers, and never none."""
+    shares = cv2.resize(mask.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)
+    return shares > shares.max() / 2
+
+
+def points_around(mask: Mask, count: int) -> NDArray[np.int32]:
+    """Space points (N, 2), as x and y in cells, along the outline of the slightly grown mask (M, M)."""
+    distance = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 3)
+    reach = max(1.5, DISTANCE * np.count_nonzero(mask) ** 0.5)
+    outlines = cv2.findContours((distance <= reach).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
+    points = np.concatenate([np.zeros((0, 1, 2), np.int32), *outlines])[:, 0]
+    points = points[distance[points[:, 1], points[:, 0]] > reach / 2]  # The rest follow the picture's edge.
+    return points[np.unique(np.arange(count) * len(points) // count)] if len(points) else points
+
+
+def find_occluders(
+    model: Any, maps: Sequence[Tensor], objects: Sequence[Mask], points: int = POINTS
+) -> list[Logits]:
+    """Return the other things around one or more `objects`, which are masks (M, M), largest first.
+
+    `maps` are the picture's `feature_maps`, and `points` are tried around each object.
+    """
+    taken = np.any(objects, axis=0)
+    around = np.concatenate([points_around(each, points) for each in objects])
+    around = around[~taken[around[:, 1], around[:, 0]]]
+    offers = propose(model, maps, 4 * around + 1.5) if len(around) else []
+    sound = [
+        it for three in offers for it in three if it.quality > MIN_QUALITY and it.stability > MIN_STABILITY
+    ]
+    return separate_things([each.logits for each in sound], objects)
+
+
+def separate_things(proposals: Sequence[Logits], objects: Sequence[Mask]) -> list[Logits]:
+    """Keep those that are neither an object nor a backdrop, largest first. Wholes win over their parts.
+
+    A backdrop hides nothing, and as a neighbour it would invite every object to grow into it.
+    """
+    taken, chosen = list(objects), []
+    for logits in sorted(proposals, key=lambda each: -np.count_nonzero(each > 0)):
+        mask = logits > 0
+        if not _is_backdrop(mask) and not any(_coincide(mask, other) for other in taken):
+            taken.append(mask)
+            chosen.append(logits)
+    return chosen
+
+
+def _is_backdrop(mask: Mask) -> bool:
+    # The border is taken one cell in, since masks fray at the very edge.
+    border = np.mean([mask[1], mask[-2], mask[:, 1], mask[:, -2]])
+    span = min(cv2.boundingRect(mask.view(np.uint8))[2:]) / len(mask)
+    return bool(border >= BACKDROP_BORDER or span >= BACKDROP_SPAN)
+
+
+def _coincide(first: Mask, second: Mask) -> bool:
+    smaller = min(np.count_nonzero(first), np.count_nonzero(second))
+    return bool(np.count_nonzero(first & second) > MAX_SHARED * smaller)

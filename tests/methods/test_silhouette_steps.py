@@ -1,0 +1,175 @@
+"""The plain steps around Silhouette's network: thin pieces, a consistent scene, the memory and SAM."""
+
+import json
+import weakref
+
+import cv2
+import numpy as np
+import pytest
+
+import amodalbench
+from amodalbench.nn import occluders
+from amodalbench.plugins import Patch
+from amodalbench_methods.silhouette import memory
+from amodalbench_methods.silhouette.scene import Draft, joined
+from amodalbench_methods.silhouette.with_sam import SilhouetteSam
+
+
+def complete(masks, **options):
+    return amodalbench.load("silhouette", set={f"model.{k}": v for k, v in options.items()}).complete(masks)
+
+
+def iou(first, second):
+    return (first & second).sum() / (first | second).sum()
+
+
+def strip(length, width, degrees, centre=(500, 500), side=1000):
+    corners = cv2.boxPoints((centre, (length - 1, width - 1), degrees))
+    return cv2.fillPoly(np.zeros((side, side), np.uint8), [np.int32(corners.round())], 1) > 0
+
+
+@pytest.mark.parametrize(("length", "degrees"), [(400, 90), (900, 0), (900, 30), (600, 135), (900, 83)])
+def test_a_thin_pole_is_joined_behind_a_bar(length, degrees):
+    pole, bar = strip(length, 8, degrees), strip(300, 80, degrees + 80)
+    visible = pole & ~bar
+    assert iou(complete(np.stack([visible, bar]))[0] & ~visible, pole & bar) > 0.8
+
+
+@pytest.mark.parametrize(
+    "other",
+    [strip(200, 8, 0, (750, 540)), strip(200, 8, 90, (700, 500)), strip(200, 8, 0, (400, 530))],
+    ids=["offset", "across", "side by side"],
+)
+def test_pieces_that_do_not_line_up_stay_apart(other):
+    pieces = strip(200, 8, 0, (400, 500)) | other
+    assert (joined(Patch.of(pieces)).mask() == pieces).all()
+
+
+def test_no_two_objects_grow_behind_each_other():
+    rng = np.random.default_rng(0)
+    owners = np.zeros((240, 320), np.uint8)
+    for number in range(1, 16):
+        corners = cv2.boxPoints((rng.uniform(40, (280, 200)).tolist(), rng.uniform(40, 90, 2).tolist(), 20))
+        cv2.fillPoly(owners, [np.int32(corners)], number)
+    visible = owners == np.unique(owners)[1:, None, None]
+
+    def mutual_pairs(amodal):
+        behind = np.einsum("iyx,jyx->ij", (amodal & ~visible).astype(int), visible) > 0
+        return (behind & behind.T).sum()
+
+    assert mutual_pairs(complete(visible, consistent=False)) > 0
+    assert mutual_pairs(agreed := complete(visible)) == 0
+    assert (agreed >= visible).all() and (agreed > visible).sum() > 1000
+
+
+def passing_behind_a_wall(shape_at, frames=16):
+    """Return the true masks (T, H, W), and the visible masks (T, 2, H, W) of the object and the wall."""
+    wall = np.zeros((160, 320), np.bool_)
+    wall[:, 190:300] = True
+    whole = np.stack([shape_at(time, (80 + 6 * time, 80)) for time in range(frames)])
+    return whole, np.stack([whole & ~wall, np.broadcast_to(wall, whole.shape)], axis=1)
+
+
+def key_shape(time, centre):
+    """Its teeth can't be guessed from the part that stays in sight."""
+    mask = cv2.circle(np.zeros((160, 320), np.uint8), (centre[0] - 25, 80), 30, 1, -1)
+    mask[70:90, centre[0] : centre[0] + 60] = mask[45:115, centre[0] + 40 : centre[0] + 60] = 1
+    return mask > 0
+
+
+def test_the_memory_recalls_a_part_that_was_seen_earlier():
+    whole, visible = passing_behind_a_wall(key_shape)
+    remembered, alone = complete(visible)[-1, 0], complete(visible, memory=False)[-1, 0]
+    hidden = whole[-1] & ~visible[-1, 0]
+    assert iou(remembered & ~visible[-1, 0], hidden) > 0.65 > 0.5 > iou(alone & ~visible[-1, 0], hidden)
+    assert (alone == complete(visible[-1])[0]).all()
+
+
+def test_the_memory_stays_out_where_the_object_deforms():
+    def amoeba(time, centre):
+        turns = np.linspace(0, 2 * np.pi, 60)
+        phases = np.random.default_rng(time).uniform(0, 2 * np.pi, 3)
+        radii = 45 + sum(7 * np.sin((3 + at) * turns + phase) for at, phase in enumerate(phases))
+        corners = centre + radii[:, None] * np.c_[np.cos(turns), np.sin(turns)]
+        return cv2.fillPoly(np.zeros((160, 320), np.uint8), [np.int32(corners)], 1) > 0
+
+    visible = passing_behind_a_wall(amoeba)[1]
+    alone = complete(visible, memory=False)[:, 0] & ~visible[:, 0]
+    assert iou(complete(visible)[:, 0] & ~visible[:, 0], alone) > 0.85
+
+
+def test_the_memory_holds_a_bounded_number_of_frames():
+    alive, most = weakref.WeakSet(), 0
+
+    def frames():
+        for _ in range(200):
+            alive.add(mask := Patch.of(np.ones((4, 4), np.bool_)))
+            yield {0: Draft(mask, mask, [], True)}
+
+    for count, _ in enumerate(memory.with_memory(frames()), 1):  # noqa: B007
+        most = max(most, len(alive))
+    assert count == 200 and most < 90
+
+
+def test_points_surround_the_object_and_keep_off_the_picture_s_edge():
+    mask = np.zeros((128, 128), np.bool_)
+    mask[:60, 30:90] = True
+    x, y = occluders.points_around(mask, 24).T
+    assert len(x) == 24 and not mask[y, x].any()
+    assert x.min() < 30 and x.max() >= 90 and y.max() >= 60
+    assert not len(occluders.points_around(np.ones((128, 128), np.bool_), 24))
+
+
+def test_each_photo_is_encoded_once(cli, work, monkeypatch):
+    encoded, encode = [], SilhouetteSam.encode_frame
+    monkeypatch.setattr(SilhouetteSam, "encode_frame", lambda *given: encoded.append(1) or encode(*given))
+    scores = amodalbench.run("silhouette-sam", "tabletop", tier="smoke").scores
+    assert len(encoded) == scores.counts["images"] < scores.counts["objects"]
+
+
+def test_tuning_takes_a_gentler_rate_than_training_from_scratch(work):
+    def rate(weights):
+        settings = {"model.weights": weights, "train.steps": 1}
+        return amodalbench.run("silhouette", "tabletop", tier="smoke", set=settings).settings["train"]["lr"]
+
+    assert rate("tuned") <= rate("scratch") / 10
+
+
+@pytest.mark.slow
+def test_tuning_on_a_few_real_scenes_does_not_wreck_the_weights(real, tmp_path, work):
+    records = json.loads((real / "osd-amodal/OSD_load_all.json").read_text())
+    (tmp_path / "few.json").write_text(json.dumps(records[::6]))
+    (tmp_path / "rest.json").write_text(json.dumps(records[3::6]))
+    shipped = amodalbench.run("silhouette", tmp_path / "rest.json")
+    settings = {"model.weights": "tuned", "train.steps": 400}
+    tuned = amodalbench.run("silhouette", tmp_path / "rest.json", train=tmp_path / "few.json", set=settings)
+    assert tuned.scores.metrics["mIoU_occ"] > shipped.scores.metrics["mIoU_occ"] - 1
+
+
+@pytest.mark.slow
+def test_on_real_objects_that_deform_the_memory_loses_under_a_point(real):
+    videos = sorted({path.parent for path in (real / "davis/Annotations").rglob("*.png")})
+    assert len(videos) == 2
+    for folder in videos:
+        whole = np.stack([cv2.imread(str(path), 0) > 0 for path in sorted(folder.glob("*.png"))])
+        ys, xs = np.nonzero(whole[len(whole) // 2])
+        disc = (
+            cv2.circle(np.zeros(whole.shape[1:], np.uint8), (int(xs.mean()), int(ys.mean())), 45, 1, -1) > 0
+        )
+        visible = np.stack([whole & ~disc, np.broadcast_to(disc, whole.shape)], axis=1)
+        scores = []
+        for remember in (True, False):
+            found = complete(visible, memory=remember)[:, 0]
+            hidden = [
+                iou(a & ~v, b & ~v)
+                for a, b, v in zip(found, whole, visible[:, 0], strict=True)
+                if (b & ~v).any()
+            ]
+            scores.append(
+                100
+                * np.array(
+                    [np.mean([iou(*pair) for pair in zip(found, whole, strict=True)]), np.mean(hidden)]
+                )
+            )
+        print(folder.name, scores)
+        assert (scores[0] > scores[1] - 1).all()
