@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from amodalbench.errors import BadInput
 
 if TYPE_CHECKING:
-    from amodalbench.api import compare, evaluate, load, occlusion_order, records, run, table
+    from amodalbench.api import compare, evaluate, load, objects, occlusion_order, records, run, table
 
-__all__ = ["BadInput", "compare", "evaluate", "load", "occlusion_order", "records", "run", "table"]
+__all__ = ["BadInput", "compare", "evaluate", "load", "objects", "occlusion_order", "records", "run", "table"]
 
 
 def __getattr__(name: str) -> Any:

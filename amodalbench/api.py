@@ -60,12 +60,20 @@ def evaluate(
     *,
     breakdown: bool = False,
     intervals: bool = False,
+    diagnosis: bool = False,
     tier: str = "mini",
     task: Task | None = None,
 ) -> Scores:
     """Score detections or completions: a file, a folder of PNG masks, or the list itself."""
     evaluation = open_evaluation(truth, predictions, protocol, tier=tier, task=task)
-    return evaluation.scores(protocol, breakdown=breakdown, intervals=intervals)
+    return evaluation.scores(protocol, breakdown=breakdown, intervals=intervals, diagnosis=diagnosis)
+
+
+def objects(
+    truth: PathLike | Dataset, predictions: PathLike | Listed, *, tier: str = "mini", task: Task | None = None
+) -> "pd.DataFrame":
+    """Return a row for each scored true object, as `amodalbench evaluate --objects` writes it."""
+    return open_evaluation(truth, predictions, tier=tier, task=task).data_frame()
 
 
 def compare(

@@ -3,21 +3,16 @@
 import argparse
 from pathlib import Path
 
-from amodalbench.api import compare
-from amodalbench.cli.evaluate import (
-    add_truth,
-    number,
-    print_json,
-    print_notes,
-    print_table,
-    print_unscored,
-    span,
-)
+from amodalbench import api
+from amodalbench.cli.evaluate import add_shared_arguments, print_json, print_result
+from amodalbench.data.formats.jsonfile import paused_collector
+from amodalbench.files import write_atomic
+from amodalbench.report.evaluation import comparison_tables, heading, not_scored
 from amodalbench.scoring.protocols import PROTOCOLS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_truth(parser)
+    add_shared_arguments(parser)
     parser.add_argument(
         "first", metavar="FIRST", type=Path, help="a predictions file, or a folder of PNG masks"
     )
@@ -25,24 +20,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--protocol", choices=list(PROTOCOLS), default="standard", help="default: standard")
 
 
+@paused_collector()
 def run(args: argparse.Namespace) -> int:
-    result = compare(args.truth, args.first, args.second, args.protocol, tier=args.tier, task=args.task)
+    first = api.open_evaluation(args.truth, args.first, args.protocol, tier=args.tier, task=args.task)
+    second = api.open_evaluation(first.truth, args.second, args.protocol, task=args.task)
+    result = first.compare(second, args.protocol)
+    if args.report:
+        from amodalbench.report.failures import comparison_page
+
+        write_atomic(args.report, comparison_page(first, second, result).encode(errors="backslashreplace"))
     if args.json:
         print_json(result)
-        return 0
-    print(f"{result.task.capitalize()}, protocol {result.protocol} (version {result.protocol_version})")
-    print(f"first:  {args.first}\nsecond: {args.second}")
-    print_unscored(result.unscored)
-    rows = [
-        [
-            name,
-            number(each.first),
-            number(each.second),
-            number(each.difference, "+"),
-            span(each.interval, "+"),
-        ]
-        for name, each in result.metrics.items()
-    ]
-    print_table(["metric", "first", "second", "first - second", "95% interval"], rows)
-    print_notes([*result.notes, "The intervals cover the choice of test data, not of training seed."])
+    else:
+        lines = [heading(result), f"first:  {args.first}", f"second: {args.second}"]
+        print_result(lines + not_scored(result.unscored), comparison_tables(result), result.notes)
     return 0

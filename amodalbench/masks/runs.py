@@ -100,6 +100,15 @@ def lengths_of(rle: Rle) -> Ints:
     return _parse([rle]).lengths
 
 
+def spans_of(rles: Sequence[Rle]) -> tuple[Ints, Ints, Ints]:
+    """Return where each run of foreground starts and ends in its frame, and which mask it belongs to."""
+    lengths, bounds, pixels = _parse(rles)
+    owner = np.repeat(np.arange(len(rles)), np.diff(bounds))
+    runs = np.flatnonzero((np.arange(len(lengths)) - bounds[owner]) & 1 & (lengths > 0))
+    ends = np.cumsum(lengths)[runs] - (np.cumsum(pixels) - pixels)[owner[runs]]
+    return ends - lengths[runs], ends, owner[runs]
+
+
 def from_lengths(lengths: Sequence[int], height: int, width: int) -> Rle:
     """Compress runs that alternate from background and cover the frame. Empty runs are closed up."""
     edges, repeats = np.unique(np.cumsum(lengths)[:-1], return_counts=True)

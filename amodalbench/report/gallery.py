@@ -132,7 +132,7 @@ class Gallery:
 
     def _tiles(self, at: int) -> list[Tile]:
         frame = self.truth.frames[self.objects[at].frame]
-        x0, y0, x1, y1 = _window(rle.box(self.amodal[at]), frame.height, frame.width)
+        x0, y0, x1, y1 = window_about(rle.box(self.amodal[at]), frame.height, frame.width)
 
         def enlarged(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
             # A window that the frame cuts short is padded, never stretched.
@@ -168,7 +168,7 @@ def _iou(first: Sequence[Rle], second: Sequence[Rle]) -> NDArray[np.float64]:
     return counts[:, 3] / counts.sum(axis=1)
 
 
-def _window(box: Box, height: int, width: int) -> Box:
+def window_about(box: Box, height: int, width: int) -> Box:
     """Return a square about the box with a margin, moved into the frame and cut to it."""
     x0, y0, x1, y1 = box
     extent = max(x1 - x0, y1 - y0)

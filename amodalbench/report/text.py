@@ -99,12 +99,12 @@ def _own_run(line: Line) -> str:
 def as_csv(tables: Sequence[Table]) -> str:
     """Write a line for each cell."""
     out, cells = io.StringIO(), [cell.flat() for table in tables for cell in table.cells]
-    lines = [list(cells[0]), *(map(_inert, cell.values()) for cell in cells)]
+    lines = [list(cells[0]), *(map(inert, cell.values()) for cell in cells)]
     csv.writer(out, lineterminator="\n").writerows(lines)
     return out.getvalue()
 
 
-def _inert(value: object) -> object:
+def inert(value: object) -> object:
     """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"

@@ -13,7 +13,7 @@ from amodalbench.scoring.notes import Note
 
 Records = list[dict[str, Any]]
 
-_LAYOUT = "masks/OBJECT/STEM.png, or VIDEO/masks/OBJECT/STEM.png where there are several videos"
+_LAYOUT = "STEM_OBJECT.png or masks/OBJECT/STEM.png, or VIDEO/masks/OBJECT/STEM.png for several videos"
 _NOT_MASKS = {"overlays", "attention", "visible"}
 
 
@@ -27,8 +27,12 @@ def read_folder(folder: Path, truth: Dataset) -> tuple[Records, list[Note]]:
     taken: dict[int, Path] = {}
     paths = _mask_files(folder)
     for path, mask in zip(paths, read_single_masks(paths), strict=True):
-        *above, name, _ = path.relative_to(folder).parts
-        at = frames.find(path, path.stem, next((part for part in above if part != "masks"), None))
+        if path.parent == folder:
+            (stem, name), video = frames.split(path), None
+        else:
+            *above, name, _ = path.relative_to(folder).parts
+            stem, video = path.stem, next((part for part in above if part != "masks"), None)
+        at = frames.find(path, stem, video)
         instance, frame = _object(path, name, truth, at), truth.frames[at]
         if taken.setdefault(id(instance), path) != path:
             raise BadInput(f"{path} and {taken[id(instance)]} complete the same object; keep one")
@@ -39,7 +43,7 @@ def read_folder(folder: Path, truth: Dataset) -> tuple[Records, list[Note]]:
 
 
 def _mask_files(folder: Path) -> list[Path]:
-    for patterns in (("masks/*/*", "*/masks/*/*"), ("*/*", "*/*/*")):  # `masks` may be left out
+    for patterns in (("masks/*/*", "*/masks/*/*"), ("*/*", "*/*/*"), ("*",)):  # `masks` may be left out
         files = [
             path
             for pattern in patterns
@@ -49,7 +53,7 @@ def _mask_files(folder: Path) -> list[Path]:
         ]
         if files:
             return files
-    raise BadInput(f"{folder} holds no masks. Amodal masks overlap, so each object has a folder: {_LAYOUT}")
+    raise BadInput(f"{folder} holds no masks. Amodal masks overlap, so each object has a file: {_LAYOUT}")
 
 
 def _object(path: Path, name: str, truth: Dataset, frame: int) -> Instance:
@@ -72,6 +76,17 @@ class _Frames:
         self.by_stem: dict[str, list[int]] = defaultdict(list)
         for at, frame in enumerate(truth.frames):
             self.by_stem[PurePosixPath(frame.path).stem or str(frame.id)].append(at)
+
+    def split(self, path: Path) -> tuple[str, str]:
+        """Split STEM_OBJECT.png. Either part may hold underscores, so the longest known stem is taken."""
+        stem = path.stem.rpartition("_")[0]
+        while stem and stem not in self.by_stem:
+            stem = stem.rpartition("_")[0]
+        if not stem:
+            raise BadInput(
+                f"{path}: it names no image of {self.truth.name} and object. The layout is {_LAYOUT}"
+            )
+        return stem, path.stem.removeprefix(stem + "_")
 
     def find(self, path: Path, stem: str, video: str | None) -> int:
         found = self.by_stem.get(stem, [])

@@ -8,7 +8,7 @@ import numpy as np
 from amodalbench.data.formats.jsonfile import id_order
 from amodalbench.data.schema import Frame
 from amodalbench.masks.runs import Ints
-from amodalbench.scoring.scores import Comparison, Difference, Floats, Scores, percent
+from amodalbench.scoring.scores import Comparison, Difference, Floats, GroupDifference, Scores, percent
 
 REPLICATES = 200
 FEWEST_UNITS = 5
@@ -74,17 +74,32 @@ def interval(replicates: Sequence[float | None] | Floats, lowest: float = 0) -> 
 
 def paired(first: Scores, second: Scores) -> Comparison:
     """Subtract second from first. Both must be scored with intervals, on one ground truth and protocol."""
-    metrics = {}
-    for name, value in first.metrics.items():
-        other = second.metrics.get(name)
-        ours, theirs = (np.array(each.replicates.get(name, []), np.float64) for each in (first, second))
-        metrics[name] = Difference(
-            value,
-            other,
-            None if value is None or other is None else value - other,
-            interval(ours - theirs, lowest=-100) if len(ours) == len(theirs) else None,
-        )
+    metrics = _differences(first.metrics, second.metrics)
+    for name in first.replicates.keys() & second.replicates.keys():
+        gains = np.array(first.replicates[name], np.float64) - np.array(second.replicates[name], np.float64)
+        metrics[name].interval = interval(gains, lowest=-100)
+        # The test set itself counts as one more sample, so that the p-value is never zero.
+        against = min((gains <= 0).sum(), (gains >= 0).sum())
+        metrics[name].p_value = min(1.0, float(2 * (against + 1) / (np.isfinite(gains).sum() + 1)))
+    breakdown = {
+        kind: [
+            GroupDifference(ours.name, ours.count, _differences(ours.metrics, theirs.metrics))
+            for ours, theirs in zip(groups, second.breakdown[kind], strict=True)
+        ]
+        for kind, groups in first.breakdown.items()
+    }
     notes = [note for note in first.notes if note in second.notes]
     for label, scores in (("First", first), ("Second", second)):
         notes += [f"{label} file: {note}" for note in scores.notes if note not in notes]
-    return Comparison(first.protocol, first.protocol_version, first.task, metrics, notes, first.unscored)
+    return Comparison(
+        first.protocol, first.protocol_version, first.task, metrics, notes, first.unscored, breakdown
+    )
+
+
+def _differences(
+    first: Mapping[str, float | None], second: Mapping[str, float | None]
+) -> dict[str, Difference]:
+    return {
+        name: Difference(ours, theirs, None if ours is None or theirs is None else ours - theirs)
+        for name, ours, theirs in zip(first, first.values(), second.values(), strict=True)
+    }

@@ -28,6 +28,9 @@ KINDS = {
         "{count} mask(s) fit other objects of their image better than the ones that they name. "
         "Are the objects numbered in another order?"
     ),
+    "matched by name": _Kind(
+        "The file numbers its {detail} in its own way, so they are matched by name.", False
+    ),
     "second mask": _Kind(
         "{count} record(s) have another mask in `{detail}`; it is `segmentation` that is scored as amodal."
     ),

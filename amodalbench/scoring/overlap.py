@@ -28,6 +28,12 @@ class Overlap:
     masks: list[list[Rle]]  # the columns Q, A, V and perhaps O
     frame: Ints  # (N,): positions in Dataset.frames
 
+    @classmethod
+    def of(cls, masks: list[list[Rle]], frame: Ints) -> "Overlap":
+        cells = np.zeros((len(frame), 16), np.int64)
+        cells[:, : 1 << len(masks)] = venn(*masks)
+        return cls(cells, masks, frame)
+
     def pixels(self, region: Bools) -> Ints:
         return self.cells @ region
 
@@ -67,9 +73,7 @@ def measure(truth: Dataset, instances: list[Instance], predicted: list[Rle], wit
     masks = [predicted, [cast(Rle, i.amodal) for i in instances], [cast(Rle, i.visible) for i in instances]]
     if with_others:
         masks.append(_others(truth, instances))
-    cells = np.zeros((len(instances), 16), np.int64)
-    cells[:, : 1 << len(masks)] = venn(*masks)
-    return Overlap(cells, masks, np.array([each.frame for each in instances], np.int64))
+    return Overlap.of(masks, np.array([each.frame for each in instances], np.int64))
 
 
 def _others(truth: Dataset, instances: list[Instance]) -> list[Rle]:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path, PureWindowsPath
@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from amodalbench.data.formats.jsonfile import WrittenId, explain, positions, read_json
-from amodalbench.data.schema import Dataset, Id
+from amodalbench.data.formats.jsonfile import WrittenId, explain, plain_id, positions, read_json
+from amodalbench.data.schema import Dataset, Id, class_key
 from amodalbench.errors import BadInput
 from amodalbench.masks.encodings import WrittenMask, empty, to_rle
 from amodalbench.masks.rle import Rle, encode
@@ -96,8 +96,8 @@ def open_predictions(source: Predictions, truth: Dataset) -> "PredictionsFile":
         source, notes = read_folder(source, truth)
     shape = list[_Record] | _Wrapped
     content = read_json(source, shape) if isinstance(source, Path) else _as_if_saved(name, source, shape)
-    records = content if isinstance(content, list) else _unwrap(name, content, truth)
-    file = PredictionsFile(name, truth, records, notes)
+    records, renamed = (content, []) if isinstance(content, list) else _unwrap(name, content, truth)
+    file = PredictionsFile(name, truth, records, notes + renamed)
     file.notes += file.settle_spelling()
     file.settle_scenes()
     return file
@@ -126,7 +126,7 @@ def _plain(value: Any) -> Any:
     return encode(array != 0)
 
 
-def _unwrap(path: str, file: _Wrapped, truth: Dataset) -> list[_Record]:
+def _unwrap(path: str, file: _Wrapped, truth: Dataset) -> tuple[list[_Record], list[Note]]:
     lists = [each for each in (file.annotations, file.results, file.predictions) if each is not None]
     if len(lists) != 1:
         raise BadInput(
@@ -134,21 +134,59 @@ def _unwrap(path: str, file: _Wrapped, truth: Dataset) -> list[_Record]:
             "named `annotations`, `results` or `predictions`"
         )
     # Such tools often number images and classes afresh, and then valid ids name the wrong things.
+    records, notes = lists[0], []
     images = {frame.id: frame.path for frame in truth.frames}
-    for section, listed, ours in (
-        ("images", file.images, images),
-        ("categories", file.categories, truth.categories),
-    ):
-        names = _by_id({id_: PureWindowsPath(name).name.lower() for id_, name in ours.items()})
-        known = set(names.values())
-        for number, each in enumerate(listed or ()):
-            name = PureWindowsPath(str(each.file_name or each.name)).name.lower()
-            if name in known and names.get(each.id) != name:
-                raise BadInput(
-                    f"{path}: {section}[{number}].id: {name!r} is {each.id!r} here, "
-                    f"but has another id in the truth, {truth.name}"
-                )
-    return lists[0]
+    if found := _by_name(file.images or [], images, _path_parts):
+        for number, record in enumerate(records):
+            if record.image_id is not None:
+                name, id_ = found.get(record.image_id, (record.image_id, None))
+                if id_ is None:
+                    raise BadInput(
+                        f"{path}: record [{number}], image_id: {name!r} is not one image of {truth.name}"
+                    )
+                record.image_id = id_
+        notes.append(Note("matched by name", detail="images"))
+    if found := _by_name(file.categories or [], truth.categories, lambda name: (class_key(name),)):
+        foreign, kept = Counter[str](), []
+        for record in records:
+            if record.category_id is not None and record.task(truth) == "detection":
+                name, record.category_id = found.get(record.category_id, (record.category_id, None))
+                if record.category_id is None:
+                    foreign[repr(name)] += 1
+                    continue
+            kept.append(record)
+        records = kept
+        notes.append(Note("matched by name", detail="classes"))
+        notes += [Note("foreign class", count, name) for name, count in foreign.items()]
+    return records, notes
+
+
+def _path_parts(name: str) -> tuple[str, ...]:
+    """Return a file's stem, and then its folders from the nearest outwards."""
+    path = PureWindowsPath(class_key(name))  # it splits at either kind of slash
+    return path.stem, *path.parts[-2::-1]
+
+
+def _by_name(
+    listed: list[_Named], ours: dict[Id, str], parts_of: Callable[[str], tuple[str, ...]]
+) -> dict[Any, tuple[str, Id | None]]:
+    """Map the file's ids to their names and the ground truth's ids. Return nothing if the ids agree."""
+    known: dict[tuple[str, ...], list[Id]] = defaultdict(list)
+    for id_, name in ours.items() if listed else ():
+        parts = parts_of(name)
+        for length in range(1, len(parts) + 1):
+            known[parts[:length]].append(id_)
+    same_id, found, differ = _by_id({id_: id_ for id_ in ours}), {}, False
+    for each in listed:
+        parts = parts_of(name := str(each.file_name or each.name))
+        # Where a stem repeats, as in videos, the image that shares the most folders is meant.
+        ids = next((known[parts[:n]] for n in range(len(parts), 0, -1) if parts[:n] in known), [])
+        if same_id.get(each.id) in ids:
+            ids = [same_id[each.id]]
+        elif ids:
+            differ = True
+        found[plain_id(each.id)] = name, ids[0] if len(ids) == 1 else None
+    return _by_id(found) if differ else {}
 
 
 @dataclass

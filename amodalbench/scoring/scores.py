@@ -32,6 +32,14 @@ class GroupScores(Struct):
     metrics: dict[str, float | None]
 
 
+class Diagnosis(Struct):
+    """Where the points are lost, under the `standard` protocol."""
+
+    costs: dict[str, dict[str, float | None]]  # points, by kind of error and then by metric
+    measures: dict[str, float | None]
+    counts: dict[str, int]  # the objects behind each measure
+
+
 class Scores(Struct):
     protocol: str
     protocol_version: int
@@ -44,6 +52,7 @@ class Scores(Struct):
     # The metric on each bootstrap sample. The samples depend on the ground truth alone, so files pair up.
     replicates: dict[str, list[float | None]] = {}
     unscored: dict[str, int] = {}  # the annotations besides counts["objects"], by reason
+    diagnosis: Diagnosis | None = None
 
     @property
     def notes(self) -> list[str]:
@@ -57,7 +66,16 @@ class Difference(Struct):
     first: float | None
     second: float | None
     difference: float | None  # first minus second
-    interval: tuple[float, float] | None  # 95%, paired
+    interval: tuple[float, float] | None = None  # 95%, paired
+    p_value: float | None = None  # two-sided, from the same bootstrap samples
+
+
+class GroupDifference(Struct):
+    """One row of a comparison's breakdown."""
+
+    name: str
+    count: int  # true objects
+    metrics: dict[str, Difference]
 
 
 class Comparison(Struct):
@@ -67,6 +85,7 @@ class Comparison(Struct):
     metrics: dict[str, Difference]
     notes: list[str] = []
     unscored: dict[str, int] = {}
+    breakdown: dict[str, list[GroupDifference]] = {}
 
 
 class Measured(Struct):

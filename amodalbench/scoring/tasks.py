@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from amodalbench.scoring import completion, detection
 from amodalbench.scoring.completion import CompletionScorer
 from amodalbench.scoring.detection import DetectionScorer
+from amodalbench.scoring.diagnosis import CompletionErrors, DetectionErrors
 from amodalbench.scoring.predictions import Completions, Detections, PredictionsFile
 from amodalbench.scoring.scores import Task
 
@@ -18,6 +19,7 @@ class TaskSpec:
     smoke_set: str  # the generated set on which smoke tests run
     read: Callable[[PredictionsFile], Completions | Detections]
     scorer: Callable[..., CompletionScorer | DetectionScorer]  # takes the ground truth, and what `read` gave
+    errors: Callable[..., CompletionErrors | DetectionErrors]  # takes the scorer
 
 
 TASKS: dict[Task, TaskSpec] = {
@@ -28,6 +30,7 @@ TASKS: dict[Task, TaskSpec] = {
         smoke_set="orbit-simple",
         read=PredictionsFile.completions,
         scorer=CompletionScorer,
+        errors=CompletionErrors,
     ),
     "detection": TaskSpec(
         name="detection",
@@ -36,5 +39,6 @@ TASKS: dict[Task, TaskSpec] = {
         smoke_set="tabletop",
         read=PredictionsFile.detections,
         scorer=DetectionScorer,
+        errors=DetectionErrors,
     ),
 }

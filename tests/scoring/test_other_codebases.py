@@ -4,6 +4,7 @@ import pytest
 import scoring_files as make
 from scoring_files import BOXES, code, rectangle, write
 
+import amodalbench
 from amodalbench.data.reading import read_dataset
 from amodalbench.data.schema import Frame, Instance
 from amodalbench.errors import BadInput
@@ -103,12 +104,46 @@ def test_wrapped_predictions(score, records, key):
     assert score({key: records()}) == score(lists | {key: records()}) == score(records())
 
 
-@pytest.mark.parametrize("section", ["images", "categories"])
-def test_a_wrapper_that_numbers_things_afresh(score, section):
+@pytest.mark.parametrize(("section", "field"), [("images", "image_id"), ("categories", "category_id")])
+def test_a_wrapper_that_numbers_things_afresh_is_matched_by_name(score, section, field):
     first, second = make.truth()[section]
-    swapped = [first | {"id": second["id"]}, second | {"id": first["id"]}]
-    with pytest.raises(BadInput, match=rf"found\.json: {section}\[0\]\.id"):
-        score({section: swapped, "annotations": make.detections()})
+    swap = {first["id"]: second["id"], second["id"]: first["id"]}
+    listed = [each | {"id": swap[each["id"]]} for each in (first, second)]
+    scores = score(
+        {section: listed, "annotations": [it | {field: swap[it[field]]} for it in make.detections()]}
+    )
+    assert scores.metrics["AP"] == pytest.approx(100) and "matched by name" in scores.notes[0]
+
+
+def test_names_match_whatever_their_folder_suffix_and_case(score):
+    images = [{"id": 0, "file_name": "C:\\photos\\1.JPG"}, {"id": 1, "file_name": "./val/2.png"}]
+    classes = [{"id": 0, "name": "Cyclist"}, {"id": 1, "name": "car"}, {"id": 4, "name": "tram"}]
+    found = [each | {"image_id": n, "category_id": n} for n, each in enumerate(make.detections())]
+    content = {
+        "images": images,
+        "categories": classes,
+        "annotations": [*found, found[1] | {"category_id": 4}],
+    }
+    scores = score(content)
+    assert scores.metrics["AP"] == pytest.approx(100) and scores.counts["detections"] == 2
+    assert any("1 detection(s) of 'tram'" in note for note in scores.notes)
+    images[1]["file_name"] = "3.png"  # its id is one of the truth's, but for another image
+    with pytest.raises(BadInput, match=r"record \[1\], image_id: '3.png' is not one image"):
+        score(content)
+
+
+def test_images_with_one_stem_are_told_apart_by_their_folders(tmp_path):
+    truth, images = (
+        make.truth(),
+        [{"id": 2, "file_name": "data/a/0.png"}, {"id": 1, "file_name": "data/b/0.png"}],
+    )
+    truth["images"][0]["file_name"], truth["images"][1]["file_name"] = "a/0.png", "b/0.png"
+    found = [each | {"image_id": 3 - each["image_id"]} for each in make.detections()]
+    files = (
+        write(tmp_path / "t.json", truth),
+        write(tmp_path / "p.json", {"images": images, "results": found}),
+    )
+    assert amodalbench.evaluate(*files).metrics["AP"] == pytest.approx(100)
 
 
 @BOTH

@@ -45,6 +45,19 @@ def test_a_folder_scores_as_its_masks_do(cli, truth, folder, tmp_path):
     assert "-22.50" in cli("compare", truth, folder, perfect)[1]
 
 
+def test_a_flat_folder_names_each_file_by_stem_and_object(cli, tmp_path):
+    content = make.truth()
+    content["images"][0]["file_name"], content["images"][1]["file_name"] = "shot.png", "shot_11.png"
+    truth = write(tmp_path / "truth.json", content)
+    save(tmp_path / "flat/shot_11.png", GUESSES[11])
+    save(tmp_path / "flat/shot_11_12.PNG", GUESSES[12])
+    assert amodalbench.evaluate(truth, tmp_path / "flat").metrics == pytest.approx(
+        {"mIoU_full": 77.5, "mIoU_occ": 55}
+    )
+    save(tmp_path / "flat/other_11.png", GUESSES[11])
+    assert "other_11.png: it names no image" in cli("evaluate", truth, tmp_path / "flat")[2]
+
+
 def test_a_table_row_can_be_a_folder_and_follows_its_masks(cli, tmp_path, work):
     videos = load_truth("orbit-simple", "smoke")
     words = [
