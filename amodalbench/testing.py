@@ -31,9 +31,8 @@ from amodalbench.nn.pretrained import local_file
 from amodalbench.plugins import Input, Mask, Method, ShapePrior
 from amodalbench.plugins.inputs import files_of
 from amodalbench.plugins.registry import get_method
-from amodalbench.runs.measure import measure
+from amodalbench.runs.measure import measure, predict
 from amodalbench.runs.plan import Plan, make_plan
-from amodalbench.runs.prediction import predict
 from amodalbench.runs.resolve import resolve
 from amodalbench.runs.steps import Prediction, Training
 from amodalbench.runs.training import train

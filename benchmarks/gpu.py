@@ -30,8 +30,9 @@ from amodalbench.engine import devices, processes
 from amodalbench.engine.schedule import passes_per_step
 from amodalbench.files import work_dir, write_atomic
 from amodalbench.plugins.registry import get_method, method_names
-from amodalbench.runs import machine, measure
+from amodalbench.runs import measure
 from amodalbench.runs.dry_run import time_steps, untrained_model
+from amodalbench.runs.training import hardware
 from amodalbench.scoring import TASKS
 from amodalbench.store.request import Request
 from amodalbench.tasks.kinds import find_adapter
@@ -59,7 +60,7 @@ def train_and_predict(method: str, task: str, mixed: bool) -> Result:
     )
     used = {record.hardware, *(stage.hardware for stage in record.stages)}
     losses = [stage.loss for stage in record.stages]
-    return {"ok": used == {machine.hardware()}, "losses": losses, "metrics": record.scores.metrics}
+    return {"ok": used == {hardware()}, "losses": losses, "metrics": record.scores.metrics}
 
 
 def methods() -> Checks:
@@ -136,7 +137,7 @@ def _stand_in(look: Look, objects: int, scenes: int) -> Dataset:
 def run_parts(parts: dict[str, Checks], out: Path) -> bool:
     """A check that fails stops no other, and the file is whole after each."""
     started = time.monotonic()
-    report: dict[str, Any] = {"ok": False, "hardware": machine.hardware(), "versions": machine.versions()}
+    report: dict[str, Any] = {"ok": False, "hardware": hardware(), "versions": measure.versions()}
 
     def write() -> None:
         report["seconds"] = time.monotonic() - started

@@ -13,7 +13,7 @@ import sys
 from paper_rows import cases, memory_cost
 
 from amodalbench.engine import processes
-from amodalbench.runs.cost import estimate
+from amodalbench.runs.dry_run import estimate
 
 LIMIT_GIB = 16
 

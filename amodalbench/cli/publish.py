@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     from amodalbench.gate.smoke import require_unchanged, store_summaries
     from amodalbench.plugins.registry import method_names
     from amodalbench.report.publishing import publish
-    from amodalbench.runs.lookup import carry_over
+    from amodalbench.runs.cache import carry_over
     from amodalbench.tables.spec import table_names
 
     require_unchanged(args.same_output)

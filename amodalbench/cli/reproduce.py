@@ -48,7 +48,7 @@ def _run(args: argparse.Namespace) -> int:
     from mmengine import dist
 
     from amodalbench.engine.processes import say, start
-    from amodalbench.runs.cost import describe_costs
+    from amodalbench.runs.dry_run import describe_costs
     from amodalbench.runs.sweep import run_here, run_on_cluster
     from amodalbench.tables import reproducing
 

@@ -6,7 +6,7 @@ from amodalbench.errors import BadInput
 from amodalbench.files import results_dir
 from amodalbench.gate import Finding, verdict
 from amodalbench.report.publishing import rendered
-from amodalbench.runs.lookup import why_stale
+from amodalbench.runs.cache import why_stale
 from amodalbench.runs.plan import make_plan
 from amodalbench.store.record import file_name, read_record
 from amodalbench.tables.lookup import index_entry, index_path, read_index

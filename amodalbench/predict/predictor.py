@@ -21,10 +21,9 @@ from amodalbench.plugins.info import Task
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.report.drawing import Shape, colour
 from amodalbench.runs.plan import plan_model
-from amodalbench.runs.prediction import explaining_unknown_classes
 from amodalbench.runs.steps import Training
 from amodalbench.runs.training import unfinished
-from amodalbench.runs.weights import load_model, read_header
+from amodalbench.runs.weights import explaining_unknown_classes, load_model, read_header
 from amodalbench.scoring.order import order_of
 from amodalbench.store.request import Request, Tier
 from amodalbench.tasks.adapter import Adapter

@@ -1,8 +1,11 @@
-"""A run, top to bottom: check, train, predict, score. Whatever is done already is skipped."""
+"""A run checks, trains, predicts and scores. Whatever is done already is skipped."""
 
+import platform
 import shutil
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
@@ -12,20 +15,30 @@ from amodalbench import catalog, scoring
 from amodalbench.data import pixels
 from amodalbench.engine import devices, processes
 from amodalbench.engine.curve import FILE_NAME
+from amodalbench.engine.infer import write_predictions
+from amodalbench.engine.processes import claim, on_first_rank
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir
-from amodalbench.runs import cache, machine
-from amodalbench.runs.lookup import cached_record, keys_of, steps_of
+from amodalbench.runs import cache
 from amodalbench.runs.plan import Plan, make_plan
-from amodalbench.runs.prediction import predict
 from amodalbench.runs.provenance import seen_test_frames
+from amodalbench.runs.reads import reads_of
 from amodalbench.runs.splits import split_of
 from amodalbench.runs.steps import Prediction, Step, Training, content_digest
-from amodalbench.runs.training import train
-from amodalbench.runs.weights import BEST, read_header, snapshot_weights
+from amodalbench.runs.training import hardware, train
+from amodalbench.runs.weights import (
+    BEST,
+    explaining_unknown_classes,
+    load_model,
+    read_header,
+    snapshot_weights,
+    unknown_classes,
+)
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.store.record import Record, Stage, Store, read_record, write_record
 from amodalbench.store.request import Request
+
+PACKAGES = ("amodalbench", "torch", "torchvision", "mmengine", "mmdet", "numpy", "hotcoco")
 
 
 def run(request: Request, *, afresh: bool = False, keep_weights: bool = False) -> Record:
@@ -44,7 +57,7 @@ def run(request: Request, *, afresh: bool = False, keep_weights: bool = False) -
 
 def measure(plan: Plan, store: Store, keep_weights: bool = False) -> Record:
     processes.start()
-    if record := processes.on_first_rank(lambda: cached_record(plan, store)):
+    if record := processes.on_first_rank(lambda: cache.cached_record(plan, store)):
         return msgspec.structs.replace(record, cached=True)
     cache.settle_changes(plan, keep_weights)
     return _keep(_carry_out(plan))
@@ -111,7 +124,7 @@ def _score(plan: Plan) -> Record:
     predicts = isinstance(plan.prediction, Prediction)
     manifest = cache.read_manifest(path) if predicts else cache.Manifest()
     sources = [each.source for each in (plan.truth, plan.train) if each]
-    about, steps = plan.about, steps_of(plan)
+    about, steps = plan.about, cache.steps_of(plan)
     stages = [
         Stage(name=name, hardware=header.hardware, **{it: getattr(header.stats, it) for it in Stage.STATS})
         for step in plan.trainings
@@ -126,7 +139,7 @@ def _score(plan: Plan) -> Record:
         trained_on=about.trained_on,
         trained_on_test=plan.trains_on_test or bool(seen_test_frames(plan, plan.truth)),
         shortfall={str(each): short for each in sources if (short := catalog.count_mismatch(each))},
-        keys=keys_of(plan),
+        keys=cache.keys_of(plan),
         fingerprints=plan.fingerprints,
         settings=steps[-2].settings if predicts else {},
         steps=steps,
@@ -136,8 +149,8 @@ def _score(plan: Plan) -> Record:
         parameters=manifest.parameters,
         stages=stages,
         predict_seconds=manifest.seconds,
-        hardware=machine.hardware(),
-        versions=machine.versions(),
+        hardware=hardware(),
+        versions=versions(),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         scores=scores,
     )
@@ -179,3 +192,39 @@ def _summary(record: Record, plan: Plan) -> Iterator[str]:
         yield "The smoke tier only proves the wiring. These numbers are not results."
     elif plan.about.small and plan.train and plan.train.source.kind != "generated":
         yield "This is the small model of the mini tier; --tier paper trains the published one."
+
+
+def predict(step: Prediction) -> None:
+    """An outside plugin predicts again though the file exists, as its key can't cover all that it reads."""
+    with (claim if step.cacheable else cache.locked)(step.path, str(step)) as missing:
+        if not missing:
+            return
+        adapter, dataset, since = step.adapter, step.data.load(), time.time_ns()
+        model, labels = load_model(adapter, step.weights.path if step.weights else None, dataset)
+        if adapter.task == "detection" and not labels:
+            raise BadInput(
+                f"{dataset.name} shares no class name with the data that {adapter.name} was trained on"
+            )
+        notes = []
+        if unknown := unknown_classes(adapter, dataset, labels):
+            fate = (
+                "it can't detect them"
+                if adapter.task == "detection"
+                else "they get a label that no class has"
+            )
+            notes.append(f"{adapter.name} was not trained on these test classes, so {fate}: {unknown}.")
+        clock = time.perf_counter if devices.on_gpu() else time.process_time
+        started, unfinished = clock(), step.path.with_suffix(".unfinished")
+        with explaining_unknown_classes(adapter, dataset, labels):
+            write_predictions(*step.job(model, dataset, labels), unfinished, str(step))
+        parameters = sum(each.numel() for each in model.parameters())
+        manifest = cache.Manifest(
+            inputs=step.inputs(dataset), parameters=parameters, seconds=clock() - started, notes=notes
+        )
+        manifest.reads = on_first_rank(lambda: reads_of(step, len(dataset.categories), since))
+        on_first_rank(lambda: cache.write_manifest(step, manifest))
+        on_first_rank(lambda: unfinished.replace(step.path))
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{package: version(package) for package in PACKAGES}}

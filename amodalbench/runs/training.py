@@ -1,5 +1,8 @@
-"""Carry out a `Training`: build the model, give it its start and its shape prior, and fit it."""
+"""Carry out a `Training`: build the model, give it its start and its shape prior, fit it and validate it."""
 
+import dataclasses
+import platform
+import re
 import shutil
 import textwrap
 import time
@@ -9,31 +12,45 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import torch
 from mmengine import dist
 from msgspec.structs import replace
 from torch import Tensor, nn
 
+from amodalbench import catalog, scoring
 from amodalbench.catalog import Source
-from amodalbench.data.schema import Dataset
+from amodalbench.data import pixels
+from amodalbench.data.folders import splits_of
+from amodalbench.data.schema import Dataset, Id
 from amodalbench.engine import devices
 from amodalbench.engine.checkpoint import freeze, frozen_parts, load_state, trained_state
 from amodalbench.engine.fit import TrainStats, fit
+from amodalbench.engine.infer import Predictions
+from amodalbench.engine.loop import Validation
 from amodalbench.engine.processes import claim, on_first_rank, say
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of
 from amodalbench.nn.pretrained import local_file
 from amodalbench.plugins import ShapePrior
-from amodalbench.runs import held_out
 from amodalbench.runs.cache import read_manifest, unfinished, write_manifest
 from amodalbench.runs.code import has_source
-from amodalbench.runs.machine import hardware
+from amodalbench.runs.leaks import leaked_frames
 from amodalbench.runs.provenance import scenes_seen, trained_on
 from amodalbench.runs.reads import files_read, reads_of, values_digest
 from amodalbench.runs.splits import is_one_split, split_of
 from amodalbench.runs.steps import Training, content_digest
-from amodalbench.runs.weights import BEST, Header, categories_of, read_header, read_state, save_weights
+from amodalbench.runs.weights import (
+    BEST,
+    Header,
+    categories_of,
+    labels_by_name,
+    read_header,
+    read_state,
+    save_weights,
+)
 from amodalbench.store.record import Reads
+from amodalbench.tasks.adapter import Adapter
 from amodalbench.tasks.completion.caches import DiskCache
 from amodalbench.tasks.heads import fit_prior
 
@@ -93,8 +110,8 @@ def _noting_reads(step: Training, classes: int) -> Iterator[None]:
 
 def _watching(step: Training, model: nn.Module, header: Header, test: Source | None) -> dict[str, Any]:
     """Return `fit`'s arguments for validation and the best weights."""
-    val = held_out.val_source(split_of(step).source) if step.adapter.settings.train.validations else None
-    if not val or not (validation := held_out.validation(step.adapter, model, header.categories, val, test)):
+    val = val_source(split_of(step).source) if step.adapter.settings.train.validations else None
+    if not val or not (validation := _validation(step.adapter, model, header.categories, val, test)):
         return {}
     if test and is_one_split(val, test):
         say(f"This run is scored on {val}, so validation draws its curve there but keeps no best weights.")
@@ -195,3 +212,72 @@ def _moved(stored: dict[str, Tensor], place: str, names: list[str]) -> dict[str,
     places = (key.removesuffix(names[0]) for key in stored if key.endswith(f".{names[0]}"))
     found = next((each for each in places if all(each + name in stored for name in names)), None)
     return {place + name: stored[found + name] for name in names} if found else {}
+
+
+def val_source(train: Source) -> Source | None:
+    """Return None where the training split has no `val` beside it, or is itself no `train` split."""
+    val = dataclasses.replace(train, split="val")
+    whole = train.kind == "path" and not splits_of(Path(train.name))
+    return val if train.split == "train" and not whole and catalog.available(val) else None
+
+
+def _validation(
+    adapter: Adapter, model: Any, known: list[tuple[Id, str]], val: Source, test: Source | None
+) -> Validation | None:
+    """`known` lists the model's classes by label, and `test` is what the run is scored on.
+
+    A split that can't be used costs the validation, never the training.
+    """
+    try:
+        whole = catalog.load(val)
+        labels = labels_by_name(known, whole)
+        barred = _tested_frames(val, test)
+        if adapter.task == "completion" and adapter.uses_classes:
+            barred |= {each.frame for each in whole.instances if each.category_id not in labels}
+        if not (kept := _sample(whole, adapter.settings.train.val_frames, barred)):
+            raise BadInput("each of its scenes shows a test image, lacks amodal masks or has unknown classes")
+        truth = whole.subset(kept)
+        if adapter.inputs & {"rgb", "flow"}:
+            pixels.require_images(truth)
+        predictor, items = adapter.test(model, truth, labels)
+    except BadInput as error:
+        say(f"No validation on {val}: {error}")
+        return None
+
+    def score(predictions: Predictions) -> dict[str, float | None]:
+        return scoring.evaluate(truth, predictions, task=adapter.task).metrics
+
+    return Validation(predictor, items, score, scoring.TASKS[adapter.task].main_metric)
+
+
+def _tested_frames(val: Source, test: Source | None) -> set[int]:
+    """Return the frames that show a scene of the set's own test split, or of the run's."""
+    tests = {dataclasses.replace(val, split="test")}
+    if test and not is_one_split(test, val):
+        tests.add(test)
+    return {at for each in tests if catalog.available(each) for at in leaked_frames(val, each)}
+
+
+def _sample(dataset: Dataset, frames: int, barred: set[int]) -> set[int]:
+    """Take whole labelled scenes, in a fixed random order, until there are this many frames."""
+    scenes: dict[Any, list[int]] = {}
+    for at, frame in enumerate(dataset.frames):
+        scenes.setdefault(at if frame.video_id is None else frame.video_id, []).append(at)
+    labelled = {each.frame for each in dataset.instances if each.amodal is not None}
+    usable = [each for each in scenes.values() if not labelled.isdisjoint(each) and barred.isdisjoint(each)]
+    kept: set[int] = set()
+    for number in np.random.default_rng(0).permutation(len(usable)):
+        if len(kept) < frames:
+            kept.update(usable[number])
+    return kept
+
+
+def hardware() -> str:
+    processes = f"{dist.get_world_size()} × " if dist.is_distributed() else ""
+    if devices.on_cuda():
+        return processes + torch.cuda.get_device_name(devices.device())
+    if devices.on_gpu():
+        return f"{processes}Apple GPU (MPS)"
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return f"{processes}{named[1] if named else platform.machine()}, {torch.get_num_threads()} thread(s)"

@@ -4,7 +4,9 @@ The checkpoint of an unfinished training serves wherever such a file does.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +22,11 @@ from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir, write_atomic
 from amodalbench.scoring import Task
-from amodalbench.tasks.adapter import Adapter
+from amodalbench.tasks.adapter import Adapter, Labels
 
 FORMAT_VERSION = 1
 BEST = "best.safetensors"  # beside the last weights
+NAMED_CLASSES = 20
 
 
 class Header(msgspec.Struct, kw_only=True):
@@ -122,3 +125,29 @@ def labels_by_name(known: list[tuple[Id, str]], dataset: Dataset) -> dict[Id, in
     label_of = {class_key(name): label for label, (_, name) in enumerate(known)}
     keys = {id_: class_key(name) for id_, name in dataset.categories.items()}
     return {id_: label_of[key] for id_, key in keys.items() if key in label_of}
+
+
+def unknown_classes(adapter: Adapter, dataset: Dataset, labels: Labels) -> str:
+    """Name the classes of the dataset's objects that the model needs and lacks, with their counts."""
+    if not adapter.uses_classes:
+        return ""
+    objects = (each for each in dataset.instances if not each.crowd and each.category_id not in labels)
+    counts = Counter(dataset.categories[each.category_id] for each in objects)
+    named = ", ".join(f"{name!r} ({count:,})" for name, count in counts.most_common(NAMED_CLASSES))
+    if len(counts) > NAMED_CLASSES:
+        named += f" and {len(counts) - NAMED_CLASSES} more"
+    return named
+
+
+@contextmanager
+def explaining_unknown_classes(adapter: Adapter, dataset: Dataset, labels: Labels) -> Iterator[None]:
+    """Explain the IndexError of a method that looks up an unknown class, whose label is past its last."""
+    try:
+        yield
+    except IndexError as error:
+        if not (unknown := unknown_classes(adapter, dataset, labels)):
+            raise
+        known = ", ".join(dataset.categories[id_] for id_ in labels) or "none of these classes"
+        raise BadInput(
+            f"{adapter.name} can't take classes that it was not trained on: {unknown}. It knows {known}."
+        ) from error

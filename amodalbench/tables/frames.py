@@ -56,7 +56,7 @@ def _row(path: Path, shipped: bool) -> dict[str, Any]:
 
 
 def _why_stale(record: Record) -> str:
-    from amodalbench.runs.lookup import why_stale
+    from amodalbench.runs.cache import why_stale
     from amodalbench.runs.plan import make_plan
 
     try:

@@ -71,7 +71,7 @@ def find_records(request: Request, store: Store, use_index: bool = False) -> Loo
 
 def records_by_seed(first: "Plan", store: Store) -> list[Record]:
     """Return a record for each seed, up to the first seed without one. `first` is the plan of seed 0."""
-    from amodalbench.runs.lookup import current_record
+    from amodalbench.runs.cache import current_record
 
     records = []
     for seed in count():
@@ -119,7 +119,7 @@ def _read_once(path: Path, stamp: object) -> Record:
 
 def _why_stale(plan: "Plan", store: Store) -> str:
     """Explain the latest record that was measured for the plan's request and no longer counts."""
-    from amodalbench.runs.lookup import why_stale
+    from amodalbench.runs.cache import why_stale
 
     same = [plan.applied_request]
     if plan.method and plan.method.task == plan.task:  # `run` leaves a method's own task unsaid

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from amodalbench import catalog
 from amodalbench.errors import BadInput
-from amodalbench.runs.cache import is_to_do
-from amodalbench.runs.lookup import cached_record
+from amodalbench.runs.cache import cached_record, is_to_do
 from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.scoring.notes import Note
 from amodalbench.store.record import Store

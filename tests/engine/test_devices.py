@@ -8,8 +8,8 @@ import torch
 
 from amodalbench.engine import devices, processes
 from amodalbench.errors import BadInput
-from amodalbench.runs import machine
 from amodalbench.runs.sweep import job_environments, slurm_options
+from amodalbench.runs.training import hardware
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_apples_gpu_is_used_only_if_asked_for_and_is_then_named(pretend):
     pretend(mps=True)
     assert not devices.on_gpu()
     with devices.using("mps"):
-        assert machine.hardware() == "Apple GPU (MPS)"
+        assert hardware() == "Apple GPU (MPS)"
 
 
 def test_under_torchrun_each_rank_has_its_own_gpu(pretend):

@@ -11,8 +11,8 @@ from amodalbench.data.awkward import write_awkward
 from amodalbench.engine import fit
 from amodalbench.errors import RunFailed
 from amodalbench.plugins.registry import METHODS
+from amodalbench.runs.measure import predict
 from amodalbench.runs.plan import make_plan
-from amodalbench.runs.prediction import predict
 from amodalbench.runs.training import train
 from amodalbench.store.request import Request
 from amodalbench.tasks.completion import caches

@@ -12,7 +12,7 @@ from amodalbench.data.stand_in import look_of
 from amodalbench.engine import devices
 from amodalbench.gate import reruns, smoke
 from amodalbench.plugins import CompletionNetwork, MethodInfo
-from amodalbench.runs.cost import estimate
+from amodalbench.runs.dry_run import estimate
 from amodalbench.runs.resolve import resolve
 from amodalbench.store.request import Request
 

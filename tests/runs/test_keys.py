@@ -13,7 +13,7 @@ from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.plugins import Added, CompletionNetwork, MethodInfo, Pretrained, Shapes
 from amodalbench.plugins.registry import METHODS
-from amodalbench.runs.lookup import why_stale
+from amodalbench.runs.cache import why_stale
 from amodalbench.runs.measure import run
 from amodalbench.runs.weights import load_model, read_header
 from amodalbench.testing import CHECKS, conform

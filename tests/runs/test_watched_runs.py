@@ -17,9 +17,9 @@ from amodalbench.engine import fit
 from amodalbench.engine.curve import read_curve
 from amodalbench.engine.loop import ResumableLoop
 from amodalbench.errors import BadInput
-from amodalbench.runs import held_out
 from amodalbench.runs.measure import run
 from amodalbench.runs.plan import make_plan
+from amodalbench.runs.training import _tested_frames, val_source
 from amodalbench.runs.weights import BEST, read_header, read_state
 from amodalbench.store.request import Request
 
@@ -128,8 +128,8 @@ def test_a_val_split_that_is_the_test_split_again_costs_only_the_validation(work
 def test_a_val_split_cut_from_the_test_split_is_barred_even_without_its_photos(real, monkeypatch):
     monkeypatch.setenv("AMODALBENCH_DATA", str(real))
     val = Source("osd-amodal-sada", "val")
-    assert held_out.val_source(val) is None  # trained on, it validates nothing
-    assert len(held_out._tested_frames(val, None)) == len(catalog.load(val).frames) == 45
+    assert val_source(val) is None  # trained on, it validates nothing
+    assert len(_tested_frames(val, None)) == len(catalog.load(val).frames) == 45
 
 
 def test_an_unfinished_runs_checkpoint_can_be_scored_and_used(work, cli, tmp_path):

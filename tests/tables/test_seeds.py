@@ -24,7 +24,7 @@ def spec(work, monkeypatch):
         found = (store.find_in(at, plan.request, it.keys.score) for it in records[:1] for at in store.folders)
         return next(filter(None, found), None)
 
-    monkeypatch.setattr("amodalbench.runs.lookup.current_record", current_record)
+    monkeypatch.setattr("amodalbench.runs.cache.current_record", current_record)
     claim = next(it for it in claims() if it.table == "eoras-1")
     monkeypatch.setattr("amodalbench.tables.claims.claims", lambda: [claim])
     monkeypatch.setattr("amodalbench.tables.claims.load_table", lambda name: spec)
