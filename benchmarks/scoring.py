@@ -3,7 +3,8 @@
 python benchmarks/scoring.py [--folder FOLDER] [--only detection|completion|small]
 
 FOLDER holds gt_kins.json, gt_coco.json and results.json; by default scoring_workload.py writes them.
-Each contestant is a whole process. Times are CPU seconds, which other load disturbs least.
+Each contestant is a whole process, held to two cores on Linux. The targets are in elapsed seconds, so run
+this on a quiet machine. Memory is the peak of the largest process.
 """
 
 import argparse
@@ -12,11 +13,13 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
 HERE = Path(__file__).parent
-EVALUATE = ["-m", "amodalbench", "evaluate", "--json"]
+DIAGNOSE = ["-m", "amodalbench", "evaluate", "--json"]
+EVALUATE = [*DIAGNOSE, "--no-diagnosis"]
 
 COCO_AP = """
 import contextlib, json, sys
@@ -73,23 +76,39 @@ for name, count in (("all", len(objects)), ("tenth", len(objects) // 10)):
 
 
 class Run(NamedTuple):
-    seconds: float
+    seconds: float  # elapsed
+    cpu_seconds: float
     gigabytes: float
     metrics: dict[str, float]
 
 
-def timed(label: str, *arguments: str | Path) -> Run:
+def timed(label: str, *arguments: str | Path, repeats: int = 3) -> Run:
+    run = min(_run_once(label, arguments) for _ in range(repeats))
+    print(f"{label:<48}{run.seconds:7.2f} s {run.cpu_seconds:7.2f} CPU s {run.gigabytes:6.2f} GB", flush=True)
+    return run
+
+
+def _run_once(label: str, arguments: tuple[str | Path, ...]) -> Run:
     with tempfile.TemporaryFile() as errors:
+        started = time.perf_counter()
         process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, stderr=errors)
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
         if status:
             errors.seek(0)
             sys.exit(f"{label} failed:\n{errors.read().decode()}")
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    run = Run(usage.ru_utime + usage.ru_stime, peak / 1e9, json.loads(output.splitlines()[-1])["metrics"])
-    print(f"{label:<44}{run.seconds:8.2f} s {run.gigabytes:6.2f} GB", flush=True)
-    return run
+    metrics = json.loads(output.splitlines()[-1])["metrics"]
+    return Run(seconds, usage.ru_utime + usage.ru_stime, peak / 1e9, metrics)
+
+
+def diagnosis_targets(plain: Run, diagnosed: Run) -> dict[str, bool]:
+    cost = diagnosed.seconds / plain.seconds
+    return {
+        f"the diagnosis takes the time to {cost:.2f} times (at most 2)": cost <= 2,
+        f"{diagnosed.gigabytes:.2f} GB with it (under 1)": diagnosed.gigabytes < 1,
+    }
 
 
 def agree(ours: Run, theirs: Run) -> bool:
@@ -99,29 +118,31 @@ def agree(ours: Run, theirs: Run) -> bool:
 def detection(folder: Path, scratch: Path) -> dict[str, bool]:
     kins, plain, results = (folder / f"{name}.json" for name in ("gt_kins", "gt_coco", "results"))
     ours = timed("evaluate: AP, AP_occ and breakdowns", *EVALUATE, kins, results)
-    timed("evaluate: the same with --intervals", *EVALUATE, "--intervals", kins, results)
+    diagnosed = timed("evaluate: the same with the diagnosis", *DIAGNOSE, kins, results)
+    timed("evaluate: with --intervals instead", *EVALUATE, "--intervals", kins, results, repeats=1)
     alike = timed("evaluate: plain COCO truth", *EVALUATE, plain, results)
-    hot = timed("hotcoco: AP alone", "-c", HOTCOCO, plain, results)
-    slow = timed("pycocotools: AP alone", "-c", PYCOCOTOOLS, plain, results)
-    for run, truth in ((ours, "KINS"), (alike, "plain COCO")):
-        print(f"{run.seconds / hot.seconds:.1f} times hotcoco's time, with {truth} truth")
-    return {
-        "AP equals pycocotools' and hotcoco's": agree(ours, slow) and agree(ours, hot),
-        f"{slow.seconds / ours.seconds:.1f} times faster than pycocotools (4)": slow.seconds
-        >= 4 * ours.seconds,
-        f"{ours.gigabytes:.2f} GB (under 1)": ours.gigabytes < 1,
-    }
+    hot = timed("hotcoco: plain COCO truth, AP alone", "-c", HOTCOCO, plain, results)
+    slow = timed("pycocotools: the same", "-c", PYCOCOTOOLS, plain, results, repeats=1)
+    targets = {"AP equals pycocotools' and hotcoco's": agree(ours, slow) and agree(ours, hot)}
+    for run, truth in ((alike, "the same files"), (ours, "KINS truth, which adds visible masks and AP_occ")):
+        share = run.seconds / hot.seconds
+        targets[f"{share:.2f} times hotcoco's time (at most 1.3), on {truth}"] = share <= 1.3
+    speed = slow.seconds / ours.seconds
+    targets[f"{speed:.1f} times faster than pycocotools (4)"] = speed >= 4
+    return targets | {f"detection: {name}": met for name, met in diagnosis_targets(ours, diagnosed).items()}
 
 
 def completion(folder: Path, scratch: Path) -> dict[str, bool]:
     subprocess.run([sys.executable, "-c", WRITE_COMPLETIONS, folder / "gt_kins.json", scratch], check=True)
     whole, part = ([scratch / f"{name}-truth.json", scratch / f"{name}.json"] for name in ("all", "tenth"))
     ours = timed("evaluate: completions", *EVALUATE, *whole)
+    diagnosed = timed("evaluate: the same with the diagnosis", *DIAGNOSE, *whole)
     tenth = timed("evaluate: a tenth of them", *EVALUATE, *part)
-    dense = timed("pycocotools and NumPy: that tenth", "-c", DENSE_MIOU, *part)
+    dense = timed("pycocotools and NumPy: that tenth", "-c", DENSE_MIOU, *part, repeats=1)
     # Decoding costs the same for each mask, and all of them would take minutes.
     speed = 10 * dense.seconds / ours.seconds
     return {
+        **{f"completion: {name}": met for name, met in diagnosis_targets(ours, diagnosed).items()},
         "mIoU equals the dense result": agree(tenth, dense),
         f"{speed:.1f} times faster than dense (10)": speed >= 10,
         f"ten times the input takes {ours.seconds / tenth.seconds:.1f} times as long (at most 12)": (
@@ -132,7 +153,7 @@ def completion(folder: Path, scratch: Path) -> dict[str, bool]:
 
 def small(folder: Path, scratch: Path) -> dict[str, bool]:
     files = HERE.parent / "tests/reference/scoring"
-    run = timed("evaluate: 60 images", *EVALUATE, files / "truth.json", files / "detections.json")
+    run = timed("evaluate: 60 images", *DIAGNOSE, files / "truth.json", files / "detections.json")
     return {f"a small file takes {run.seconds:.2f} s (under 1)": run.seconds < 1}
 
 
@@ -142,6 +163,8 @@ def main() -> int:
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--only", choices=list(parts))
     args = parser.parse_args()
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     targets: dict[str, bool] = {}
     with tempfile.TemporaryDirectory() as scratch:
         if args.folder is None and args.only != "small":

@@ -11,6 +11,7 @@ from hotcoco import mask as hot
 from numpy.typing import NDArray
 from pycocotools import mask as coco
 
+from amodalbench.masks.parallel import in_parallel
 from amodalbench.masks.rle import Rle
 
 Ints = NDArray[np.int64]
@@ -154,6 +155,11 @@ def venn(*columns: Sequence[Rle]) -> Ints:
 
     Cell c counts the pixels that lie in column k exactly where bit k of c is set. Cell 0 is left at zero.
     """
+    parts = in_parallel(lambda part: _venn([column[part] for column in columns]), len(columns[0]))
+    return np.concatenate(parts)
+
+
+def _venn(columns: list[Sequence[Rle]]) -> Ints:
     bits, cells = len(columns), 1 << len(columns)
     counts = np.zeros((len(columns[0]), cells), np.int64)
     for part in _batches(*columns):

@@ -110,10 +110,10 @@ class DetectionErrors:
         near, self.size = scorer.amodal_overlaps, scorer.detections.area[scorer.kept]
         size, area, hidden = self.size[near.detection], scorer.area[near.truth], scorer.hidden[near.truth]
         shared = np.rint(near.iou * (size + area) / (1 + near.iou))
-        # Only a detection that overlaps an occluded object can lack a part of it.
-        lacking = (hidden > 0) & ~scorer.crowd[near.truth]
-        seen = np.where(lacking, self._on_visible_parts(near, lacking), shared)
         union = size + area - shared
+        # These pairs may lack a hidden part, and overlap enough to be found without it.
+        lacking = (hidden > 0) & ~scorer.crowd[near.truth] & (2 * shared >= union - hidden)
+        seen = self._on_visible_parts(near, lacking)
         without_hidden = np.where(lacking, np.nan_to_num(ratio(seen, union - hidden)), 0)
         self.fit = near._replace(iou=np.maximum(near.iou, without_hidden))
         if scorer.detections.visible is not None and not scorer.no_visible:

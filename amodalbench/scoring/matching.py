@@ -12,6 +12,7 @@ import numpy as np
 from hotcoco.primitives import mask_iou
 from pycocotools import mask as coco
 
+from amodalbench.masks.parallel import in_parallel
 from amodalbench.masks.rle import Rle
 from amodalbench.masks.runs import Ints
 from amodalbench.scoring.scores import Bools, Floats, ratio
@@ -73,11 +74,14 @@ def overlaps(
     preds: list[Any] = [pred_masks[at] for at in rows.tolist()]
     gts: list[Any] = [gt_masks[at] for at in columns.tolist()]
     crowds = crowd[columns].tolist()
-    blocks = [
-        _iou(preds[a:b], gts[c:d], crowds[c:d]).ravel()
-        for a, b, c, d in np.transpose([top, bottom, left, right]).tolist()
-    ]
-    starts, flat = np.cumsum([0, *map(len, blocks)]), np.concatenate([np.zeros(0), *blocks])
+    limits = np.transpose([top, bottom, left, right])
+
+    def measure(part: slice) -> Floats:
+        blocks = (_iou(preds[a:b], gts[c:d], crowds[c:d]).ravel() for a, b, c, d in limits[part].tolist())
+        return np.concatenate([np.zeros(0), *blocks])
+
+    flat = np.concatenate(in_parallel(measure, len(limits), masks=int((bottom - top).sum())))
+    starts = np.r_[0, np.cumsum((bottom - top) * (right - left))]
     cell = np.flatnonzero(flat > 0)
     block = np.searchsorted(starts, cell, "right") - 1
     row, column = np.divmod(cell - starts[block], (right - left)[block])

@@ -23,6 +23,7 @@ from amodalbench.masks.encodings import (
     to_rle,
     without,
 )
+from amodalbench.masks.parallel import in_parallel
 from amodalbench.masks.rle import Rle, area
 from amodalbench.masks.runs import BadMask, areas, checked_areas
 
@@ -214,22 +215,33 @@ class _Reader:
 
     def read(self, records: list[Annotation], places: list[str]) -> None:
         sources: list[tuple[Annotation, str]] = []
+        frames: list[int] = []  # of the sources
         seen: set[int] = set()
         for record, place in zip(records, places, strict=True):
             frame = self.frame_of.get(record.image_id)
             if frame is None:
                 raise self._bad(place, "image_id", f"{record.image_id!r} is not in `images`")
             if self.dialect is not _COCOA:
-                self._add(record, place, frame, None if record.id is None else plain_id(record.id))
                 sources.append((record, place))
+                frames.append(frame)
                 continue
             if record.regions is None or frame in seen:
                 raise self._bad(place, "regions", "COCOA has exactly one list of regions for each image")
             seen.add(frame)
             for number, region in enumerate(record.regions):
                 sources.append((region, f"{place}, regions[{number}]"))
-                self._add(*sources[-1], frame, None)
-        self._check_masks()
+                frames.append(frame)
+
+        def build(part: slice) -> tuple[list[Instance], dict[str, tuple[bytes, bytes]]]:
+            instances = [
+                self._instance(*it, frame) for it, frame in zip(sources[part], frames[part], strict=True)
+            ]
+            self._check_masks()
+            return instances, self.dataset.as_written
+
+        for instances, as_written in in_parallel(build, len(sources)):
+            self.dataset.instances += instances
+            self.dataset.as_written |= as_written
         self._find_unusable(sources)
         stated = any(r.invisible_mask or r.occlude_rate is not None for r in records)
         self.dataset.modal = self.dialect is _COCO and not stated and len({r.depth for r in records}) == 1
@@ -244,7 +256,7 @@ class _Reader:
         self._state_fractions([record for record, _ in sources])
         self._settle_ids()
 
-    def _add(self, record: Annotation, place: str, frame: int, id_: Id | None) -> None:
+    def _instance(self, record: Annotation, place: str, frame: int) -> Instance:
         category_ids, dialect = self.dataset.category_ids, self.dialect
         classless = len(category_ids) == 1 and (record.category_id is None or dialect is _COCOA)
         label = 0 if classless else self.label_of.get(record.category_id)
@@ -264,8 +276,9 @@ class _Reader:
         if record.occlude_rate == 0 and visible == empty(*amodal["size"]):
             visible = amodal  # an exporter's placeholder, since nothing is hidden
         crowd = record.ignore in _TRUE or (bool(record.iscrowd) and not record.is_brush)
-        self.dataset.instances.append(
-            Instance(frame, category_ids[label], amodal, visible, id_, crowd=crowd, depth_order=record.depth)
+        id_ = None if record.id is None or dialect is _COCOA else plain_id(record.id)
+        return Instance(
+            frame, category_ids[label], amodal, visible, id_, crowd=crowd, depth_order=record.depth
         )
 
     def _drawn_box(self, record: Annotation, place: str, height: int, width: int) -> Rle:
@@ -277,14 +290,18 @@ class _Reader:
         )
 
     def _visible_field(self, record: Annotation) -> str:
-        usual = self.dialect.visible
-        return next((each for each in (usual, *_VISIBLE) if _has(record, each)), usual)
+        for field in (self.dialect.visible, *_VISIBLE):
+            if getattr(record, field) and _has(record, field):
+                return field
+        return self.dialect.visible
 
     def _find_unusable(self, sources: list[tuple[Annotation, str]]) -> None:
         """List the empty and the scaled masks, which would drop out of the score or pass for hidden."""
         for kind in ("amodal", "visible"):
             masks: list[Any] = [getattr(each, kind) or each.amodal for each in self.dataset.instances]
-            for at in np.flatnonzero(areas(masks) <= 1):
+            # One pixel makes three runs at most, of seven characters at most.
+            short = np.flatnonzero([len(mask["counts"]) <= 21 for mask in masks])
+            for at in short[areas([masks[at] for at in short]) <= 1]:
                 (record, place), instance = sources[at], self.dataset.instances[at]
                 field = self.dialect.amodal if kind == "amodal" else self._visible_field(record)
                 if instance.crowd or (kind == "visible" and not area(cast(Rle, instance.amodal))):
