@@ -89,13 +89,8 @@ class _Trial:
     def plan(self, changed: Collection[str] = (), *, stills: bool = False, **fields: Any) -> Plan:
         """Train on the awkward set, and test on a copy with these changes."""
         trains = self.adapter().trained or (self.task != self.own_task and "detections" not in fields)
-        test = self._data(not stills, changed)
-        return make_plan(self.request(test, train=self._training_data() if trains else None, **fields))
-
-    def _training_data(self) -> str:
-        if not (path := self.folder / "training-set" / "annotations.json").exists():
-            write_awkward(path.parent, video=True, changed=["scene"])  # a test scene would be left out
-        return str(path)
+        training_set = self._data(True, ["scene"]) if trains else None  # a test scene would be left out
+        return make_plan(self.request(self._data(not stills, changed), train=training_set, **fields))
 
     def _data(self, video: bool, changed: Collection[str] = ()) -> str:
         classes = [name for _, name in self.adapter().own_classes(None) or ()]
@@ -117,7 +112,11 @@ def _prediction(plan: Plan) -> Prediction:
 
 def _predict(plan: Plan) -> _Output:
     prediction, digests = _prediction(plan), []
-    _run_earlier_steps(prediction)  # such as the modal detector, before anything is recorded
+    for step in list(prediction.steps())[:-1]:  # such as the modal detector, before anything is recorded
+        if isinstance(step, Training):
+            train(step)
+        elif isinstance(step, Prediction):
+            predict(step)
     prediction.path.unlink(missing_ok=True)
 
     def record(module: nn.Module, inputs: Any, output: Any) -> None:
@@ -132,14 +131,6 @@ def _predict(plan: Plan) -> _Output:
     return _Output(json.loads(prediction.path.read_bytes()), sorted(digests))
 
 
-def _run_earlier_steps(prediction: Prediction) -> None:
-    for step in list(prediction.steps())[:-1]:
-        if isinstance(step, Training):
-            train(step)
-        elif isinstance(step, Prediction):
-            predict(step)
-
-
 def declaration(trial: _Trial) -> None:
     info = trial.method.info
     _require(info.title.strip() and info.citation.strip(), "info needs a title and a citation")
@@ -152,9 +143,7 @@ def declaration(trial: _Trial) -> None:
         pinned = isinstance(pretrained.source, Path) or (pretrained.revision and pretrained.sha256)
         _require(pinned or local_file(str(pretrained.source)), "a hub model needs its revision and sha256")
     model = adapter.build([0, 1])
-    _require(
-        pretrained or not frozen_parts(model), "frozen parts are never stored, so they must be pretrained"
-    )
+    _require(pretrained or not frozen_parts(model), "frozen parts are not stored, so they must be pretrained")
     adapter.check(model)
 
 
@@ -210,10 +199,8 @@ def undeclared_inputs(trial: _Trial) -> None:
     if trial.task == "detection":  # masks and classes then come from the detector, never from the file
         declared -= {"visible_mask", "category"}
     changed = {"rgb", "visible_mask", "category", "intrinsics"} - declared
-    _require(
-        _predict(plan) == _predict(trial.plan(changed)),
-        f"the output depends on one of {sorted(changed)}, which are not among its inputs",
-    )
+    same = _predict(plan) == _predict(trial.plan(changed))
+    _require(same, f"the output depends on one of {sorted(changed)}, which are not among its inputs")
     if trial.task == "completion" and "neighbours" not in _prediction(plan).inputs():
         _require(_same_alone(_prediction(plan)), "the output depends on other objects; declare `neighbours`")
 
@@ -229,19 +216,15 @@ def _same_alone(prediction: Prediction) -> bool:
         return {str({**each, "segmentation": ""}): rle.decode(each["segmentation"]) for each in found}
 
     together = masks(dataset)
-    alone = (masks(replace(dataset, instances=track)) for track in dataset.tracks)
-    return all(
-        (mask != together[key]).sum() <= ROUNDED_PIXELS for each in alone for key, mask in each.items()
-    )
+    alone = (item for track in dataset.tracks for item in masks(replace(dataset, instances=track)).items())
+    return all((mask != together[key]).sum() <= ROUNDED_PIXELS for key, mask in alone)
 
 
 def hidden_truth(trial: _Trial) -> None:
     """Changing the test set's amodal masks, boxes and areas changes no prediction."""
     for stills in (False, True):
-        _require(
-            _predict(trial.plan(stills=stills)) == _predict(trial.plan({"amodal"}, stills=stills)),
-            "the output depends on the test set's amodal masks or boxes",
-        )
+        same = _predict(trial.plan(stills=stills)) == _predict(trial.plan({"amodal"}, stills=stills))
+        _require(same, "the output depends on the test set's amodal masks or boxes")
 
 
 def awkward_inputs(trial: _Trial) -> None:
@@ -268,16 +251,5 @@ def same_seed(trial: _Trial) -> None:
     _require(first == _predict(plan), "the same seed gave another output; is a random generator unseeded?")
 
 
-CHECKS: dict[str, Callable[[_Trial], None]] = {
-    check.__name__: check
-    for check in (
-        declaration,
-        builds,
-        runs,
-        gradients,
-        undeclared_inputs,
-        hidden_truth,
-        awkward_inputs,
-        same_seed,
-    )
-}
+_IN_ORDER = (declaration, builds, runs, gradients, undeclared_inputs, hidden_truth, awkward_inputs, same_seed)
+CHECKS: dict[str, Callable[[_Trial], None]] = {check.__name__: check for check in _IN_ORDER}

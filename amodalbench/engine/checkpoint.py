@@ -41,8 +41,8 @@ def trained_state(model: nn.Module) -> dict[str, Tensor]:
 
 def load_state(model: nn.Module, state: Mapping[str, Tensor], path: Path) -> None:
     """`state` may lack the frozen parts, which then stay as they are."""
-    prefixes = tuple(f"{name}." for name in frozen_parts(model))
-    frozen = {key: value for key, value in model.state_dict().items() if key.startswith(prefixes)}
+    trained = trained_state(model)
+    frozen = {key: value for key, value in model.state_dict().items() if key not in trained}
     try:
         model.load_state_dict({**frozen, **state} if frozen else state)
     except RuntimeError as error:

@@ -34,19 +34,14 @@ def read_curve(weights: Path) -> Curve | None:
     if not path.is_file():
         return None
     whole_lines = path.read_bytes().rpartition(b"\n")[0]  # a running training may be writing the last one
+    series: dict[str, Series] = {}
     try:
-        return curve_of(msgspec.json.Decoder(Row).decode_lines(whole_lines))
+        for row in msgspec.json.Decoder(Row).decode_lines(whole_lines):
+            for name, value in row.items():
+                if row["step"] is not None and value is not None:
+                    series.setdefault(name, []).append((int(row["step"]), value))
     except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise BadInput(f"{path} is not a training curve: {error}") from error
-
-
-def curve_of(rows: list[Row]) -> Curve:
-    series: dict[str, Series] = {}
-    for row in rows:
-        step = row["step"]
-        for name, value in row.items():
-            if step is not None and value is not None:
-                series.setdefault(name, []).append((int(step), value))
 
     def under(prefix: str) -> dict[str, Series]:
         return {name.removeprefix(prefix): each for name, each in series.items() if name.startswith(prefix)}

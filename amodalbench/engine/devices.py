@@ -61,6 +61,13 @@ def device() -> torch.device:
     return torch.device("cuda", index)
 
 
+def place(model: torch.nn.Module) -> torch.nn.Module:
+    """Move the model to the device, which also becomes the one that a plain `cuda` means."""
+    if on_cuda():
+        torch.cuda.set_device(device())
+    return model.to(device())
+
+
 def on_gpu() -> bool:
     return device().type != "cpu"
 
@@ -115,11 +122,3 @@ def forget_peak_memory() -> None:
         torch.cuda.init()  # until then it knows no device whose peak it could reset
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats(device())
-
-
-def synchronize() -> None:
-    """Wait for the work that is queued on the device, before reading a clock."""
-    if on_cuda():
-        torch.cuda.synchronize(device())
-    elif on_gpu():
-        torch.mps.synchronize()

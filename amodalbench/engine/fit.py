@@ -1,17 +1,22 @@
 """Train any module on an MMEngine Runner. An interrupted run resumes to the same weights and curve."""
 
+import math
+import random
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import torch
 from mmengine import dist
 from mmengine.hooks import Hook
-from torch import nn
+from mmengine.runner import IterBasedTrainLoop
+from torch import Tensor, nn
 
 from amodalbench.engine import devices, processes
 from amodalbench.engine.checkpoint import (
@@ -21,16 +26,155 @@ from amodalbench.engine.checkpoint import (
     save_checkpoint,
     trained_state,
 )
-from amodalbench.engine.logs import CurveBackend, logging_parts, restore_unlogged, unlogged
-from amodalbench.engine.loop import ProgressHook, ResumableLoop, StepHook, TrainStats, Validation
-from amodalbench.engine.runner import QuietRunner, loader, progress
-from amodalbench.engine.schedule import Batches, Samples, build_optimizer, passes_per_step, total_steps
+from amodalbench.engine.curve import Row
+from amodalbench.engine.infer import Items, Predictions, predict_items
+from amodalbench.engine.processes import on_first_rank, progress, say
+from amodalbench.engine.runner import CurveBackend, QuietRunner, loader
+from amodalbench.engine.schedule import (
+    Batches,
+    Samples,
+    build_optimizer,
+    learning_rate,
+    passes_per_step,
+    total_steps,
+)
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.settings import Schedule
 
 CHECKPOINT_SECONDS = 20.0
 CHECKPOINT_SHARE = 0.01  # large models save less often, so that saving takes no more of the time than this
 SHARED_MEMORY_BYTES = 2**30  # workers hand their batches over through it, and Docker's default is 64 MB
+
+
+@dataclass(frozen=True)
+class Validation:
+    predictor: Any  # the model in training, or a view of it
+    items: Items
+    score: Callable[[Predictions], Mapping[str, float | None]]  # from all items' predictions, in order
+    metric: str  # the one whose highest value marks the best weights
+
+    def run(self) -> dict[str, float]:
+        """Share the items among the ranks, and give every rank the metrics that are defined."""
+        rank, ranks = dist.get_dist_info()
+        mine = list(predict_items(self.predictor, self.items, range(rank, len(self.items), ranks)))
+        shares = dist.all_gather_object(mine)
+        found = [each for at in range(len(self.items)) for each in shares[at % ranks][at // ranks]]
+        scores = on_first_rank(lambda: self.score(found))
+        return {name: value for name, value in scores.items() if value is not None}
+
+    def best_step(self, rows: list[Row]) -> int | float | None:
+        """Return the step of the curve's row that scored highest, or the earliest of equals."""
+        scored = [row for row in rows if f"val/{self.metric}" in row]
+        return max(scored, key=lambda row: row[f"val/{self.metric}"] or 0)["step"] if scored else None
+
+
+def validation_steps(steps: int, validations: int) -> set[int]:
+    """Space the validations evenly, with one at the last step."""
+    count = min(validations, steps)
+    return {steps * number // count for number in range(1, count + 1)}
+
+
+class TrainStats(msgspec.Struct):
+    """Validation counts in none of the times."""
+
+    steps: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    data_seconds: float = 0.0  # the part of `seconds` spent waiting for a batch
+    loss: float = 0.0  # a running mean over about the last 50 steps
+
+
+class ResumableLoop(IterBasedTrainLoop):
+    """Starts at `stats.steps` directly, where MMEngine's loop would load every skipped batch.
+
+    An iteration is a whole optimiser step, however many passes it accumulates. So rates, logs and
+    checkpoints count the same steps with accumulation as without, and none falls between two passes.
+    """
+
+    def __init__(
+        self, runner: Any, schedule: Schedule, stats: TrainStats, validation: Validation | None, title: str
+    ) -> None:
+        self.batches = runner._train_dataloader.dataset
+        super().__init__(runner, runner._train_dataloader, total_steps(schedule, len(self.batches.samples)))
+        self.schedule, self.stats, self.validation, self.title = schedule, stats, validation, title
+        self._iter, self._validated = stats.steps, ""
+        self.val_steps = validation_steps(self.max_iters, schedule.validations) if validation else set()
+
+    def run(self) -> nn.Module:
+        runner, passes = self.runner, self.batches.passes
+        runner.optim_wrapper.initialize_count_status(
+            runner.model, self.iter * passes, self.max_iters * passes
+        )
+        with progress(self.title, self.max_iters, self.iter) as bar:
+            runner.call_hook("before_train")
+            for end in sorted(step for step in {*self.val_steps, self.max_iters} if step > self.iter):
+                runner.call_hook("before_train_epoch")  # restarts the timer
+                runner.model.train()
+                while self.iter < end:
+                    self._timed_step()
+                    bar.set_postfix_str(f"loss {self.stats.loss:.4f}{self._validated}", refresh=False)
+                    bar.update()
+                if self.validation and end in self.val_steps:
+                    self._validate(self.validation)
+                    bar.set_postfix_str(f"loss {self.stats.loss:.4f}{self._validated}", refresh=False)
+            runner.call_hook("after_train")
+        return runner.model
+
+    def run_iter(self, data_batch: list[Any]) -> None:
+        runner = self.runner
+        self._set_rate_and_seed()
+        runner.call_hook("before_train_iter", batch_idx=self.iter, data_batch=data_batch)
+        totals: dict[str, Tensor] = {}
+        for batch in data_batch:
+            for name, loss in runner.model.train_step({"batch": batch}, runner.optim_wrapper).items():
+                totals[name] = totals.get(name, 0) + loss.detach().float()
+        outputs = {name: total / len(data_batch) for name, total in totals.items()}
+        self._count_step(outputs)
+        runner.call_hook("after_train_iter", batch_idx=self.iter, data_batch=data_batch, outputs=outputs)
+        self._iter += 1
+
+    def _timed_step(self) -> None:
+        started, cpu_started = time.perf_counter(), time.process_time()
+        batches = next(self.dataloader_iterator)["batch"]
+        if isinstance(batches, BadInput):
+            raise batches
+        self.stats.data_seconds += time.perf_counter() - started
+        self.run_iter(batches)
+        self.stats.seconds += time.perf_counter() - started
+        self.stats.cpu_seconds += time.process_time() - cpu_started
+
+    def _set_rate_and_seed(self) -> None:
+        """Make a step depend on the seed and its own number alone, so that resuming is exact."""
+        runner, rate = self.runner, learning_rate(self.schedule, self.iter, len(self.batches.samples))
+        for group in runner.optim_wrapper.param_groups:
+            group["lr"] = rate * group.get("lr_mult", 1)
+        seed = int(np.random.SeedSequence([runner.seed, 2, self.iter, runner.rank]).generate_state(1)[0])
+        random.seed(seed)
+        np.random.seed(seed)
+        torch.default_generator.manual_seed(seed)  # `torch.manual_seed` visits every backend, slowly
+        devices.seed_gpu(seed)
+
+    def _count_step(self, outputs: dict[str, Tensor]) -> None:
+        loss = outputs["loss"].item()
+        if not math.isfinite(loss):
+            bad = [name.removeprefix("loss/") for name, value in outputs.items() if not value.isfinite()]
+            raise RunFailed(
+                f"{self.title}: the loss is {loss} at step {self.iter + 1} ({', '.join(bad[1:])}). "
+                "No record was written. A lower train.lr may help."
+            )
+        self.stats.steps = self.iter + 1
+        self.stats.loss += (loss - self.stats.loss) / min(self.stats.steps, 50)
+
+    def _validate(self, validation: Validation) -> None:
+        self.runner.model.eval()
+        try:
+            metrics = validation.run()
+        except BadInput as error:
+            raise BadInput(f"validation: {error} (--set train.validations=0 goes on without it)") from error
+        self.runner.visualizer.add_scalars({f"val/{name}": it for name, it in metrics.items()}, self.iter)
+        if (metric := validation.metric) in metrics:
+            self._validated = f", val {metric} {metrics[metric]:.1f} at step {self.iter}"
+        self.runner.call_hook("after_validation")
 
 
 class CheckpointHook(Hook):
@@ -54,7 +198,7 @@ class CheckpointHook(Hook):
         if time.monotonic() >= self.due and runner.iter + 1 not in runner.train_loop.val_steps:
             self._save()
 
-    def after_validation(self, runner: Any, score: float | None) -> None:
+    def after_validation(self, runner: Any) -> None:
         self._save()
         self.keep_if_best()
 
@@ -85,24 +229,20 @@ def fit(
     rank whenever `model` holds the best weights that `validation` has seen.
     """
     batches = Batches(samples, schedule.batch_size, seed, passes_per_step(schedule))
-    steps = total_steps(schedule, len(samples))
     saved = _resume(model, folder / FILE_NAME)
     stats = TrainStats(**saved.get("stats", {}))
     curve = CurveBackend(logs or folder, saved.get("curve", []))
-    runner = QuietRunner(
-        model,
-        folder,
-        seed,
-        sync_batch_norm=(schedule.device_batch or schedule.batch_size) >= schedule.batch_size,
-        train_dataloader=loader(batches, range(stats.steps, steps), _workers(schedule, batches)),
-        **logging_parts(schedule, curve),
-    )
+    steps_left = range(stats.steps, total_steps(schedule, len(samples)))
+    data = loader(batches, steps_left, _workers(schedule, batches))
+    runner = QuietRunner(model, data, schedule, folder, seed, curve)
     # Built only now that the Runner has moved the parameters to their device.
     runner.optim_wrapper = build_optimizer(model, schedule)
     if saved:
         runner.optim_wrapper.load_state_dict(saved["optimizer"])
-        restore_unlogged(runner, saved["unlogged"])
-    runner._train_loop = ResumableLoop(runner, steps, stats, validation, schedule.validations)
+        for name, values in saved["unlogged"].items():
+            for value in values:
+                runner.message_hub.update_scalar(name, value)
+    runner._train_loop = ResumableLoop(runner, schedule, stats, validation, title)
 
     def state() -> dict[str, Any]:
         return {
@@ -110,7 +250,8 @@ def fit(
             "optimizer": runner.optim_wrapper.state_dict(),
             "stats": msgspec.to_builtins(stats),
             "curve": curve.rows,
-            "unlogged": unlogged(runner),
+            # A resumed run needs the values since the curve's last row, to make the next one.
+            "unlogged": {name: it.data[0].tolist() for name, it in runner.message_hub.log_scalars.items()},
             "about": about,
         }
 
@@ -119,16 +260,15 @@ def fit(
         if is_best and keep_best and dist.is_main_process():
             keep_best(stats)
 
-    runner.register_hook(StepHook(schedule, len(samples), stats, title))
     runner.register_hook(CheckpointHook(folder / FILE_NAME, state, keep_if_best))
     torch.set_flush_denormal(True)  # tiny gradients otherwise slow a CPU several times over
     try:
-        with closing(runner.visualizer), progress(title, steps, stats.steps) as bar:
-            runner.register_hook(ProgressHook(bar, stats))
+        with closing(runner.visualizer):
             runner.train()
     except torch.OutOfMemoryError as error:
+        size = schedule.batch_size // batches.ranks // batches.passes
         raise RunFailed(
-            f"{title}: {devices.device()} ran out of memory at {batches.pass_size} sample(s) a pass. "
+            f"{title}: {devices.device()} ran out of memory at {size} sample(s) a pass. "
             "Lower train.device_batch, or set train.mixed_precision=true."
         ) from error
     finally:
@@ -145,15 +285,14 @@ def _workers(schedule: Schedule, batches: Batches) -> int:
     if not workers:
         return 0
     if schedule.workers is None and shutil.disk_usage("/dev/shm").free < SHARED_MEMORY_BYTES:
-        processes.say("/dev/shm is small, so no workers prepare batches. In Docker, pass --shm-size 8g.")
+        say("/dev/shm is small, so no workers prepare batches. In Docker, pass --shm-size 8g.")
         return 0
     layers: list[nn.Module] = []
     with nn.modules.module.register_module_forward_pre_hook(lambda layer, inputs: layers.append(layer)):
         batches[0]
     if layers:
-        processes.say("The method runs a layer as it prepares a batch, so no workers prepare batches.")
-        return 0
-    return workers
+        say("The method runs a layer as it prepares a batch, so no workers prepare batches.")
+    return 0 if layers else workers
 
 
 def _resume(model: nn.Module, path: Path) -> dict[str, Any]:

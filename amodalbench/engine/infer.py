@@ -17,8 +17,7 @@ from mmengine.runner import set_random_seed
 from torch import nn
 
 from amodalbench.engine import devices
-from amodalbench.engine.processes import on_first_rank
-from amodalbench.engine.runner import progress
+from amodalbench.engine.processes import on_first_rank, progress
 from amodalbench.files import atomic
 
 Predictions = list[dict[str, Any]]
@@ -38,11 +37,11 @@ class BackgroundPool:
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self._pool = ThreadPoolExecutor(workers) if workers else None
+        self._pool = ThreadPoolExecutor(max(workers, 1))  # it starts no thread before its first job
 
     def results(self, jobs: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
         """Yield the jobs' results in order. At most `workers` jobs are ahead, so memory stays flat."""
-        if self._pool is None:
+        if not self.workers:
             yield from (job() for job in jobs)
             return
         started: deque[Any] = deque()
@@ -54,8 +53,7 @@ class BackgroundPool:
             yield started.popleft().result()
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(cancel_futures=True)
 
 
 @torch.no_grad()
@@ -67,12 +65,9 @@ def predict_items(model: Any, items: Items, indices: Sequence[int] | None = None
     """
 
     def run_network(item: Any) -> Callable[[], Predictions]:
-        if hasattr(model, "start"):
-            return model.start(item)
-        return model.predict(item).copy
+        return model.start(item) if hasattr(model, "start") else model.predict(item).copy
 
-    if indices is None:
-        indices = range(len(items))
+    indices = range(len(items)) if indices is None else indices
     with closing(BackgroundPool(getattr(items, "workers", 0))) as pool:
         inputs = pool.results(partial(items.__getitem__, index) for index in indices)
         yield from pool.results(map(run_network, inputs))
@@ -81,9 +76,7 @@ def predict_items(model: Any, items: Items, indices: Sequence[int] | None = None
 def write_predictions(model: nn.Module, items: Items, path: Path, title: str = "predicting") -> None:
     """Write all predictions as one JSON list, in the items' order whatever the number of ranks."""
     set_random_seed(0)  # a method that draws random numbers must give the same file each time
-    if devices.on_cuda():
-        torch.cuda.set_device(devices.device())
-    model.to(devices.device()).eval()
+    devices.place(model).eval()
     folder = path.with_name(f".{path.name}.parts")
     folder.mkdir(parents=True, exist_ok=True)
     parts = [folder / f"{rank}.lines" for rank in range(dist.get_world_size())]

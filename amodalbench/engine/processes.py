@@ -1,4 +1,4 @@
-"""One process or several under torchrun: who decides, who waits, and how many threads each uses."""
+"""Run as one process or as several under torchrun: who decides, who waits, and who prints."""
 
 import os
 import sys
@@ -12,6 +12,7 @@ import cv2
 import torch
 from filelock import FileLock, Timeout
 from mmengine import dist
+from tqdm import tqdm
 
 from amodalbench.engine import devices
 from amodalbench.errors import BadInput, RunFailed
@@ -63,6 +64,32 @@ def on_first_rank(action: Callable[[], Result]) -> Result:
 def say(message: str) -> None:
     if dist.is_main_process():
         print(message, file=sys.stderr, flush=True)
+
+
+def progress(title: str, total: int, done: int = 0, unit: str = "step") -> tqdm:
+    """Make a bar with the time remaining. In a log, or beside other jobs, it is a line now and then."""
+    live = sys.stderr.isatty() and "AMODALBENCH_JOBS" not in os.environ
+    interval = 0.2 if live else 30.0
+    return tqdm(
+        desc=title,
+        total=total,
+        initial=done,
+        unit=unit,
+        disable=not dist.is_main_process(),
+        file=sys.stderr if live else _Lines(),
+        mininterval=interval,
+        maxinterval=interval * 4,
+        ncols=None if live else 0,
+        smoothing=0.1,
+    )
+
+
+class _Lines:
+    """Turns tqdm's redrawn line into whole lines."""
+
+    def write(self, text: str) -> None:
+        if text.strip():
+            say(text.strip())
 
 
 @contextmanager

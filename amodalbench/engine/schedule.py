@@ -6,12 +6,14 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from mmengine import dist
-from mmengine.optim import AmpOptimWrapper, DefaultOptimWrapperConstructor, OptimWrapper
+from mmengine.optim import AmpOptimWrapper, OptimWrapper
 from torch import nn
 
 from amodalbench.engine import devices
 from amodalbench.errors import BadInput
 from amodalbench.settings import Schedule
+
+_NORM_LAYERS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm)
 
 
 class Samples(Protocol):
@@ -42,14 +44,10 @@ class Batches:
         self.rank, self.ranks = dist.get_dist_info()
         self._epoch, self._order = -1, np.arange(0)
 
-    @property
-    def pass_size(self) -> int:
-        return self.batch_size // self.ranks // self.passes
-
     def __getitem__(self, step: int) -> list[Any] | BadInput:
         """Return one collated batch for each pass."""
         numbers = range(step * self.batch_size + self.rank, (step + 1) * self.batch_size, self.ranks)
-        size = self.pass_size
+        size = len(numbers) // self.passes
         try:
             return [
                 self.samples.collate([self._draw(number) for number in numbers[start : start + size]])
@@ -67,46 +65,38 @@ class Batches:
 
 
 def build_optimizer(model: nn.Module, schedule: Schedule) -> OptimWrapper:
-    trained = [p for p in model.parameters() if p.requires_grad]
-    groups = _groups(model, trained, schedule)
+    groups = _groups(model, schedule)
     optimizer: torch.optim.Optimizer
     if schedule.optimizer == "sgd":
         optimizer = torch.optim.SGD(groups, schedule.lr, momentum=schedule.momentum)
     else:
         adam = torch.optim.AdamW if schedule.optimizer == "adamw" else torch.optim.Adam
         # The fused kernel walks parameter and gradient as flat memory, so both must share one layout.
-        optimizer = adam(groups, schedule.lr, fused=all(p.is_contiguous() for p in trained) or None)
+        fused = all(each.is_contiguous() for group in groups for each in group["params"])
+        optimizer = adam(groups, schedule.lr, fused=fused or None)
     clip = {"max_norm": schedule.clip_norm, "foreach": True} if schedule.clip_norm else None
     wrapper = AmpOptimWrapper if schedule.mixed_precision and devices.on_cuda() else OptimWrapper
     return wrapper(optimizer=optimizer, clip_grad=clip, accumulative_counts=passes_per_step(schedule))
 
 
-def _groups(model: nn.Module, trained: list[nn.Parameter], schedule: Schedule) -> list[dict[str, Any]]:
+def _groups(model: nn.Module, schedule: Schedule) -> list[dict[str, Any]]:
     """Parameters with equal settings share a group, where MMEngine's group each would slow every step."""
-    names = [f".{name}" for name, p in model.named_parameters() if p.requires_grad]
+    trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
     for key in schedule.lr_mult:
-        if not any(key in name for name in names):
-            parts = dict.fromkeys(".".join(name.split(".")[1:3]) for name in names)
+        if not any(key in name for name in trained):
+            parts = dict.fromkeys(".".join(name.split(".")[:2]) for name in trained)
             raise BadInput(f"lr_mult: no trained parameter has {key!r} in its name; see {', '.join(parts)}")
-    # Asked apart, since a custom key would cancel the rule for norm layers.
-    custom = {key: {"lr_mult": value} for key, value in schedule.lr_mult.items()}
-    rates = _paramwise(model, "lr", {"custom_keys": custom}) if custom else {}
-    decays = {} if schedule.decay_norm_layers else _paramwise(model, "weight_decay", {"norm_decay_mult": 0})
+    longest_first = sorted(schedule.lr_mult, key=lambda key: (-len(key), key))
     members: dict[tuple[float, float], list[nn.Parameter]] = {}
-    for parameter in trained:
-        members.setdefault((decays.get(parameter, 1), rates.get(parameter, 1)), []).append(parameter)
+    for name, parameter in trained.items():
+        is_norm = isinstance(model.get_submodule(name.rpartition(".")[0]), _NORM_LAYERS)
+        decay = 0 if is_norm and not schedule.decay_norm_layers else 1
+        rate = next((schedule.lr_mult[key] for key in longest_first if key in name), 1)
+        members.setdefault((decay, rate), []).append(parameter)
     return [
         {"params": members[decay, rate], "weight_decay": schedule.weight_decay * decay, "lr_mult": rate}
         for decay, rate in sorted(members, reverse=True)  # the order in which checkpoints hold them
     ]
-
-
-def _paramwise(model: nn.Module, setting: str, rules: dict[str, Any]) -> dict[nn.Parameter, float]:
-    """Return the factor that MMEngine's `paramwise_cfg` rules put on a setting, by parameter."""
-    groups: list[dict[str, Any]] = []
-    constructor = DefaultOptimWrapperConstructor({"optimizer": {"lr": 1.0, "weight_decay": 1.0}}, rules)
-    constructor.add_params(groups, model)
-    return {group["params"][0]: group[setting] for group in groups if setting in group}
 
 
 def total_steps(schedule: Schedule, samples: int) -> int:

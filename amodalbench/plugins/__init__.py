@@ -15,10 +15,9 @@ from amodalbench.plugins.completion import (
     flippable,
     to_probabilities,
 )
-from amodalbench.plugins.crops import crop_frames, crop_masks
-from amodalbench.plugins.detector import WholeDetector
-from amodalbench.plugins.head import MaskHead, ShapePrior
+from amodalbench.plugins.detection import MaskHead, ShapePrior, WholeDetector
 from amodalbench.plugins.info import Method, MethodInfo, Pretrained
+from amodalbench.plugins.inputs import crop_frames, crop_masks
 from amodalbench.plugins.track import Example, Input, Neighbour, Scene, Track, patches_of
 from amodalbench.settings import Added, Amount, Backbone, Count, Crop, Shapes
 

@@ -18,9 +18,8 @@ from amodalbench.errors import RunFailed
 from amodalbench.masks.crop import doubled, paste
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Box, Mask
-from amodalbench.plugins.crops import crop_masks
 from amodalbench.plugins.info import Method
-from amodalbench.plugins.inputs import INPUTS, Windows
+from amodalbench.plugins.inputs import INPUTS, Windows, crop_masks
 from amodalbench.plugins.track import Example, Scene, Track
 from amodalbench.settings import Crop
 
@@ -112,11 +111,9 @@ class CompletionNetwork(Completer):
         | `intrinsics` | (T, 3, 3) | in pixels of the crop |
         | `category` | () | the label |
         """
-        names = [name for name in INPUTS if name in track.inputs]
-        if overrides(self, "encode_frame"):
-            names = [name for name in names if name != "rgb"]
+        names = track.inputs - {"rgb"} if overrides(self, "encode_frame") else track.inputs
         cut = Windows(windows, (crop.size, crop.size * crop.aspect), crop.antialias)
-        return {name: INPUTS[name].crop(track, cut) for name in names}
+        return {name: each.crop(track, cut) for name, each in INPUTS.items() if name in names}
 
     @flippable
     def training_pair(self, example: Example, crop: Crop, rng: np.random.Generator) -> tuple[Arrays, Arrays]:

@@ -1,10 +1,9 @@
 """The one definition of each input: how it is read, cropped, mirrored and fingerprinted.
 
-T is a track's frames. `Track` says what each input holds in the full frame.
+T is a track's frames, and a size is height, then width. `Track` says what each input holds in the full frame.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import cv2
@@ -13,14 +12,71 @@ from numpy.typing import NDArray
 
 from amodalbench.data import pixels
 from amodalbench.data.schema import Dataset, Frame, Instance
+from amodalbench.masks.crop import crop_image, crop_mask
 from amodalbench.masks.patch import Patch
-from amodalbench.masks.rle import Box
-from amodalbench.plugins.crops import Size, crop_frames, crop_masks
+from amodalbench.masks.rle import Box, Mask
 from amodalbench.plugins.track import Frames, Lazy, Masks, Neighbours, Track, patches_of
 
+Size = tuple[int, int]
 Array = NDArray[Any]
 ImageAfter = Callable[[int], Array | None]
 """Gives the image so many frames later in the same video, or None if there is none."""
+
+
+def crop_masks(
+    masks: Iterable[Mask | Patch | None], windows: Sequence[Box], size: Size
+) -> NDArray[np.float32]:
+    """Return 0-or-1 floats (T, *size). A missing mask gives zeros."""
+    crops = np.zeros((len(windows), *size), np.float32)
+    given = patches_of(masks) if isinstance(masks, Masks) else masks
+    for time, (mask, window) in enumerate(zip(given, windows, strict=True)):
+        if mask is not None:
+            crops[time] = (
+                mask.crop(window, size) if isinstance(mask, Patch) else crop_mask(mask, window, size)
+            )
+    return crops
+
+
+def crop_frames(
+    frames: Sequence[NDArray[Any]], windows: Sequence[Box], size: Size, antialias: bool = False
+) -> NDArray[np.float32]:
+    """Stretch frames (H, W, C) bilinearly to floats (T, C, *size). Pixels outside the frame are zero."""
+    crops = [crop_frame(frames, time, window, size, antialias) for time, window in enumerate(windows)]
+    if len(crops) != len(frames):
+        raise ValueError(f"there are {len(windows)} windows for {len(frames)} frames")
+    stacked = np.stack(crops).reshape(len(crops), *size, -1)  # OpenCV drops the axis of a lone channel
+    return stacked.transpose(0, 3, 1, 2).astype(np.float32, order="C")
+
+
+def crop_frame(
+    frames: Sequence[NDArray[Any]], time: int, window: Box, size: Size, antialias: bool, keep: bool = False
+) -> NDArray[Any]:
+    """Cut one frame. With `keep`, the next call for this crop won't read the frame again."""
+    cut = _antialiased if antialias else crop_image
+    if not isinstance(frames, Frames):
+        return cut(frames[time], window, size)
+    key = (frames.sources[time], *window, size, antialias)
+    if key not in frames.crops:
+        frames.crops[key] = cut(frames[time], window, size)
+    return frames.crops[key] if keep else frames.crops.pop(key)
+
+
+def _antialiased(frame: NDArray[Any], window: Box, size: Size) -> NDArray[Any]:
+    """Resize as scikit-image does: blur an axis that shrinks by σ = (factor − 1) / 2, and mirror at edges."""
+    height, width = window[3] - window[1], window[2] - window[0]
+    sigmas = [max(0, (before / after - 1) / 2) for before, after in zip((height, width), size, strict=True)]
+    rows, columns = (cv2.getGaussianKernel(2 * int(4 * sigma + 0.5) + 1, sigma) for sigma in sigmas)
+    blurred = cv2.sepFilter2D(crop_image(frame, window, (height, width)), cv2.CV_32F, columns, rows)
+    return _stretch_rows(_stretch_rows(blurred, size[0]).swapaxes(0, 1), size[1]).swapaxes(0, 1)
+
+
+def _stretch_rows(image: NDArray[np.float32], count: int) -> NDArray[np.float32]:
+    """Interpolate `count` rows of (H, W, C) linearly. OpenCV would repeat the edge, not mirror at it."""
+    last = len(image) - 1
+    places = (np.arange(count, dtype=np.float32) + 0.5) * len(image) / count - 0.5
+    places = np.maximum(last - np.abs(last - np.abs(places)), 0)
+    above, share = places.astype(int), (places % 1)[:, None, None]
+    return image[above] * (1 - share) + image[np.minimum(above + 1, last)] * share
 
 
 class Reader(Protocol):
@@ -136,7 +192,7 @@ class Flow(Picture):
         if frame.flow:
             return pixels.read_flow(dataset, frame)
         if (following := image_after(1)) is None:
-            return _zeros(frame.height, frame.width, 2)
+            return np.broadcast_to(np.float32(0), (frame.height, frame.width, 2))  # this takes no memory
         images: Any = image_after(0), following
         estimator: Any = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
         return estimator.calc(*(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in images), None)
@@ -244,9 +300,3 @@ PICTURES = {name: each for name, each in INPUTS.items() if isinstance(each, Pict
 def files_of(inputs: Collection[str]) -> tuple[str, ...]:
     """Return the kinds of file that these inputs are read from, in a fixed order."""
     return tuple(dict.fromkeys(kind for name in INPUTS if name in inputs for kind in INPUTS[name].files))
-
-
-@lru_cache(8)
-def _zeros(*shape: int) -> Array:
-    """Share one array, since clearing a large frame for each still takes longer than cropping it."""
-    return np.zeros(shape, np.float32)

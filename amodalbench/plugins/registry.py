@@ -6,12 +6,12 @@ from mmengine.registry import Registry
 
 from amodalbench.errors import BadInput
 from amodalbench.plugins.completion import CompletionNetwork, Rule
-from amodalbench.plugins.detector import WholeDetector
-from amodalbench.plugins.head import MaskHead
+from amodalbench.plugins.detection import MaskHead, WholeDetector
 from amodalbench.plugins.info import Method, MethodInfo
 from amodalbench.plugins.inputs import INPUTS
 
 GROUP = "amodalbench.methods"
+KINDS = (Rule, CompletionNetwork, MaskHead, WholeDetector)
 
 # A script can also add a method with `METHODS.register_module(name, module=cls)`.
 METHODS = Registry("method", scope="amodalbench")
@@ -52,9 +52,7 @@ def all_methods() -> tuple[dict[str, type[Method]], dict[str, str]]:
 
 
 def _validate(name: str, method: object) -> None:
-    if not (
-        isinstance(method, type) and issubclass(method, Rule | CompletionNetwork | MaskHead | WholeDetector)
-    ):
+    if not (isinstance(method, type) and issubclass(method, KINDS)):
         raise TypeError("it must be a subclass of Rule, CompletionNetwork, MaskHead or WholeDetector")
     if not isinstance(getattr(method, "info", None), MethodInfo):
         raise TypeError("it must have `info = MethodInfo(...)`")

@@ -77,16 +77,21 @@ class UndeclaredInput(RunFailed, AttributeError):
     pass
 
 
-def _missing(owner: object, name: str) -> AttributeError:
-    what = f"`{type(owner).__name__.lower()}.{name}`"
-    if name == "features":
-        return UndeclaredInput(f"{what} needs `encode_frame`, and a network finds them in its clip instead")
-    if name in (*type(owner).__annotations__, "visible_patch", "neighbour_patches"):
-        return UndeclaredInput(f"the method reads {what} but does not list it in its inputs")
-    return AttributeError(name)
+class _DeclaredInputs:
+    """Explains the absence of an input that the method did not declare."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            what = f"`{type(self).__name__.lower()}.{name}`"
+            if name == "features":
+                raise UndeclaredInput(f"{what} needs `encode_frame`, and a network finds them in its clip")
+            if name in (*type(self).__annotations__, "visible_patch", "neighbour_patches"):
+                raise UndeclaredInput(f"the method reads {what} but does not list it in its inputs")
+            raise AttributeError(name)
 
 
-class Track:
+class Track(_DeclaredInputs):
     """One object over the frames where it has a visible pixel. It holds only the declared inputs."""
 
     rgb: Sequence[NDArray[np.uint8]]  # T × (H, W, 3), read-only
@@ -129,13 +134,8 @@ class Track:
         part.length = len(part.times)
         return part
 
-    if not TYPE_CHECKING:
 
-        def __getattr__(self, name: str) -> Any:
-            raise _missing(self, name)
-
-
-class Scene:
+class Scene(_DeclaredInputs):
     """One still, or one video, with all its objects. `len(scene)` counts its frames."""
 
     rgb: Sequence[NDArray[np.uint8]]  # for each frame, (H, W, 3), read-only
@@ -162,11 +162,6 @@ class Scene:
             for step, time in enumerate(track.times):
                 seen[time].append((track, step))
         return seen
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            raise _missing(self, name)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from amodalbench.data.schema import Dataset, Id, class_key
 from amodalbench.engine import devices
 from amodalbench.engine.checkpoint import FILE_NAME
 from amodalbench.engine.infer import Items, Predictions, predict_items
-from amodalbench.engine.runner import progress
+from amodalbench.engine.processes import progress
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir
 from amodalbench.masks.patch import Patch

@@ -25,9 +25,8 @@ from amodalbench.data.folders import splits_of
 from amodalbench.data.schema import Dataset, Id
 from amodalbench.engine import devices
 from amodalbench.engine.checkpoint import freeze, frozen_parts, load_state, trained_state
-from amodalbench.engine.fit import TrainStats, fit
+from amodalbench.engine.fit import TrainStats, Validation, fit
 from amodalbench.engine.infer import Predictions
-from amodalbench.engine.loop import Validation
 from amodalbench.engine.processes import claim, on_first_rank, say
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of

@@ -10,9 +10,11 @@ import numpy as np
 from torch import Tensor, nn
 
 from amodalbench.data.schema import Dataset, Id
+from amodalbench.engine.checkpoint import freeze, frozen_parts, load_state
 from amodalbench.engine.fit import Samples
 from amodalbench.engine.infer import Items
 from amodalbench.errors import BadInput
+from amodalbench.nn.pretrained import read_weights
 from amodalbench.plugins.info import Method, Pretrained, Task
 from amodalbench.settings import Schedule, Section
 
@@ -21,6 +23,9 @@ Labels = Mapping[Id, int]
 
 WeightsFrom = Literal["run", "our file", "foreign file"]
 """Whether a run makes its own weights, or is given a file that amodalbench or someone else wrote."""
+
+Classes = list[tuple[Id, str]]
+"""A model's classes by label, each as an id and a name."""
 
 PROBES = 6
 
@@ -95,8 +100,17 @@ class Adapter:
         return _unused_in("train", self.settings.train) | prior
 
     def build_method(self, num_classes: int) -> Any:
-        """Build the plugin alone, without the model around it."""
-        return self.construct(num_classes=num_classes)
+        """Build the plugin alone, with its options and whichever of the harness's arguments it names."""
+        offered = {"num_classes": num_classes, **self.arguments()}
+        asked = {key: value for key, value in offered.items() if self.asks_for(key)}
+        try:
+            return self.method(**self.settings.model, **asked)
+        except ValueError as error:
+            raise BadInput(f"settings of {self.name}: {error}") from error
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments that the harness offers to this kind of method."""
+        return {}
 
     def build(self, category_ids: list[Id]) -> nn.Module:
         """Build the model with fresh weights. Label i stands for `category_ids[i]`."""
@@ -118,15 +132,25 @@ class Adapter:
         """Return the dotted settings that someone else's weights file needs."""
         return {}
 
-    def own_classes(self, path: Path | None) -> list[tuple[Id, str]] | None:
+    def own_classes(self, path: Path | None) -> Classes | None:
         """List each label's id and name in foreign or pretrained weights. Return None if the data decides."""
         return None
 
-    def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, list[tuple[Id, str]]]:
+    def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, Classes]:
         """Return the model with someone else's weights, and each label's class id and name."""
         raise BadInput(
             f"{path} was not trained by amodalbench, and {self.name} takes no other {self.task} weights"
         )
+
+    def build_from_file(self, category_ids: list[Id], path: Path) -> nn.Module:
+        """Build the model, and give the method someone else's state dict, which may lack its frozen parts."""
+        model = self.build(category_ids)
+        method = self.plugin(model)
+        if frozen_parts(method):
+            method.load_pretrained()
+        load_state(method, method.convert_checkpoint(read_weights(str(path))), path)
+        freeze(model)
+        return model
 
     def probe(self, model: Any, dataset: Dataset, rng: np.random.Generator) -> dict[str, Tensor]:
         """Return a few raw outputs on fixed input, for the gate."""
@@ -149,16 +173,12 @@ class Adapter:
         """Find the method's own instance within `build`'s result."""
         return next(each for each in model.modules() if isinstance(each, self.method))
 
-    def construct(self, **context: Any) -> Any:
-        """Construct the method with its options and whichever of `context` its constructor names."""
-        asked = {key: value for key, value in context.items() if self.asks_for(key)}
-        try:
-            return self.method(**self.settings.model, **asked)
-        except ValueError as error:
-            raise BadInput(f"settings of {self.name}: {error}") from error
-
     def asks_for(self, argument: str) -> bool:
         return argument in inspect.signature(self.method).parameters
+
+
+def categories_of(dataset: Dataset) -> Classes:
+    return [(id_, dataset.categories[id_]) for id_ in dataset.category_ids]
 
 
 def _unused_in(section: str, schedule: Schedule) -> set[str]:

@@ -1,7 +1,7 @@
 """What a mask head's two adapters share, and the stage that trains a head's shape prior."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from amodalbench.engine.fit import TrainStats, fit
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.crop import crop_mask
-from amodalbench.plugins.head import MaskHead, ShapePrior
+from amodalbench.plugins.detection import MaskHead, ShapePrior
 from amodalbench.plugins.info import is_built_in
 from amodalbench.settings import Schedule
 from amodalbench.tasks.adapter import Adapter
@@ -76,6 +76,11 @@ def fit_prior(
     return stats
 
 
+def source_masks(targets: Sequence[str]) -> tuple[str, ...]:
+    """Name the masks that these targets are cut from, `amodal` first. `invisible` is derived afterwards."""
+    return tuple(sorted({"amodal", *("visible" if name == "invisible" else name for name in targets)}))
+
+
 class HeadAdapter(Adapter):
     kind = MaskHead
     config_group = "heads"
@@ -90,9 +95,8 @@ class HeadAdapter(Adapter):
         """Return the window and the label by which the head sees an object, or None if it can't."""
         raise NotImplementedError
 
-    def build_method(self, num_classes: int) -> MaskHead:
-        channels, side = self.features
-        return self.construct(num_classes=num_classes, in_channels=channels, roi_size=side)
+    def arguments(self) -> dict[str, Any]:
+        return dict(zip(("in_channels", "roi_size"), self.features, strict=True))
 
     @property
     def has_prior(self) -> bool:

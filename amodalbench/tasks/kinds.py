@@ -3,8 +3,7 @@
 from amodalbench.plugins.info import Method, Task
 from amodalbench.tasks.adapter import Adapter
 from amodalbench.tasks.completion.adapters import HeadOnCropsAdapter, NetworkAdapter, RuleAdapter
-from amodalbench.tasks.detection.head_adapter import HeadInDetectorAdapter
-from amodalbench.tasks.detection.whole_adapter import WholeDetectorAdapter
+from amodalbench.tasks.detection.adapters import HeadInDetectorAdapter, WholeDetectorAdapter
 
 ADAPTERS: tuple[type[Adapter], ...] = (
     RuleAdapter,

@@ -17,8 +17,7 @@ from amodalbench.data.reading import join, read_dataset
 from amodalbench.engine.runner import loader
 from amodalbench.plugins import CompletionNetwork
 from amodalbench.settings import Crop
-from amodalbench.tasks.completion.samples import TrainingClips
-from amodalbench.tasks.completion.tracks import TrackReader
+from amodalbench.tasks.completion.samples import TrackReader, TrainingClips
 
 
 def write_plain_coco(folder):
@@ -55,7 +54,7 @@ def test_kitti_s_stored_box_is_the_visible_box(tmp_path):
     write_official("kitti", tmp_path)
     reader = TrackReader(catalog.load(Source(str(tmp_path / "KINS_Video_Car"))), {"visible_box"}, {})
     rows, columns = picture(5, 0, width=128).visible[0].nonzero()
-    assert reader.track(reader.tracks[0]).visible_box[0] == (
+    assert reader.track(reader.scenes()[0][0]).visible_box[0] == (
         columns.min(),
         rows.min(),
         columns.max(),

@@ -15,8 +15,7 @@ from amodalbench.engine.fit import fit
 from amodalbench.engine.schedule import learning_rate
 from amodalbench.runs.resolve import resolve
 from amodalbench.tasks.detection.foreign import load_whole, translate
-from amodalbench.tasks.detection.region_masks import cut_targets
-from amodalbench.tasks.detection.samples import TrainingImages
+from amodalbench.tasks.detection.samples import TrainingImages, cut_targets
 from amodalbench_methods.aisformer import AISFormer
 
 TARGETS = ("amodal", "visible", "occluder", "invisible")

@@ -15,8 +15,7 @@ from amodalbench.data.schema import Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.tasks.detection import samples
-from amodalbench.tasks.detection.region_masks import cut_targets, paste_rle
-from amodalbench.tasks.detection.samples import TrainingImages
+from amodalbench.tasks.detection.samples import TrainingImages, cut_targets, paste_rle
 
 TARGETS = ("amodal", "visible", "invisible", "occluder")
 

@@ -18,7 +18,7 @@ from amodalbench.plugins import MethodInfo, Pretrained, WholeDetector
 from amodalbench.plugins.registry import METHODS
 from amodalbench.runs.resolve import resolve
 from amodalbench.tasks.detection import samples
-from amodalbench.tasks.detection.region_masks import full_targets
+from amodalbench.tasks.detection.samples import full_targets
 from amodalbench.testing import CHECKS, TASKS, conform
 
 DOCS = Path(__file__).parents[2] / "docs" / "detection.md"

@@ -12,8 +12,7 @@ from amodalbench.masks.crop import crop_mask, doubled, paste
 from amodalbench.plugins import CompletionNetwork, Crop, Input, crop_frames
 from amodalbench.plugins.inputs import INPUTS
 from amodalbench.plugins.track import Track, UndeclaredInput
-from amodalbench.tasks.completion.samples import TrainingClips, mirrored_arrays
-from amodalbench.tasks.completion.tracks import TrackReader
+from amodalbench.tasks.completion.samples import TrackReader, TrainingClips, mirrored_arrays
 
 BOXED = {"visible_box", "visible_mask"}
 
@@ -56,7 +55,7 @@ def test_paste_undoes_crop(window):
 
 def test_a_track_holds_only_declared_inputs_and_skips_hidden_frames(tmp_path):
     reader = TrackReader(video(tmp_path, hidden=(3, 4)), {"visible_box"}, {})
-    track = reader.track(reader.tracks[0])
+    track = reader.track(reader.scenes()[0][0])
     assert [box[0] for box in track.visible_box] == [0, 2, 4, 10, 12, 14, 16, 18]
     with pytest.raises(UndeclaredInput, match=r"track\.rgb"):
         _ = track.rgb
@@ -88,11 +87,13 @@ def test_a_self_supervised_method_is_shown_no_amodal_label(tmp_path):
 def test_flow_comes_from_files_or_an_estimator_and_is_zero_for_stills(tmp_path):
     dataset = video(tmp_path)
     reader = TrackReader(dataset, {"flow"}, {})
-    np.testing.assert_allclose(np.median(reader.track(reader.tracks[0]).flow[0], (0, 1)), [2, 0], atol=0.2)
+    np.testing.assert_allclose(
+        np.median(reader.track(reader.scenes()[0][0]).flow[0], (0, 1)), [2, 0], atol=0.2
+    )
     assert INPUTS["flow"].origin(dataset) == "estimated"
     dataset.frames = [replace(frame, video_id=None) for frame in dataset.frames]
     reader = TrackReader(dataset, {"flow"}, {})
-    assert not reader.track(reader.tracks[0]).flow[0].any()
+    assert not reader.track(reader.scenes()[0][0]).flow[0].any()
     assert INPUTS["flow"].origin(dataset) == "zero"
     assert INPUTS["flow"].origin(catalog.load(catalog.Source("orbit-simple", tier="smoke"))) == "true"
 

@@ -14,8 +14,7 @@ from toy_training import SCHEDULE, Net, Points
 
 from amodalbench.engine import fit as training
 from amodalbench.engine.curve import read_curve
-from amodalbench.engine.fit import fit
-from amodalbench.engine.loop import Validation, validation_steps
+from amodalbench.engine.fit import Validation, fit, validation_steps
 from amodalbench.errors import BadInput
 
 WATCHED = replace(SCHEDULE, log_every=4, validations=3, clip_norm=1.0, device_batch=2)

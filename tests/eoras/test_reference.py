@@ -10,10 +10,10 @@ from reference import weights
 from stand_in_weights import REFERENCE, stand_in_checkpoint
 
 from amodalbench import catalog
+from amodalbench.data.packed import seen_tracks
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.crop import doubled
-from amodalbench.tasks.completion.tracks import TrackReader
 from amodalbench_methods.eoras import load_released
 
 KUBRIC = torch.tensor([[1.09375, 0, -0.5], [0, -1.09375, -0.5], [0, 0, -1]])
@@ -54,7 +54,7 @@ def test_one_command_scores_a_released_checkpoint(checkpoint, tmp_path, monkeypa
     assert status == 0, err
     assert not (work / "training").exists()
     shares = []
-    for track in TrackReader(truth := catalog.load(catalog.Source("kitti", tier="paper")), (), {}).tracks:
+    for track in seen_tracks(truth := catalog.load(catalog.Source("kitti", tier="paper"))):
         for instance in (each for each in track if each.amodal is not None):
             frame, amodal = truth.frames[instance.frame], rle.decode(instance.amodal)
             x0, y0, x1, y1 = doubled(instance.stated_box, frame.height, frame.width)

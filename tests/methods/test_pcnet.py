@@ -8,8 +8,7 @@ from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.plugins import Crop, Example, Neighbour, Patch, Scene, Track
-from amodalbench.tasks.completion.samples import TrainingClips
-from amodalbench.tasks.completion.tracks import TrackReader
+from amodalbench.tasks.completion.samples import TrackReader, TrainingClips
 from amodalbench_methods import pcnet
 from amodalbench_methods.asbu import ASBU, occlusion_boundary
 from amodalbench_methods.pcnet import PCNet

@@ -26,9 +26,8 @@ from amodalbench.plugins import (
 )
 from amodalbench.plugins.registry import METHODS, get_method
 from amodalbench.runs.resolve import resolve
-from amodalbench.tasks.completion import caches, scenes
-from amodalbench.tasks.completion.samples import TrainingClips
-from amodalbench.tasks.completion.tracks import TrackReader
+from amodalbench.tasks.completion import caches
+from amodalbench.tasks.completion.samples import TrackReader, TrainingClips
 
 INPUTS = {"rgb", "visible_box", "visible_mask", "neighbours", "flow", "intrinsics"}
 
@@ -71,7 +70,7 @@ def test_batches_threads_and_shares_change_no_prediction(name, predict, monkeypa
     assert {clips for clips, _ in alone.passes} == {1}
     assert max(clips for clips, _ in together.passes) > 1
     assert max(clips * length for clips, length in together.passes) <= 12
-    monkeypatch.setattr(scenes, "PIXELS_PER_ITEM", 1)
+    monkeypatch.setattr("amodalbench.tasks.completion.model.PIXELS_PER_ITEM", 1)
     assert predict(Net, data, workers=2)[0] == expected
 
 

@@ -131,7 +131,7 @@ def test_a_kept_training_that_is_interrupted_again_loses_no_steps(cli, edit, mon
         taken.append(step)
         return schedule.lr
 
-    monkeypatch.setattr("amodalbench.engine.loop.learning_rate", rate)
+    monkeypatch.setattr("amodalbench.engine.fit.learning_rate", rate)
     words = (*RUN, "--set", "train.steps=5")
     assert cli(*words)[0] == 130
     edit(*change)

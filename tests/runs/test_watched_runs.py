@@ -15,7 +15,7 @@ from amodalbench.catalog import Source
 from amodalbench.data.formats.native import write_native
 from amodalbench.engine import fit
 from amodalbench.engine.curve import read_curve
-from amodalbench.engine.loop import ResumableLoop
+from amodalbench.engine.fit import ResumableLoop
 from amodalbench.errors import BadInput
 from amodalbench.runs.measure import run
 from amodalbench.runs.plan import make_plan

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.data.schema import Dataset, Id, Instance
-from amodalbench.engine.checkpoint import load_state
 from amodalbench.engine.fit import Samples
 from amodalbench.engine.infer import Items
 from amodalbench.engine.processes import loader_workers
@@ -19,18 +18,15 @@ from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.crop import doubled
 from amodalbench.nn.fpn import CropEncoder
-from amodalbench.nn.pretrained import read_weights
 from amodalbench.plugins.completion import CompletionNetwork, Rule, Tensors, batched, overrides
-from amodalbench.plugins.head import MaskHead
+from amodalbench.plugins.detection import MaskHead
 from amodalbench.plugins.inputs import INPUTS
 from amodalbench.settings import Backbone, Crop, Inference, Schedule, Section, Shapes
-from amodalbench.tasks.adapter import PROBES, Adapter, Labels
+from amodalbench.tasks.adapter import PROBES, Adapter, Classes, Labels, categories_of
 from amodalbench.tasks.completion.caches import DiskCache, FeatureCache
-from amodalbench.tasks.completion.model import CompletionModel, Post
-from amodalbench.tasks.completion.samples import TrainingClips
-from amodalbench.tasks.completion.scenes import TestScenes, takes_batches
-from amodalbench.tasks.completion.tracks import TrackReader
-from amodalbench.tasks.heads import HeadAdapter, Region
+from amodalbench.tasks.completion.model import Address, CompletionModel, Post, TestScenes, takes_batches
+from amodalbench.tasks.completion.samples import TrackReader, TrainingClips
+from amodalbench.tasks.heads import HeadAdapter, Region, source_masks
 
 MOST_THREADS = 4  # by default; more would wait for Python's lock
 FRAMES_AT_ONCE = 32  # that a mask head encodes at test time
@@ -79,24 +75,21 @@ class CompletionAdapter(Adapter):
     def _completer(self, num_classes: int) -> Any:
         return self.build_method(num_classes)
 
-    def build_method(self, num_classes: int) -> Any:
-        return self.construct(
-            num_classes=num_classes, crop=self.settings.crop, backbone=self.settings.backbone
-        )
+    def arguments(self) -> dict[str, Any]:
+        return {"crop": self.settings.crop, "backbone": self.settings.backbone}
 
     def test(
         self,
         model: Any,
         dataset: Dataset,
         labels: Labels,
-        address: Callable[[Instance], dict[str, Any]] | None = None,
+        address: Address | None = None,
         is_neighbour: Callable[[Instance], bool] = lambda instance: True,
     ) -> tuple[nn.Module, Items]:
         # One past the last label, which no class of the training set has.
         labels = {id_: labels.get(id_, len(model.category_ids)) for id_ in dataset.categories}
         reader = TrackReader(dataset, self.inputs, labels, is_neighbour)
-        workers = self.settings.test.workers
-        if workers is None:
+        if (workers := self.settings.test.workers) is None:
             workers = min(max(loader_workers(), 1), MOST_THREADS)
         return model, TestScenes(reader, model.method, model.crop, address or dataset.address, workers)
 
@@ -127,11 +120,8 @@ class NetworkAdapter(CompletionAdapter):
         # On stills a video method gets more clips, so that a batch holds as many frames as on video.
         return clips, replace(schedule, batch_size=schedule.batch_size * (crop.frames // clips.frames))
 
-    def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, list[tuple[Id, str]]]:
-        model = self.build(dataset.category_ids)
-        method = self.plugin(model)
-        load_state(method, method.convert_checkpoint(read_weights(str(path))), path)
-        return model, [(id_, dataset.categories[id_]) for id_ in dataset.category_ids]
+    def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, Classes]:
+        return self.build_from_file(dataset.category_ids, path), categories_of(dataset)
 
     def probe(self, model: Any, dataset: Dataset, rng: np.random.Generator) -> dict[str, Tensor]:
         """Return logits at random places in one clip."""
@@ -181,10 +171,7 @@ class HeadOnCrops(CompletionNetwork):
         super().__init__()
         self.encoder, self.head, self.roi_size = CropEncoder(backbone), head, roi_size
         self.info = head.info  # type: ignore[misc]
-        needed = {"amodal", *head.targets}
-        if "invisible" in needed:
-            needed = needed - {"invisible"} | {"visible"}
-        self.targets = tuple(sorted(needed))
+        self.targets = source_masks(head.targets)
 
     def load_pretrained(self) -> None:
         self.encoder.load_pretrained()

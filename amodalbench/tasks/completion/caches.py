@@ -9,7 +9,7 @@ import time
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
@@ -103,7 +103,13 @@ class PictureCache:
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
-        self._positions = {(frame.video_id, frame.index): at for at, frame in enumerate(dataset.frames)}
+        self._videos: dict[str | None, list[int]] = {}
+        self.times: dict[int, int] = {}  # each video frame's place in `scene_of`
+        for position, frame in sorted(enumerate(dataset.frames), key=lambda each: each[1].index):
+            if frame.video_id is not None:
+                video = self._videos.setdefault(frame.video_id, [])
+                self.times[position] = len(video)
+                video.append(position)
         largest = max((frame.height * frame.width for frame in dataset.frames), default=1)
         self.capacity = {
             name: max(2, MEMORY_BYTES // (largest * each.channels * np.dtype(each.dtype).itemsize))
@@ -119,9 +125,8 @@ class PictureCache:
             if len(self.dataset.frames) > 4 * capacity:  # each worker's memory would hold too few to help
                 self.in_memory[name] = lru_cache(max(2, capacity // 64))(partial(self._load, name))
         if not isinstance(self.dataset, InMemory):
-            self._disk = DiskCache(
-                f"pixels-{key_of(PIL.__version__, cv2.__version__, str(self.dataset.root))}"
-            )
+            key = key_of(PIL.__version__, cv2.__version__, str(self.dataset.root))
+            self._disk = DiskCache(f"pixels-{key}")
 
     def read(self, name: str, position: int) -> Array:
         picture, frame = PICTURES[name], self.dataset.frames[position]
@@ -142,19 +147,6 @@ class PictureCache:
         """Return the positions of all the frames of this one's still or video, in time order."""
         return self._videos.get(self.dataset.frames[position].video_id, [position])
 
-    @cached_property
-    def _videos(self) -> dict[str | None, list[int]]:
-        frames, videos = self.dataset.frames, dict[str | None, list[int]]()
-        for position in sorted(range(len(frames)), key=lambda at: frames[at].index):
-            if frames[position].video_id is not None:
-                videos.setdefault(frames[position].video_id, []).append(position)
-        return videos
-
-    @cached_property
-    def times(self) -> dict[int, int]:
-        """Map each video frame's position to its place in `scene_of`."""
-        return {position: time for video in self._videos.values() for time, position in enumerate(video)}
-
     def _stamp(self, name: str, position: int) -> str:
         frames = [self.dataset.frames[at] for at in self.scene_of(position)]
         files = [stamps(paths_of(self.dataset, kind, frames)) for kind in PICTURES[name].files]
@@ -165,13 +157,12 @@ class PictureCache:
         return key_of(rgb.shape, sha256(rgb.data).hexdigest())
 
     def _load(self, name: str, position: int) -> Array:
-        frame = self.dataset.frames[position]
+        frame, scene = self.dataset.frames[position], self.scene_of(position)
 
         def image_after(steps: int) -> Array | None:
-            if frame.video_id is None:
-                return None if steps else self.read("rgb", position)
-            later = self._positions.get((frame.video_id, frame.index + steps))
-            return None if later is None else self.read("rgb", later)
+            time = self.times.get(position, 0) + steps
+            follows = time < len(scene) and self.dataset.frames[scene[time]].index == frame.index + steps
+            return self.read("rgb", scene[time]) if follows else None
 
         view = PICTURES[name].load(self.dataset, frame, image_after).view()  # the array may be the user's
         view.flags.writeable = False

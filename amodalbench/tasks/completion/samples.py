@@ -1,30 +1,93 @@
-"""Draw training clips for a completion network, and mirror and recolour them."""
+"""Turn a dataset into a completion method's tracks, and draw, mirror and recolour its training clips."""
 
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from amodalbench.data.occluders import occluder_mask
-from amodalbench.data.packed import PASTE_ADVICE, Labels, Packed, Ragged
-from amodalbench.data.schema import Instance
+from amodalbench.data.packed import PASTE_ADVICE, Labels, Packed, Ragged, seen, seen_tracks
+from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Rle
 from amodalbench.masks.runs import Ints
 from amodalbench.plugins.completion import Arrays, CompletionNetwork, Tensors, overrides, promised
 from amodalbench.plugins.inputs import INPUTS, Definition
-from amodalbench.plugins.track import Example, Lazy, Masks, Track
+from amodalbench.plugins.track import Example, Frames, Lazy, Masks, Scene, Track
 from amodalbench.settings import Crop
-from amodalbench.tasks.completion.tracks import TrackReader
+from amodalbench.tasks.completion.caches import FeatureCache, PictureCache
 
 # (T, 2) in a clip: each frame's position in the dataset, and whether it is mirrored. A loader's process has
 # no device to encode on, so the model swaps this for the frames' features.
 FRAMES = "amodalbench frames"
 OCCLUDERS_CACHED = 2**14  # about 10 MB in each worker
+
+
+class TrackReader:
+    """Builds each object's `Track`, which holds `inputs` and nothing else. It reads no amodal label."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        inputs: Collection[str],
+        labels: Mapping[Id, int],
+        is_neighbour: Callable[[Instance], bool] = lambda instance: True,
+    ) -> None:
+        self.dataset, self.inputs, self.labels, self.is_neighbour = dataset, inputs, labels, is_neighbour
+        self.cache = PictureCache(dataset)
+        self.others: Callable[[Instance], list[Instance]] = self._others  # of its frame
+
+    def scenes(self) -> list[list[list[Instance]]]:
+        """Group the objects' tracks by their still or video."""
+        scenes: dict[int, list[list[Instance]]] = {}
+        for track in seen_tracks(self.dataset):
+            scenes.setdefault(self.cache.scene_of(track[0].frame)[0], []).append(track)
+        return list(scenes.values())
+
+    def track(self, instances: Sequence[Instance], features: FeatureCache | None = None) -> Track:
+        positions = [instance.frame for instance in instances]
+        inputs = {name: INPUTS[name].read(self, instances) for name in self.inputs}
+        if features:
+            inputs["features"] = Lazy(features, positions)
+        frame = self.dataset.frames[positions[0]]
+        track = Track(len(instances), frame.height, frame.width, **inputs)
+        track.times = [self.cache.times.get(position, 0) for position in positions]
+        track.is_neighbour = self.is_neighbour(instances[0])
+        return track
+
+    def scene(self, tracks: Sequence[Sequence[Instance]], features: FeatureCache | None = None) -> Scene:
+        positions = self.cache.scene_of(tracks[0][0].frame)
+        inputs: dict[str, Any] = {}
+        if "rgb" in self.inputs:
+            inputs["rgb"] = Lazy(partial(self.cache.read, "rgb"), positions)
+        if features:
+            inputs["features"] = Lazy(features, positions)
+        return Scene(len(positions), [self.track(track, features) for track in tracks], **inputs)
+
+    def pictures(self, name: str, instances: Sequence[Instance]) -> Frames:
+        return Frames(partial(self.cache.read, name), [instance.frame for instance in instances])
+
+    def visible(self, instance: Instance) -> Patch:
+        assert instance.visible is not None
+        return Patch.from_rle(instance.visible)
+
+    def label(self, instance: Instance) -> int:
+        return self.labels[instance.category_id]
+
+    def neighbours(self, instance: Instance) -> list[tuple[Patch, int | None]]:
+        return [
+            (self.visible(other), self.label(other) if "category" in self.inputs else None)
+            for other in seen(self.others(instance))
+            if self.is_neighbour(other)
+        ]
+
+    def _others(self, instance: Instance) -> list[Instance]:
+        return [other for other in self.dataset.by_frame[instance.frame] if other is not instance]
 
 
 class TrainingClips:

@@ -1,24 +1,103 @@
 """Build mmdet's two-stage detector from `Detector` settings, matching Detectron2's Mask R-CNN with FPN."""
 
-from typing import Any, ClassVar
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
 
+import torch
 from mmengine import ConfigDict
 from mmengine.model import initialize
+from msgspec.structs import asdict
 from torch import Tensor, nn
+from torchvision.ops import batched_nms
 
-from amodalbench.plugins.head import MaskHead
+from amodalbench.plugins.detection import MaskHead
+from amodalbench.tasks.detection import mmcv_ops  # noqa: F401 - mmdet's imports below need it
 from amodalbench.tasks.detection.detector import Detector
-from amodalbench.tasks.detection.mmcv_ops import (
-    BasicBlock,
-    MaxIoUAssigner,
-    RegNet,
-    ResNet,
-    RPNHead,
-    TwoStageDetector,
-)
-from amodalbench.tasks.detection.roi_head import AmodalRoIHead
+from amodalbench.tasks.detection.samples import TrainingImage, cut_targets
 
+# isort: split
+from mmdet.models import RegNet, ResNet, RPNHead, StandardRoIHead, TwoStageDetector
+from mmdet.models.backbones.resnet import BasicBlock
+from mmdet.models.task_modules import MaxIoUAssigner
+from mmdet.registry import MODELS
+from mmdet.structures.bbox import bbox2roi
+
+Pyramid = Sequence[Tensor]
+
+REGIONS_AT_ONCE = 100  # bounds the memory of prediction, however many candidates there are
 Config = dict[str, Any]
+
+
+class ScoredBoxes(NamedTuple):
+    boxes: Tensor  # (N, 4): x0, y0, x1, y1 in the input frame
+    labels: Tensor  # (N,)
+    scores: Tensor  # (N,), highest first
+
+
+class AmodalRoIHead(StandardRoIHead):
+    """Joins mmdet's box branch to a `MaskHead` plugin, and cuts the targets that it asks for."""
+
+    mask_head: MaskHead
+
+    def init_mask_head(self, mask_roi_extractor: dict[str, Any], mask_head: MaskHead) -> None:
+        self.mask_roi_extractor, self.mask_head = MODELS.build(mask_roi_extractor), mask_head
+
+    def _bbox_forward(self, x: Pyramid, rois: Tensor) -> dict[str, Tensor]:
+        features = self.bbox_roi_extractor(x[: self.bbox_roi_extractor.num_inputs], rois)
+        tower = self.mask_head.box_tower
+        logits, deltas = self.bbox_head(features if tower is None else tower(features))
+        return {"cls_score": logits.float(), "bbox_pred": deltas.float(), "bbox_feats": features}
+
+    def mask_features(self, x: Pyramid, rois: Tensor) -> Tensor:
+        """Pool features (N, C, S, S) for RoIs (N, 5), each an image's position in the batch and a box."""
+        return self.mask_roi_extractor(x[: self.mask_roi_extractor.num_inputs], rois)
+
+    def mask_loss(
+        self, x: Pyramid, sampling_results: list[Any], bbox_feats: Tensor, batch_gt_instances: list[Any]
+    ) -> dict[str, dict[str, Tensor]]:
+        head, size = self.mask_head, 2 * self.mask_roi_extractor.roi_layers[0].output_size[0]
+        boxes, labels, targets = [], [], []
+        for sampled, truth in zip(sampling_results, batch_gt_instances, strict=True):
+            image: TrainingImage = truth.image
+            kept = torch.randperm(len(sampled.pos_inds))[: self.train_cfg.mask_rois]
+            objects = sampled.pos_assigned_gt_inds[kept]
+            boxes.append(sampled.pos_priors[kept])
+            labels.append(image.labels[objects])
+            targets.append(cut_targets(image, boxes[-1], objects, head.targets, size))
+        joined = {name: torch.cat([each[name] for each in targets]) for name in head.targets}
+        regions, classes, weight = bbox2roi(boxes), torch.cat(labels), 1.0
+        if not len(regions):
+            # Other processes wait for this one in the head's gradients and synchronised BatchNorm, so the
+            # head still runs, on two made-up regions that count for nothing.
+            regions, classes, weight = regions.new_tensor([[0, 0, 0, 32, 32]] * 2), classes.new_zeros(2), 0.0
+            joined = {name: regions.new_ones((2, size, size)) for name in head.targets}
+        losses = head.loss(self.mask_features(x, regions), classes, joined)
+        return {"loss_mask": {f"mask_{name}": weight * loss for name, loss in losses.items()}}
+
+    def detect(self, x: Pyramid, proposals: Tensor, shape: tuple[int, int]) -> ScoredBoxes:
+        """Classify and refine one image's proposals (P, 4). `shape` is the input frame's height and width."""
+        if not len(proposals):
+            return ScoredBoxes(proposals, proposals.new_zeros(0, dtype=torch.long), proposals.new_zeros(0))
+        outputs = self._bbox_forward(x, bbox2roi([proposals]))
+        scores = outputs["cls_score"].softmax(1)[:, :-1]  # background comes last
+        rows, labels = (scores > self.test_cfg.min_score).nonzero(as_tuple=True)
+        deltas = outputs["bbox_pred"].view(len(proposals), -1, 4)[rows, labels]
+        boxes = self.bbox_head.bbox_coder.decode(proposals[rows], deltas, max_shape=shape)
+        solid = (boxes[:, 2:] > boxes[:, :2]).all(1)  # clipping can leave nothing
+        found = ScoredBoxes(boxes[solid], labels[solid], scores[rows, labels][solid])
+
+        if type(self.mask_head).rescore is not MaskHead.rescore and len(found.boxes):
+            rescored = [self.mask_head.rescore(f, e.labels, e.scores) for f, e in self.chunks(x, found)]
+            found = found._replace(scores=torch.cat(rescored).float())
+        # mmcv's own batched NMS fails on an empty input and overflows in half precision.
+        kept = batched_nms(found.boxes, found.scores, found.labels, self.test_cfg.nms_iou)
+        return ScoredBoxes(*(field[kept[: self.test_cfg.max_detections]] for field in found))
+
+    def chunks(self, x: Pyramid, found: ScoredBoxes) -> Iterator[tuple[Tensor, ScoredBoxes]]:
+        """Yield a few of one image's detections at a time, with their mask features."""
+        for start in range(0, len(found.boxes), REGIONS_AT_ONCE):
+            chunk = ScoredBoxes(*(field[start : start + REGIONS_AT_ONCE] for field in found))
+            yield self.mask_features(x, bbox2roi([chunk.boxes])), chunk
 
 
 class SmallResNet(ResNet):
@@ -45,12 +124,7 @@ class Detectron2Assigner(MaxIoUAssigner):
 
 
 _THREE_STAGES = {"strides": (1, 2, 2), "dilations": (1, 1, 1), "out_indices": (0, 1, 2)}
-_SMALL_RESNET = {
-    "type": SmallResNet,
-    "stem_channels": 16,
-    "base_channels": 24,
-    "num_stages": 3,
-} | _THREE_STAGES
+_SMALL_RESNET = dict(_THREE_STAGES, type=SmallResNet, stem_channels=16, base_channels=24, num_stages=3)
 _SMALL_REGNET = {"w0": 24, "wa": 20, "wm": 2, "group_w": 24, "depth": 5, "bot_mul": 1}
 
 # Each backbone's config, and the widths of its stages from stride 4 on.
@@ -74,11 +148,7 @@ def build_detector(head: MaskHead, settings: Detector, num_classes: int) -> TwoS
     neck: Config = {"type": "FPN", "in_channels": widths, "out_channels": settings.channels}
     if settings.weights or settings.start_from == "detector":
         # One or two images can't estimate BatchNorm's statistics, so pretrained ones are kept.
-        backbone |= {
-            "frozen_stages": 1,
-            "norm_eval": True,
-            "norm_cfg": {"type": "BN", "requires_grad": False},
-        }
+        backbone.update(frozen_stages=1, norm_eval=True, norm_cfg={"type": "BN", "requires_grad": False})
     # The full backbones have P2 to P6, pooling from P2 to P5. The small ones, for small frames, have P2 to
     # P4 and pool from P2, where the same rule would send all but the largest regions anyway.
     strides, roi_strides = ([4, 8, 16, 32, 64], [4, 8, 16, 32]) if len(widths) == 4 else ([4, 8, 16], [4])
@@ -94,12 +164,7 @@ def build_detector(head: MaskHead, settings: Detector, num_classes: int) -> TwoS
                 "bbox_head": _box_head(head, settings, num_classes),
             },
             train_cfg=_training(settings),
-            test_cfg={
-                "rpn": _proposals(*settings.test_proposals),
-                "rcnn": {
-                    name: getattr(settings, name) for name in ("min_score", "nms_iou", "max_detections")
-                },
-            },
+            test_cfg={"rpn": _proposals(*settings.test_proposals), "rcnn": asdict(settings)},
         )
     )
     # This does what `init_weights` does, without its report of every parameter on standard output.

@@ -9,24 +9,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from amodalbench.data.schema import Dataset, Id, class_key
+from amodalbench.data.schema import Id, class_key
 from amodalbench.errors import BadInput
 from amodalbench.files import stamps
 from amodalbench.nn.pretrained import local_file, read_checkpoint
-from amodalbench.plugins.head import MaskHead
+from amodalbench.plugins.detection import MaskHead
+from amodalbench.tasks.adapter import Classes
 from amodalbench.tasks.detection.detector import ClassNames, Detector
 
-Classes = list[tuple[Id, str]]  # id and name, by label
-
-KINS: Classes = [
-    (1, "cyclist"),
-    (2, "pedestrian"),
-    (4, "car"),
-    (5, "tram"),
-    (6, "truck"),
-    (7, "van"),
-    (8, "misc"),
-]
+_KINS_NAMES = ("cyclist", "pedestrian", "car", "tram", "truck", "van", "misc")
+KINS: Classes = list(zip((1, 2, 4, 5, 6, 7, 8), _KINS_NAMES, strict=True))
 COCO_IDS = [id_ for id_ in range(1, 91) if id_ not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 _PUBLISHED_BY_COUNT: dict[int, ClassNames] = {len(KINS): "kins", len(COCO_IDS): "coco"}
 _ADVICE = (
@@ -80,15 +72,33 @@ _MSRA = {
     r"_[ws]$": ".weight",
     r"_b$": ".bias",
 }
+# timm's RegNet. The keys of ResNets and of mmdet's RegNets only gain their prefix.
+_TIMM: dict[str, Any] = {
+    r"^stem\.(conv|bn)\.": r"\g<1>1.",
+    r"^s(\d)\.b(\d+)\.": lambda block: f"layer{block[1]}.{int(block[2]) - 1}.",
+    r"\.conv(\d)\.(conv|bn)\.": r".\2\1.",
+    r"downsample\.conv\.": "downsample.0.",
+    r"downsample\.bn\.": "downsample.1.",
+    r"^": "backbone.",
+}
 
 
 class Foreign(NamedTuple):
     state: dict[str, Tensor]  # a mask head's keys stay as they were
     caffe: bool  # whether such a file follows `Detector.caffe`'s conventions
+    source: str = ""
+
+    def class_count(self) -> int:
+        if CLASSIFIER + "bias" not in self.state:
+            raise BadInput(
+                f"{self.source} was not trained by amodalbench, and holds no whole detector in Detectron2's "
+                f"or mmdet's keys. To train from a backbone, use --set detector.pretrained={self.source}"
+            )
+        return len(self.state[CLASSIFIER + "bias"]) - 1  # background comes last
 
 
 def read_foreign(source: str) -> Foreign:
-    return translate(*read_checkpoint(source))
+    return translate(*read_checkpoint(source))._replace(source=source)
 
 
 def translate(state: dict[str, Tensor], config: str = "") -> Foreign:
@@ -106,8 +116,11 @@ def translate(state: dict[str, Tensor], config: str = "") -> Foreign:
     if has("backbone.body."):
         return Foreign(_from_torchvision(state), caffe=False)
     if has("backbone."):
-        return _from_mmdet(state, config)
-    return Foreign({"backbone." + _from_timm_regnet(key): value for key, value in state.items()}, caffe=False)
+        caffe, stem = bool(re.search(r"""style=['"]caffe['"]""", config)), "backbone.conv1.weight"
+        if not caffe and "to_rgb=False" in config and stem in state:  # mmdet's RegNets take scaled BGR pixels
+            state = state | {stem: state[stem].flip(1)}
+        return Foreign(state, caffe)
+    return Foreign(_renamed(state, _TIMM), caffe=False)
 
 
 def follows_caffe(source: str | None) -> bool:
@@ -122,7 +135,7 @@ def _follows_caffe(file: Path, stamp: object) -> bool:
     return read_foreign(str(file)).caffe
 
 
-def _renamed(state: Mapping[str, Tensor], table: Mapping[str, str]) -> dict[str, Tensor]:
+def _renamed(state: Mapping[str, Tensor], table: Mapping[str, Any]) -> dict[str, Tensor]:
     renamed = {}
     for key, value in state.items():
         for pattern, ours in table.items():
@@ -133,32 +146,13 @@ def _renamed(state: Mapping[str, Tensor], table: Mapping[str, str]) -> dict[str,
 
 def _from_msra(blobs: Mapping[str, Tensor]) -> dict[str, Tensor]:
     # Detectron reads no convolution's bias either.
-    state = _renamed(
-        {key: each for key, each in blobs.items() if key.endswith(("_w", "_bn_s", "_bn_b"))}, _MSRA
-    )
+    read = {key: each for key, each in blobs.items() if key.endswith(("_w", "_bn_s", "_bn_b"))}
+    state = _renamed(read, _MSRA)
     for key, scale in list(state.items()):
         if key.endswith(".norm.weight"):  # their statistics are folded into the scale and the bias
-            norm = key.removesuffix("weight")
-            state |= {
-                norm + "running_mean": torch.zeros_like(scale),
-                norm + "running_var": torch.ones_like(scale),
-            }
+            state[key.removesuffix("weight") + "running_mean"] = torch.zeros_like(scale)
+            state[key.removesuffix("weight") + "running_var"] = torch.ones_like(scale)
     return _renamed(state, _DETECTRON2)
-
-
-def _from_mmdet(state: dict[str, Tensor], config: str) -> Foreign:
-    caffe, stem = bool(re.search(r"""style=['"]caffe['"]""", config)), "backbone.conv1.weight"
-    if not caffe and "to_rgb=False" in config and stem in state:  # its RegNets take scaled BGR pixels
-        state = state | {stem: state[stem].flip(1)}
-    return Foreign(state, caffe)
-
-
-def _from_timm_regnet(key: str) -> str:
-    """Rename a key of timm's RegNet. Those of ResNets and of mmdet's RegNets pass through."""
-    key = re.sub(r"^stem\.(conv|bn)\.", r"\g<1>1.", key)
-    key = re.sub(r"^s(\d)\.b(\d+)\.", lambda block: f"layer{block[1]}.{int(block[2]) - 1}.", key)
-    key = re.sub(r"\.conv(\d)\.(conv|bn)\.", r".\2\1.", key)
-    return key.replace("downsample.conv.", "downsample.0.").replace("downsample.bn.", "downsample.1.")
 
 
 def _from_torchvision(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -226,27 +220,14 @@ def _load(detector: nn.Module, given: Mapping[str, Tensor], parts: tuple[str, ..
     detector.load_state_dict(own | {key: given[key] for key in wanted})
 
 
-def class_count(file: Foreign, source: str) -> int:
-    if CLASSIFIER + "bias" not in file.state:
-        raise BadInput(
-            f"{source} was not trained by amodalbench, and holds no whole detector in Detectron2's or "
-            f"mmdet's keys. To train from a backbone, use --set detector.pretrained={source}"
-        )
-    return len(file.state[CLASSIFIER + "bias"]) - 1  # background comes last
-
-
-def implied_settings(file: Foreign, source: str) -> dict[str, Any]:
-    """Return the `detector` settings that the file needs. The user's settings override them."""
+def implied_settings(file: Foreign) -> dict[str, Any]:
+    """Return the dotted settings that the file needs. The user's settings override them."""
     implied: dict[str, Any] = {"caffe": file.caffe, "pretrained": None, "start_from": "backbone"}
-    if class_count(file, source) == len(KINS):
+    if file.class_count() == len(KINS):
         implied["max_long_side"] = 3000  # as on KINS, whatever the test file is called
     if "backbone.layer3.5.conv3.weight" in file.state and "backbone.layer1.2.conv3.weight" in file.state:
         implied["backbone"] = "resnet101" if "backbone.layer3.22.conv3.weight" in file.state else "resnet50"
-    return implied
-
-
-def in_id_order(dataset: Dataset) -> Classes:
-    return [(id_, dataset.categories[id_]) for id_ in dataset.category_ids]
+    return {f"detector.{name}": value for name, value in implied.items()}
 
 
 def stated_classes(stated: ClassNames | None, dataset: Classes | None, source: str) -> Classes:

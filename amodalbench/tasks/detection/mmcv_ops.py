@@ -1,7 +1,6 @@
 """Let mmdet run on mmcv-lite, which has no compiled ops: NMS and RoIAlign come from torchvision.
 
-Importing this module installs them. That must happen before mmdet's models or structures are imported,
-so the package takes every mmdet name from here.
+Importing this module installs them. That must happen before mmdet's models or structures are imported.
 """
 
 import importlib.machinery
@@ -58,23 +57,3 @@ def _install() -> None:
 
 
 _install()
-
-from mmdet.models import RegNet, ResNet, RPNHead, StandardRoIHead, TwoStageDetector  # noqa: E402
-from mmdet.models.backbones.resnet import BasicBlock  # noqa: E402
-from mmdet.models.task_modules import MaxIoUAssigner  # noqa: E402
-from mmdet.registry import MODELS  # noqa: E402
-from mmdet.structures import DetDataSample  # noqa: E402
-from mmdet.structures.bbox import bbox2roi  # noqa: E402
-
-__all__ = [
-    "MODELS",
-    "BasicBlock",
-    "DetDataSample",
-    "MaxIoUAssigner",
-    "RPNHead",
-    "RegNet",
-    "ResNet",
-    "StandardRoIHead",
-    "TwoStageDetector",
-    "bbox2roi",
-]

@@ -10,13 +10,19 @@ from torch import Tensor, nn
 from amodalbench.data.schema import Id
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.plugins import MaskHead, to_probabilities
-from amodalbench.tasks.detection.architecture import build_detector
+from amodalbench.tasks.detection.architecture import Pyramid, ScoredBoxes, build_detector
 from amodalbench.tasks.detection.detector import Detector
 from amodalbench.tasks.detection.foreign import load_start
-from amodalbench.tasks.detection.mmcv_ops import DetDataSample
-from amodalbench.tasks.detection.region_masks import RESULT_FIELDS, coco_result, paste_rle
-from amodalbench.tasks.detection.roi_head import Pyramid, ScoredBoxes
-from amodalbench.tasks.detection.samples import TestImage, TrainingImage
+from amodalbench.tasks.detection.samples import (
+    RESULT_FIELDS,
+    TestImage,
+    TrainingImage,
+    coco_result,
+    paste_rle,
+)
+
+# isort: split
+from mmdet.structures import DetDataSample  # only after `architecture` has installed the ops
 
 # Mean and deviation of each channel, in 0..255.
 _IMAGENET_RGB = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)

@@ -1,10 +1,13 @@
-"""Mask heads: methods that turn a region's features into masks.
+"""The two kinds of detection method.
 
-N is regions (it can be 0), C channels, S the side of a region's features, and M = 2S the side of its masks.
-Features and masks cover the same box: the amodal box in detection, the doubled visible box in completion.
+For a mask head, N is regions (it can be 0), C channels, S the side of a region's features, and M = 2S the
+side of its masks. Both cover the amodal box in detection, and the doubled visible box in completion.
+For a whole detector, H and W are an image's size after the harness has resized it. G is its true objects and
+N its detections, and either can be 0.
 """
 
-from typing import Self
+from collections.abc import Sequence
+from typing import ClassVar, Self
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -33,7 +36,7 @@ class ShapePrior(nn.Module):
 
 
 class MaskHead(Method):
-    """Only `forward` is required. In completion a head is class-agnostic: one class, every label 0."""
+    """Turns a region's features into masks. Only `forward` is required. In completion every label is 0."""
 
     task = "detection"
     # Which of `amodal`, `visible`, `invisible` and `occluder` the loss reads.
@@ -67,3 +70,29 @@ class MaskHead(Method):
     def rescore(self, features: Tensor, labels: Tensor, scores: Tensor) -> Tensor:
         """Return new scores (N,) for candidate detections, before NMS. It runs only if overridden."""
         return scores
+
+
+class WholeDetector(Method):
+    """Turns an image into instances. `forward` is required, and so is `loss` if it is trained here."""
+
+    task = "detection"
+    # Which of `amodal`, `visible`, `invisible` and `occluder` the loss reads.
+    targets: tuple[str, ...] = ("amodal",)
+    # If it is not trained here: the name of the class behind each label of its pretrained weights.
+    classes: ClassVar[Sequence[str]] = ()
+
+    def forward(self, image: Tensor) -> dict[str, Tensor]:
+        """Detect in one RGB image (3, H, W) of floats from 0 to 1. The order of the detections is free.
+
+        Returns `scores` (N,) from 0 to 1, `labels` (N,) from 0 to `num_classes` - 1, `amodal` and optionally
+        `visible`. Masks are booleans or probabilities (N, h, w) of any size, and span the whole image.
+        """
+        raise NotImplementedError
+
+    def loss(self, images: list[Tensor], targets: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+        """Return named scalars, already weighted, for images like `forward`'s, which differ in size.
+
+        An image's targets are `labels` (G,), amodal `boxes` (G, 4) as x0, y0, x1, y1 in its pixels, and
+        booleans (G, H, W) for each of `self.targets`.
+        """
+        raise NotImplementedError
