@@ -123,9 +123,11 @@ def _failure(sides: dict[str, Evaluation], at: int) -> Failure:
         canvas[predicted & amodal] = 225
         for kind, pixels in wrong.items():
             canvas[pixels] = COLOURS[kind]
-        cause = f"most of all, {words.WORDS[max(wrong, key=lambda kind: wrong[kind].sum())]}"
-        if iou == 100 or not predicted.any():
-            cause = "exact" if iou == 100 else "nothing was predicted"
+        cause = f"mainly {words.WORDS[max(wrong, key=lambda kind: wrong[kind].sum())]}"
+        if iou == 100:
+            cause = "exact"
+        elif not predicted.any():
+            cause = "no detection of its class finds it" if "score" in table else "nothing was predicted"
         sharp = cv2.INTER_NEAREST if max(canvas.shape) < TILE else cv2.INTER_AREA
         tiles.append(
             (

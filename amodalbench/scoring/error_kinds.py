@@ -1,7 +1,7 @@
 """Sort the wrong pixels of completions by where they lie, without decoding a pixel.
 
 A batch of masks is laid on one line, column after column, with a stretch of the line for each mask. A set of
-pixels is then a list of spans, and every count follows from the sizes of unions.
+pixels is then a list of spans, and sets are joined and subtracted by sorting their ends.
 """
 
 from collections.abc import Sequence
@@ -84,17 +84,18 @@ def _count(truth: Dataset, overlap: Overlap, rows: Ints) -> Ints:
         return np.bincount(owner, last - first, len(rows)).astype(np.int64)
 
     predicted, amodal, visible = (lay(column, np.arange(len(rows))) for column in masks)
-    grown, shrunk = _grown_and_shrunk(masks[1], heights, np.arange(len(rows)) * stretch + margin)
-    near, covered = _union(grown, visible), _union(predicted, visible)
-    reached = _union(near, predicted)
+    owner = amodal[0] // stretch
+    grown, shrunk = _grown_and_shrunk(amodal, heights[owner], owner * stretch + margin)
+    extra, missed = _without(predicted, grown), _without(shrunk, predicted)
+    extra_unseen = _without(extra, visible)
     return np.stack(
         FarPixels(
-            extra=pixels(_union(grown, predicted)) - pixels(grown),
-            extra_unseen=pixels(reached) - pixels(near),
-            extra_on_neighbours=on_objects(reached) - on_objects(near),
-            missed=pixels(_union(shrunk, predicted)) - pixels(predicted),
-            missed_unseen=pixels(_union(shrunk, covered)) - pixels(covered),
-            hidden_by_neighbours=on_objects(_union(amodal, visible)) - pixels(visible),
+            extra=pixels(extra),
+            extra_unseen=pixels(extra_unseen),
+            extra_on_neighbours=on_objects(extra_unseen),
+            missed=pixels(missed),
+            missed_unseen=pixels(_without(missed, visible)),
+            hidden_by_neighbours=on_objects(_without(amodal, visible)),
         )
     )
 
@@ -106,16 +107,24 @@ def _union(*sets: _Spans) -> _Spans:
     return starts[apart[:-1]], ends[apart[1:]]
 
 
-def _grown_and_shrunk(masks: Sequence[Rle], heights: Ints, offsets: Ints) -> tuple[_Spans, _Spans]:
-    """Dilate and erode the masks by the rim: first along each column, and then across the columns."""
-    starts, ends, owner = spans_of(masks)
+def _without(kept: _Spans, removed: _Spans) -> _Spans:
+    """Subtract a set: what remains lies in the gaps of the union of `removed` and all but `kept`."""
+    starts, ends = _union((np.r_[-1, kept[1]], np.r_[kept[0], np.iinfo(np.int64).max]), removed)
+    return ends[:-1], starts[1:]
+
+
+def _grown_and_shrunk(spans: _Spans, heights: Ints, origins: Ints) -> tuple[_Spans, _Spans]:
+    """Dilate and erode by the rim, given the height and the first pixel of each span's frame."""
+    starts, ends = spans
     # A span may run on into the next columns, so cut it into one piece for each.
-    first, last = starts // heights[owner], (ends - 1) // heights[owner]
-    piece = np.repeat(np.arange(len(starts)), last - first + 1)
-    column = first[piece] + np.arange(len(piece)) - np.searchsorted(piece, piece)
-    height, offset = heights[owner[piece]], offsets[owner[piece]]
-    top, bottom = offset + column * height, offset + (column + 1) * height
-    starts, ends = np.maximum(starts[piece] + offset, top), np.minimum(ends[piece] + offset, bottom)
+    first, last = (starts - origins) // heights, (ends - 1 - origins) // heights
+    pieces = last - first + 1
+    span = np.repeat(np.arange(len(starts)), pieces)
+    column = np.arange(len(span)) + (last + 1 - np.cumsum(pieces))[span]
+    height = heights[span]
+    top = origins[span] + column * height
+    bottom = top + height
+    starts, ends = np.maximum(starts[span], top), np.minimum(ends[span], bottom)
 
     steps = range(-RIM, RIM + 1)
     longer = np.maximum(starts - RIM, top), np.minimum(ends + RIM, bottom)

@@ -205,7 +205,7 @@ def test_the_page_shows_the_worst_object_first_and_names_stay_text(predictions, 
         "1. =&lt;b&gt;car&lt;/b&gt;, 50% hidden",
         "2. cyclist, 50% hidden",
     ]
-    assert "IoU 50: most of all, missed hidden pixels" in page and page.count("<img") == 4
+    assert "IoU 50: mainly missed hidden pixels" in page and page.count("<img") == 4
     assert list(csv.DictReader((tmp_path / "o.csv").read_text().splitlines()))[1]["class"] == "'=<b>car</b>"
 
 
