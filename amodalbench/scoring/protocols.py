@@ -1,4 +1,4 @@
-"""The named, versioned scoring rules. docs/protocols.md works an example through each.
+"""The named, versioned scoring rules. docs/protocols.md defines each.
 
 A change to any number that a rule gives needs a new version: records are keyed on it.
 """
@@ -18,7 +18,7 @@ _EPSILON = 1e-6
 
 
 class Terms(NamedTuple):
-    """One metric's score for each object-frame."""
+    """One metric's score for each object in each frame."""
 
     score: Floats
     kept: Bools | bool = True  # False where the rule drops the score

@@ -39,7 +39,7 @@ def test_visible_masks_on_cocoa(real, tmp_path):
 
 
 def worked_example(tmp_path, scale):
-    """The example of docs/protocols.md: a 10×10 object whose right side is behind another."""
+    """A 10×10 object whose right side is behind another."""
 
     def columns(start, stop):
         return np.kron(rectangle(start, 1, stop, 11, 12, 20), np.ones((scale, scale), bool))
