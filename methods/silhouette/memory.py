@@ -27,6 +27,7 @@ CLIP = 8.0  # cells; a distance beyond it counts no more
 TOLERANCE = 0.35  # cells; a frame's weight falls as a Gaussian of its outline's mean error, to 1/e here
 HIDDEN_WEIGHT = 0.1  # of a cell that a neighbour hid in that frame, where the completion is a guess
 OWN_WEIGHT = 0.04  # of this frame's own completion
+LEAST_MOVE = 0.25  # cells
 GAP = 1  # pixels beside a neighbour in which an outline is not trusted
 CLOSING = np.ones((5, 5), np.uint8)  # It fills the gaps between masks that should meet.
 
@@ -104,7 +105,7 @@ def _fused(own: Evidence, others: Sequence[Evidence]) -> Patch:
         return amodal
     maps, errors = _align(own, others)
     distance, unhidden = own.planes[..., 0].clip(-CLIP, CLIP), own.planes[..., 3]
-    length = max(np.count_nonzero((abs(distance) < 0.5) & (unhidden > 0.5)), 1)
+    length = max(int(np.count_nonzero((abs(distance) < 0.5) & (unhidden > 0.5))), 1)
     total, weights = OWN_WEIGHT * distance, np.full_like(distance, OWN_WEIGHT)
     for other, affine, error in zip(others, maps, errors, strict=True):
         if error > 3 * TOLERANCE:  # Its weight would be next to nothing.
@@ -120,12 +121,16 @@ def _fused(own: Evidence, others: Sequence[Evidence]) -> Patch:
         weight = np.float32(fit) * (HIDDEN_WEIGHT + (1 - HIDDEN_WEIGHT) * warped[..., 3])
         total += weight * theirs
         weights += weight
-    fused = Patch.pasted(total / weights, own.window, visible.height, visible.width, threshold=0)
-    box = fused.box
-    occupied = np.any([each.within(box) for each in (amodal, *neighbours)], axis=0).view(np.uint8)
+    fused = total / weights
+    place = own.window, visible.height, visible.width
+    inside, moved = Patch.pasted(fused, *place, 0), Patch.pasted(abs(fused - distance), *place, LEAST_MOVE)
+    box = inside.box
+    # The grid is coarser than the frame, so the completion keeps its own pixels wherever it hardly moves.
+    pixels = np.where(moved.pixels, inside.pixels, amodal.within(box))
     # Where this frame shows background, no other frame can overrule it.
-    pixels = fused.pixels & (cv2.morphologyEx(occupied, cv2.MORPH_CLOSE, CLOSING) > 0)
-    return Patch(pixels, box, fused.height, fused.width) | visible
+    occupied = np.any([each.within(box) for each in (amodal, *neighbours)], axis=0).view(np.uint8)
+    pixels &= cv2.morphologyEx(occupied, cv2.MORPH_CLOSE, CLOSING) > 0
+    return Patch(pixels, box, visible.height, visible.width) | visible
 
 
 def _align(own: Evidence, others: Sequence[Evidence]) -> tuple[Floats, Floats]:

@@ -39,7 +39,7 @@ from amodalbench.plugins import (
 from . import cues
 from .loss import losses
 from .memory import with_memory
-from .scene import Draft, amodal_of, consistent, joined, meeting
+from .scene import Draft, consistent, joined, meeting
 from .unet import UNet
 
 Threshold = Annotated[float, Meta(ge=0, le=1), Shapes.PREDICTION]
@@ -49,6 +49,7 @@ WEIGHTS = Path(__file__).with_name("weights.safetensors")
 WIDTHS, SIZE, WINDOW = (32, 64, 128, 160), 64, 2.0  # of those weights
 ALONE = 0.25  # the chance that a training example lists no neighbours
 WHOLE = 0.4  # and that it is then shown whole, as most objects in photos are
+RIM = 2  # pixels by which the memory may move an outline without that counting as growth
 MOST_FRAMES = 48  # in one forward pass; a longer track is predicted in parts
 
 
@@ -180,15 +181,18 @@ class Silhouette(CompletionNetwork):
     def complete_scene(self, scene: Scene) -> Iterator[tuple[int, int, Any]]:
         if self.span or not self.masks:  # The later steps start from masks that were completed one by one.
             for track in scene.tracks:
-                frames = (masks for part in even_parts(track, MOST_FRAMES) for masks in self._infer([part]))
-                yield from ((track.number, *each) for each in zip(track.times, frames, strict=True))
+                outputs = (masks for part in even_parts(track, MOST_FRAMES) for masks in self._infer([part]))
+                yield from ((track.number, *each) for each in zip(track.times, outputs, strict=True))
             return
         seen = (scene.at(time) for time in range(len(scene)))
         frames = (self.draft(objects, self._nearby(objects)) for objects in seen)
-        for time, drafts in enumerate(with_memory(frames) if self.memory and len(scene) > 1 else frames):
-            agree = self.consistent and self.neighbours
-            for number, amodal in (consistent(drafts) if agree else amodal_of(drafts)).items():
-                yield number, time, amodal
+        agree = self.consistent and self.neighbours
+        if agree:
+            frames = (consistent(drafts) for drafts in frames)
+        if self.memory and len(scene) > 1:
+            frames = (consistent(drafts, RIM) if agree else drafts for drafts in with_memory(frames))
+        for time, drafts in enumerate(frames):
+            yield from ((number, time, each.amodal) for number, each in drafts.items())
 
     def _nearby(self, objects: Sequence[Track]) -> list[list[Patch]]:
         """Find the neighbours that can reach each object's window, so that a crowd costs no more for each."""

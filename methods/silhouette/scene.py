@@ -69,8 +69,11 @@ def _distances(points: Points, origin: Points) -> NDArray[np.float64]:
     return np.hypot(*(points - origin).T)
 
 
-def consistent(drafts: Mapping[int, Draft]) -> dict[int, Patch]:
-    """Of two objects that grow behind each other, let only the one that grows by the larger share do so."""
+def consistent(drafts: Mapping[int, Draft], rim: int = 0) -> dict[int, Draft]:
+    """Of two objects that grow behind each other, let only the one that grows by the larger share do so.
+
+    The other keeps what lies within `rim` pixels of its visible mask.
+    """
     numbers = [number for number, each in drafts.items() if each.is_neighbour]
     boxes = np.array([drafts[number].visible.box for number in numbers]).reshape(-1, 4)
     shares: dict[tuple[int, int], float] = {}  # the first's growth behind the second, over its own area
@@ -78,17 +81,15 @@ def consistent(drafts: Mapping[int, Draft]) -> dict[int, Patch]:
         area = np.count_nonzero(drafts[one].visible.pixels)
         for other in (numbers[at] for at in meeting(boxes, drafts[one].amodal.box)):
             shares[one, other] = np.count_nonzero(_behind(drafts[one], drafts[other])) / area
-    amodal = amodal_of(drafts)
+    agreed = dict(drafts)
     for (one, other), share in shares.items():
         if 0 < share <= shares.get((other, one), 0):
-            whole = amodal[one]
-            pixels = whole.pixels & ~_behind(drafts[one], drafts[other])
-            amodal[one] = Patch(pixels, whole.box, whole.height, whole.width)
-    return amodal
-
-
-def amodal_of(drafts: Mapping[int, Draft]) -> dict[int, Patch]:
-    return {number: each.amodal for number, each in drafts.items()}
+            visible, whole = drafts[one].visible, agreed[one].amodal
+            disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * rim + 1,) * 2)
+            kept = cv2.dilate(visible.within(whole.box).view(np.uint8), disc) > 0
+            pixels = whole.pixels & (kept | ~drafts[other].visible.within(whole.box))
+            agreed[one] = agreed[one]._replace(amodal=Patch(pixels, whole.box, whole.height, whole.width))
+    return agreed
 
 
 def _behind(one: Draft, other: Draft) -> Mask:

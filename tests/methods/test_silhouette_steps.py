@@ -173,3 +173,12 @@ def test_on_real_objects_that_deform_the_memory_loses_under_a_point(real):
             )
         print(folder.name, scores)
         assert (scores[0] > scores[1] - 1).all()
+
+
+def test_the_memory_keeps_a_pole_that_is_thinner_than_its_grid():
+    poles, bar = (
+        np.stack([strip(900, 4, 30, (500 + shift, 500)) for shift in (0, 5, 10)]),
+        strip(300, 80, 110),
+    )
+    visible = np.stack([poles & ~bar, np.broadcast_to(bar, poles.shape)], axis=1)
+    assert iou(complete(visible)[:, 0] & bar, poles & bar) > 0.7
