@@ -15,17 +15,16 @@ from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Rle
-from amodalbench.predict import proposals
+from amodalbench.nn.occluders import Logits
 from amodalbench.predict.detector import DETECTOR, BoxDetector
-from amodalbench.predict.proposals import Logits
-from amodalbench.predict.segmenter import Rows, Segmenter, Tracker
+from amodalbench.predict.segmenter import Rows, Segmenter, Tracker, separate
 
 DETECTOR_MIN_SCORE = 0.8  # DETR's scores run high, and below this most of its boxes are repeats or mistakes
 SURFACES = ("dining table",)  # its box holds the whole scene, and everything on it would grow behind it
 MOST_FOUND, MOST_TRACKED = 20, 8  # by SAM's own search; in a video each costs a pass in every frame
 SEARCH_EVERY = 5  # frames, for objects that have entered
 PATIENCE = 30  # frames that a found object may stay unseen before its track ends
-_POINTS_FOR_ALL, _POINTS_AROUND, _POINTS_PER_FRAME = 128, 64, 32
+_POINTS_IN_A_PHOTO, _POINTS_IN_A_FRAME = 96, 16  # at which occluders are sought
 _VOID = 255  # in a palette of ids, this number means no object
 
 
@@ -99,30 +98,24 @@ class Finder:
     ) -> Iterator[Segmented]:
         """In a video the objects are tracked, and occluders are sought in each frame."""
         trackers: dict[int, Tracker] = {}
+        points = _POINTS_IN_A_FRAME if video else _POINTS_IN_A_PHOTO
         for time, rgb in enumerate(frames):
-            if time == 0 or not video:
+            if is_first := time == 0 or not video:
                 labels: dict[int, Label] = {}
                 numbers = (number for number in count(1) if number != _VOID)
-            searches = time == 0 or not video or (not wanted.prompts and time % SEARCH_EVERY == 0)
             with _mixed_precision(self.device):
                 features = self._sam.encode(rgb)
                 objects = {number: tracker.follow(features) for number, tracker in trackers.items()}
-                if searches:
-                    for logits, label in self._new_objects(
-                        rgb, features, wanted, list(objects.values()), video
-                    ):
-                        number = next(numbers)
+                if is_first or (not wanted.prompts and time % SEARCH_EVERY == 0):
+                    new = self._new_objects(rgb, features, wanted, list(objects.values()), video)
+                    for (logits, label), number in zip(new, numbers, strict=False):
                         objects[number], labels[number] = logits, label
-                others = []
-                if occluders and objects:
-                    budget = _POINTS_PER_FRAME if video else _POINTS_AROUND
-                    others = self._sam.search(features, list(objects.values()), budget)
-                masks = proposals.separate(list(objects.values()), others, *rgb.shape[:2])
+                others = self._sam.occluders(features, list(objects.values()), points) if occluders else []
+                masks = separate(list(objects.values()), others, *rgb.shape[:2])
                 seen = {number: mask for number, mask in zip(objects, masks, strict=False) if rle.area(mask)}
-                if video:
-                    trackers |= {
-                        at: Tracker(self._sam, features, seen[at]) for at in seen if at not in trackers
-                    }
+                for number, mask in seen.items():
+                    if video and number not in trackers:
+                        trackers[number] = Tracker(self._sam, features, mask)
             if not wanted.prompts:
                 trackers = {number: it for number, it in trackers.items() if it.unseen_for < PATIENCE}
             others_seen = [mask for mask in masks[len(objects) :] if rle.area(mask)]
@@ -140,7 +133,7 @@ class Finder:
         if len(tracked) >= most:
             return []
         if wanted.everything:
-            found = [(mask, Label()) for mask in self._sam.search(features, [], _POINTS_FOR_ALL)]
+            found = [(mask, Label()) for mask in self._sam.everything(features)]
         else:
             min_score = DETECTOR_MIN_SCORE if wanted.min_score is None else wanted.min_score
             detected = self._detector(wanted.detector or DETECTOR)(rgb, min_score)
@@ -157,6 +150,5 @@ def _mixed_precision(device: torch.device) -> torch.autocast:
     """SAM's authors run it in bfloat16. That is over twice as fast, but only where the hardware has it."""
     if device.type == "cuda":
         return torch.autocast("cuda", torch.bfloat16, torch.cuda.is_bf16_supported(including_emulation=False))
-    return torch.autocast(
-        "cpu", torch.bfloat16, device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    )
+    supported = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast("cpu", torch.bfloat16, supported)

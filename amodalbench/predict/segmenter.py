@@ -1,6 +1,7 @@
 """Get visible masks from SAM 2.1: at prompts, by a search, and by tracking."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import cv2
@@ -10,14 +11,19 @@ from numpy.typing import NDArray
 
 from amodalbench.data.pixels import Rgb
 from amodalbench.masks import rle
-from amodalbench.masks.rle import Rle
+from amodalbench.masks.rle import Mask, Rle
 from amodalbench.nn import sam
-from amodalbench.predict import proposals
-from amodalbench.predict.proposals import Logits, Proposal
+from amodalbench.nn.occluders import POINTS, Logits, feature_maps, find_occluders, propose, separate_things
 
 Rows = Sequence[Sequence[float]]
 
-_POINTS_AT_ONCE = 4  # larger batches leave the processor's cache, and are slower for each point
+# These are far below SAM's own 0.88 and 0.95: it is surer of an ear than of the elephant.
+MIN_QUALITY, MIN_STABILITY = 0.3, 0.7
+MIN_AREA = 1 / 500  # of the picture
+SAME_IOU = 0.7  # beyond it, two prompts have found one object
+SPECK = 0.01  # of an object
+_GRID = 11  # points along each side of the picture
+_LEAST_POINTS = 6  # around an object
 
 
 class Segmenter:
@@ -36,62 +42,33 @@ class Segmenter:
     def prompted(self, features: Any, boxes: Rows, points: Rows, height: int, width: int) -> list[Logits]:
         """Return a mask for each box and then each point. Of two that find one object, one is empty."""
         scale = np.array([self.size / width, self.size / height])
-        found, claims = [], []
+        maps, found, claims = feature_maps(self.model, features), [], []
         for box in boxes:
             corners = np.clip(np.reshape(box, (2, 2)) * scale, 0, self.size)
-            found.append(self._decode(features, boxes=corners.reshape(1, 4))[0][0].logits)
-            claims.append(proposals.box_fit(found[-1], corners / 4))
+            found.append(propose(self.model, maps, corners.reshape(1, 4))[0][0].logits)
+            claims.append(_box_fit(found[-1], corners / 4))
         for point in points:  # it may mean a part or the whole, so SAM offers three
-            (offers,) = self._decode(features, points=np.array([point]) * scale)
+            (offers,) = propose(self.model, maps, np.array([point]) * scale)
             found.append(max(offers, key=lambda offer: offer.quality).logits)
             claims.append(0)
         # A chair's box and that of the person on it may both give the person, who goes to the closer box.
-        return proposals.without_duplicates(found, claims)
+        return _without_duplicates(found, claims)
 
-    def search(self, features: Any, objects: list[Logits], budget: int) -> list[Logits]:
-        """Find other things, largest first: around the `objects`, or everywhere if there are none."""
-        side = self.size // 4
-        points, sound = proposals.points_to_try(objects, side, budget), list[Proposal]()
-        for _ in range(budget // _POINTS_AT_ONCE):
-            if not len(points):
-                break
-            tried, points = points[:_POINTS_AT_ONCE], points[_POINTS_AT_ONCE:]
-            for offers in self._decode(features, points=4 * tried + 1.5):
-                sound += filter(proposals.is_sound, offers)
-                best = max(offers, key=lambda offer: offer.quality)
-                if proposals.is_sound(best) and (best.logits > 0).mean() < 0.5:  # or it may cover objects
-                    points = points[best.logits[points[:, 1], points[:, 0]] <= 0]
-        return proposals.choose(sound, objects)
+    def everything(self, features: Any) -> list[Logits]:
+        """Return the things that a grid of points finds, largest first."""
+        along = (np.arange(_GRID) + 0.5) * self.size / _GRID
+        points = np.dstack(np.meshgrid(along, along)).reshape(-1, 2)
+        offers = chain.from_iterable(propose(self.model, feature_maps(self.model, features), points))
+        sound = [it.logits for it in offers if it.quality >= MIN_QUALITY and it.stability >= MIN_STABILITY]
+        return separate_things([each for each in sound if (each > 1).mean() >= MIN_AREA], [])
 
-    def _decode(
-        self, features: Any, points: NDArray[Any] | None = None, boxes: NDArray[Any] | None = None
-    ) -> list[list[Proposal]]:
-        """Return three proposals for each of `points` (N, 2), or one for each of `boxes` (N, 4)."""
-        model, (*fine, coarse) = self.model, features.fpn_hidden_states
-        maps = [
-            each.permute(1, 2, 0).unflatten(2, tuple(size))
-            for each, size in zip(
-                [*fine, coarse + model.no_memory_embedding], model.backbone_feature_sizes, strict=True
-            )
-        ]
-        prompt = torch.tensor(boxes if points is None else points, dtype=torch.float32, device=self.device)[
-            None
-        ]
-        if points is None:
-            sparse, dense = model.prompt_encoder(None, None, prompt, None)
-        else:
-            inside = torch.ones_like(prompt[..., :1], dtype=torch.int)
-            sparse, dense = model.prompt_encoder(prompt[:, :, None], inside, None, None)
-        logits, qualities, *_ = model.mask_decoder(
-            image_embeddings=maps[-1],
-            image_positional_embeddings=model.get_image_wide_positional_embeddings(),
-            sparse_prompt_embeddings=sparse,
-            dense_prompt_embeddings=dense,
-            multimask_output=points is not None,
-            high_resolution_features=maps[:-1],
-        )
-        pairs = zip(logits[0].float().cpu().numpy(), qualities[0].tolist(), strict=True)
-        return [list(map(Proposal, masks, scores)) for masks, scores in pairs]
+    def occluders(self, features: Any, objects: Sequence[Logits], points: int) -> list[Logits]:
+        """Return the other things around the objects, from about this many points in all."""
+        masks = [each > 0 for each in objects if each.max() > 0]
+        if not masks:
+            return []
+        each = int(np.clip(points // len(masks), _LEAST_POINTS, POINTS))
+        return find_occluders(self.model, feature_maps(self.model, features), masks, each)
 
 
 class Tracker:
@@ -131,3 +108,50 @@ class Tracker:
         self.time += 1
         self.unseen_for = 0 if (logits > 0).any() else self.unseen_for + 1
         return logits.float().cpu().numpy()
+
+
+def _same(first: Mask, second: Mask) -> bool:
+    return bool(np.count_nonzero(first & second) > SAME_IOU * np.count_nonzero(first | second))
+
+
+def _box_fit(logits: Logits, box: NDArray[np.floating]) -> float:
+    """Return the IoU of the mask's own box with `box`, whose corners (2, 2) are in the logits' cells."""
+    x, y, width, height = cv2.boundingRect((logits > 0).view(np.uint8))
+    shared = (np.minimum(box[1], (x + width, y + height)) - np.maximum(box[0], (x, y))).clip(0).prod()
+    return float(shared / (width * height + (box[1] - box[0]).prod() - shared))
+
+
+def _without_duplicates(objects: Sequence[Logits], claims: Sequence[float]) -> list[Logits]:
+    """Empty each mask that repeats one with a higher claim, or an earlier one with the same claim.
+
+    Otherwise the slivers between the two would be completed.
+    """
+    result, kept = list(objects), list[Mask]()
+    for at in sorted(range(len(objects)), key=lambda at: -claims[at]):
+        if any(_same(objects[at] > 0, other) for other in kept):
+            result[at] = np.full_like(objects[at], -1)
+        else:
+            kept.append(objects[at] > 0)
+    return result
+
+
+def separate(objects: Sequence[Logits], others: Sequence[Logits], height: int, width: int) -> list[Rle]:
+    """Return masks of both at the picture's size. A shared pixel goes to an object, then to the smaller."""
+    every = [*_without_duplicates(objects, [0] * len(objects)), *others]
+    order = sorted(range(len(every)), key=lambda at: (at >= len(objects), (every[at] > 0).sum()))
+    free, masks = np.ones((height, width), np.bool_), {}
+    for at in order:
+        stretched = cv2.resize(every[at], (width, height), interpolation=cv2.INTER_LINEAR)
+        mask = _without_specks((stretched > 0) & free)
+        free &= ~mask
+        masks[at] = rle.encode(mask)
+    return [masks[at] for at in range(len(every))]
+
+
+def _without_specks(mask: Mask) -> Mask:
+    """One stray speck would stretch the object's box and hull across the picture."""
+    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    if (window := mask[y : y + height, x : x + width]).size:
+        _, piece, facts, _ = cv2.connectedComponentsWithStats(window.astype(np.uint8))
+        window &= (facts[:, cv2.CC_STAT_AREA] >= SPECK * window.sum())[piece]
+    return mask

@@ -32,7 +32,7 @@ class Sam:
     def prompted(self, grey, boxes, points, height, width):
         return [logits(grey, grey[int(y), int(x)]) for x, y, *_ in (*boxes, *points)]
 
-    def search(self, grey, objects, budget):
+    def occluders(self, grey, objects, points):
         return [logits(grey, POLE)]
 
 

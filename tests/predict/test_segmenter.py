@@ -11,9 +11,8 @@ from predict_files import read_mask
 import amodalbench
 from amodalbench.masks import rle
 from amodalbench.nn import sam
-from amodalbench.predict import proposals
-from amodalbench.predict.proposals import Proposal
-from amodalbench.predict.segmenter import Segmenter
+from amodalbench.nn.occluders import separate_things
+from amodalbench.predict.segmenter import Segmenter, separate
 
 CONFINED = "--set", "model.confine=true"  # a hull that needs neighbours
 
@@ -48,15 +47,15 @@ def tiny_sam(monkeypatch):
 
 def test_a_whole_is_preferred_to_its_parts_and_the_backdrop_is_no_object():
     whole, other, wall = block(4, 4, 16, 16), block(20, 20, 26, 26), block(0, 0, 32, 10)
-    offers = [Proposal(each, 0.9) for each in (block(4, 4, 8, 8), other, wall, whole)]
-    assert np.array_equal(proposals.choose(offers, []), [whole, other])
-    assert np.array_equal(proposals.choose(offers, [block(5, 5, 17, 17)]), [other])
+    offers = block(4, 4, 8, 8), other, wall, whole
+    assert np.array_equal(separate_things(offers, []), [whole, other])
+    assert np.array_equal(separate_things(offers, [block(5, 5, 17, 17) > 0]), [other])
 
 
 def test_masks_are_separated_and_cleared_of_specks():
     large, small, neighbour = block(0, 0, 20, 20), block(16, 16, 24, 24), block(22, 22, 26, 26)
     large[30, 30] = 9
-    masks = [rle.decode(each) for each in proposals.separate([large, small], [neighbour], 32, 32)]
+    masks = [rle.decode(each) for each in separate([large, small], [neighbour], 32, 32)]
     assert np.array_equal(masks[0], (block(0, 0, 20, 20) > 0) & (small < 0))
     assert np.array_equal(masks[1], small > 0)
     assert np.array_equal(masks[2], (neighbour > 0) & (small < 0))
@@ -64,7 +63,7 @@ def test_masks_are_separated_and_cleared_of_specks():
 
 def test_a_second_prompt_on_one_object_leaves_no_slivers_to_complete():
     first, again = block(4, 4, 24, 24), block(5, 5, 24, 25)
-    masks = [rle.decode(each) for each in proposals.separate([first, again], [], 32, 32)]
+    masks = [rle.decode(each) for each in separate([first, again], [], 32, 32)]
     assert np.array_equal(masks, [first > 0, np.zeros((32, 32), bool)])
 
 
