@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike, NDArray
 from amodalbench import catalog
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
-from amodalbench.files import write_atomic
 from amodalbench.scoring import Comparison, Evaluation, Scores, Task
 from amodalbench.store.request import Request, Tier
 
@@ -23,7 +22,6 @@ if TYPE_CHECKING:  # each function imports what it needs, so that scoring waits 
     from amodalbench.predict.model import Model
     from amodalbench.runs.dry_run import DryRun
     from amodalbench.store.record import Record
-    from amodalbench.tables.claims import Verdict
     from amodalbench.tables.selection import Selection
     from amodalbench.tables.table import Table
 
@@ -239,25 +237,21 @@ def fill_tables(name: str, chosen: "Selection", published: bool = False) -> list
     return filled(name, chosen, published)
 
 
-def judge_claims(tier: Tier) -> list["Verdict"]:
+def judge_claims(tier: Tier) -> str:
+    """Return the findings on the papers' claims, as Markdown."""
+    from amodalbench.report.claims import claims_markdown, judge_all
     from amodalbench.store.record import Store
-    from amodalbench.tables.claims import judge_all
 
-    return judge_all(tier, Store())
+    return claims_markdown(judge_all(tier, Store()), tier)
 
 
 def write_report(
     names: Sequence[str], chosen: "Selection", out: Path, figure: Path | None, charts: Path | None
 ) -> None:
     """Write the HTML report of these tables, or of all with no names, and the figures that are asked for."""
-    from amodalbench.report.building import Report
+    from amodalbench.report import building
 
-    report = Report(names, chosen)
-    if figure:
-        report.save_comparison(figure)
-    if charts:
-        report.save_charts(charts)
-    write_atomic(out, report.page().encode())
+    building.write_report(names, chosen, out, figure, charts)
 
 
 def records(*, own: bool = True, shipped: bool = True) -> "pd.DataFrame":

@@ -67,7 +67,7 @@ def batch_cost(step: Training, look: Look) -> object:
 def _trainings() -> list[tuple[str, Training]]:
     """Of each table's rows, and of each method that trains only when asked to."""
     requests = {
-        f"{table}/{column.title('paper')}/{row.name}": spec.request(row, column, "paper", 0, "standard")
+        f"{table}/{column.title('paper')}/{row.name}": spec.request(row, column, "paper")
         for table in table_names()
         for spec in [load_table(table)]
         for column in spec.columns

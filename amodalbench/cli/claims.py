@@ -1,11 +1,9 @@
 """`amodalbench claims`."""
 
 import argparse
-import sys
 
 from amodalbench import api
 from amodalbench.cli import options
-from amodalbench.report.text import claims_markdown
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,5 +11,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    sys.stdout.write(claims_markdown(api.judge_claims(args.tier), args.tier))
+    print(api.judge_claims(args.tier), end="")
     return 0

@@ -3,6 +3,7 @@
 import argparse
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from amodalbench.files import write_atomic
 from amodalbench.report.latex import bibtex
 from amodalbench.report.text import FORMATS
 from amodalbench.store.overrides import merge
-from amodalbench.tables.selection import AddedFile, AddedMethod, Selection
+from amodalbench.tables.selection import AddedMethod, Selection
 from amodalbench.tables.table import Table
 
 
@@ -23,26 +24,11 @@ class _SetOnLastRow(argparse.Action):
         args.add[-1] = args.add[-1]._replace(set=merge(args.add[-1].set, dict([setting])))
 
 
-class _TraitOfRow(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, args: Any, words: Any, option: Any = None) -> None:
-        row, (name, equals, text) = words[0], words[1].partition("=")
-        if not equals:
-            parser.error(f"--trait: {words[1]!r} is not NAME=VALUE")
-        value = {"true": True, "false": False}.get(text.lower(), text)
-        args.trait = {**args.trait, row: {**args.trait.get(row, {}), name: value}}
-
-
 def add_selection(parser: argparse.ArgumentParser) -> None:
     options.add_tier(parser)
     options.add_settings(parser)
-    parser.add_argument(
-        "--add",
-        action="append",
-        default=[],
-        type=lambda method: AddedMethod(method, {}),
-        metavar="METHOD",
-        help="add a row, which comes last",
-    )
+    repeatable = partial(parser.add_argument, action="append", default=[])
+    repeatable("--add", type=lambda it: AddedMethod(it, {}), metavar="METHOD", help="add a last row")
     parser.add_argument(
         "--add-set",
         action=_SetOnLastRow,
@@ -50,44 +36,32 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="change a setting of the row that was added last, and of no other",
     )
-    parser.add_argument(
-        "--add-file",
-        action="append",
-        default=[],
-        nargs=3,
-        metavar=("LABEL", "DATASET", "FILE"),
-        help="add a row that scores a predictions file",
-    )
-    parser.add_argument(
-        "--trait",
-        action=_TraitOfRow,
-        default={},
-        nargs=2,
-        metavar=("ROW", "NAME=VALUE"),
-        help="fill one of the paper's own columns, such as Backbone=ResNet-50; repeatable",
-    )
-    parser.add_argument("--row", action="append", metavar="NAME", help="only this row or method; repeatable")
-    parser.add_argument("--dataset", action="append", metavar="NAME", help="only this dataset; repeatable")
-    parser.add_argument("--metric", action="append", metavar="NAME", help="show this metric; repeatable")
-    parser.add_argument(
-        "--train", metavar="DATASET", help="for the rows that name no training set or weights"
-    )
-    parser.add_argument(
-        "--remeasure", action="store_true", help="ignore the records that ship with amodalbench"
-    )
+    repeatable("--add-file", nargs=3, metavar=("LABEL", "DATASET", "FILE"), help="add a row of predictions")
+    repeatable("--trait", nargs=2, metavar=("ROW", "NAME=VALUE"), help="fill a column, as in Venue=ICCV")
+    repeatable("--row", metavar="NAME", help="only this row or method; repeatable")
+    repeatable("--dataset", metavar="NAME", help="only this dataset; repeatable")
+    repeatable("--metric", metavar="NAME", help="show this metric; repeatable")
+    parser.add_argument("--train", metavar="DATASET", help="for rows that name no training set or weights")
+    parser.add_argument("--remeasure", action="store_true", help="ignore the shipped records")
 
 
 def selection(args: argparse.Namespace) -> Selection:
+    traits: dict[str, dict[str, bool | str]] = {}
+    for row, words in args.trait:
+        name, equals, text = words.partition("=")
+        if not equals:
+            raise BadInput(f"--trait: {words!r} is not NAME=VALUE")
+        traits.setdefault(row, {})[name] = {"true": True, "false": False}.get(text.lower(), text)
     return Selection(
         tier=args.tier,
-        rows=args.row or (),
-        datasets=args.dataset or (),
-        metrics=args.metric or (),
+        rows=args.row,
+        datasets=args.dataset,
+        metrics=args.metric,
         methods=args.add,
-        files=[AddedFile(*words) for words in args.add_file],
+        files=args.add_file,
         set=options.overrides(args),
         train=args.train,
-        traits=args.trait,
+        traits=traits,
         remeasure=args.remeasure,
     )
 
@@ -96,9 +70,7 @@ def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=FORMATS, default="md")
     parser.add_argument("--caption", metavar="TEXT", help="in place of the whole caption")
     parser.add_argument("--no-notes", action="store_true", help="leave out the notes under the table")
-    parser.add_argument(
-        "--bibtex", type=Path, metavar="FILE", help="add the entries that LaTeX cites to FILE"
-    )
+    parser.add_argument("--bibtex", type=Path, metavar="FILE", help="add the cited entries to FILE")
 
 
 def read_bibliography(args: argparse.Namespace) -> str:

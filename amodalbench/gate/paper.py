@@ -67,7 +67,7 @@ def _cells(spec: TableSpec, recorded: set[str]) -> list[Cell]:
 def _record_files(spec: TableSpec, cell: Cell) -> list[str]:
     row = next(row for row in spec.rows if row.name == cell.row)
     column = next(column for column in spec.columns if column.title("paper") == cell.published_on)
-    request = spec.request(row, column, "paper", 0, cell.protocol)
+    request = spec.request(row, column, "paper")
     return [str(path) for path in Store().files_for(request)] if request else []
 
 

@@ -61,7 +61,6 @@ inputs:
   intrinsics: The camera's focal length and centre.
   true, predicted, estimated: An input is from the ground truth, from a detector, or computed from the frames.
   default, zero: The set lacks that input, and a fixed value stands in.
-# The order sets each method's style in charts. Ten in a row have ten colours, so rivals stand together.
 methods:
   vm: The visible mask, unchanged. It is the floor of completion.
   convex: One filled convex hull around the visible mask.

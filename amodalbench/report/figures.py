@@ -1,23 +1,26 @@
-"""Draw training curves and the comparison figure. Without pyplot they need no display and keep no state."""
+"""Draw charts, training curves and the comparison figure. Without pyplot, they need no display."""
 
 import io
+import math
+import statistics
 import textwrap
+from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
 from amodalbench.engine.curve import Curve, Series
 from amodalbench.report.gallery import Panel
+from amodalbench.scoring import TASKS
+from amodalbench.tables.table import Line
 
-# Most are Okabe and Ito's or Tol's, which colour-blind readers can tell apart.
-COLOURS = (
-    *("#333333", "#e69f00", "#009e73", "#cc79a7", "#56b4e9"),
-    *("#999933", "#d55e00", "#0072b2", "#882255", "#7a5fd0"),
-)
+# These are Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00", "#333333")
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a `$` in a name is a dollar sign
     "text.usetex": False,
@@ -35,14 +38,99 @@ STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 GREY = "#555555"
-NARROW = 4.2  # inches across a phone
-_OTHER_LINES = [(colour, dashes) for dashes in ("--", ":") for colour in reversed(COLOURS)]
+WIDE, NARROW = 11, 4.2  # inches across a page, and across a phone
+_LINES = [{"color": colour, "ls": dashes} for dashes in ("-", "--", ":") for colour in COLOURS]
 # The gap is in font sizes. As a share of the axes it would change with the layout, and cut off the last line.
 _BELOW = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4, "columnspacing": 1}
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def curves(curve: Curve, colour: str, narrow: bool = False) -> bytes:
+def charts(lines: Sequence[Line], title: str, format_: str, narrow: bool = False) -> bytes:
+    """Give each line a row, across panels for its score, its score by occlusion level, and two costs.
+
+    The panels stand side by side, or if `narrow`, in rows of two. Added rows have another colour.
+    """
+    lines = sorted(lines, key=lambda line: -(line.main.measured or 0))
+    metric, (timed_on, timed) = TASKS[lines[0].records[0].scores.task].main_metric, _timed_alike(lines)
+    panels: dict[str, list[float]] = {}  # by title: a value for each line, or NaN, which is not drawn
+    for line in lines:
+        values = {line.main.metric: [line.main.measured]}
+        for level in zip(*(it.scores.breakdown.get("occlusion", []) for it in line.records), strict=True):
+            if level[0].count:
+                values[f"{level[0].name}\n({level[0].count:,})"] = [it.metrics[metric] for it in level]
+        values["Parameters"] = [it.parameters for it in line.records]
+        values["Seconds to predict"] = [it.predict_seconds for it in line.records if line.row.name in timed]
+        for name, by_seed in values.items():
+            panels.setdefault(name, []).append(np.mean(np.array(by_seed or [None], float)))
+    # These go in the picture, which may travel without its page.
+    holds = {
+        title: True,
+        f"Times are for the whole set, on {timed_on}": timed,
+        "Rows timed elsewhere have no time": 0 < len(timed) < len(lines),
+        "Costs leave out the shared detector": any(line.first.route == "modal-detector" for line in lines),
+    }
+    middle = f"In the middle: {metric} by share hidden (objects).\n" if len(panels) > 3 else ""
+    with matplotlib.rc_context({**STYLE, "savefig.bbox": "tight"}):
+        figure = _a_row_each(lines, panels, narrow)
+        remarks = (".\n" if narrow else ". ").join(remark for remark, true in holds.items() if true)
+        figure.suptitle(remarks, fontsize=9, color=GREY)
+        figure.supxlabel(f"{middle}Each panel has its own scale.", fontsize=8, color=GREY)
+        return _saved(figure, format_)
+
+
+def _a_row_each(lines: Sequence[Line], panels: dict[str, list[float]], narrow: bool) -> Figure:
+    labels, rows = [textwrap.fill(it.first.label, 22 if narrow else 44) for it in lines], range(len(lines))
+    pitch = 0.06 + 0.14 * max(label.count("\n") + 1 for label in labels)  # inches
+    ratios = [1.0, 1.0] if narrow else [1.5] + [1.0] * (len(panels) - 1)
+    down = math.ceil(len(panels) / len(ratios))
+    height = 0.6 + down * (0.6 + pitch * len(rows))
+    figure = Figure((NARROW if narrow else WIDE, height), layout="constrained")
+    grid = figure.subplots(down, len(ratios), width_ratios=ratios, squeeze=False)
+    colours = [COLOURS[1 if line.row.added else 0] for line in lines]
+    for spare in grid.flat[len(panels) :]:
+        spare.remove()
+    for axes, (title, values) in zip(grid.flat, panels.items(), strict=False):
+        axes.scatter(values, rows, 25, colours, clip_on=False)
+        axes.set_title(title, fontsize=8)
+        axes.set(ylim=(len(rows) - 0.5, -0.5), yticks=[])
+        axes.hlines(rows, 0, 1, "#e0e0e0", transform=axes.get_yaxis_transform(), lw=0.8, zorder=0)
+        axes.margins(x=0.15)
+        axes.locator_params(axis="x", nbins=3)
+        axes.tick_params(labelsize=8)
+        if title in ("Parameters", "Seconds to predict"):
+            _scale_cost(axes, [value for value in values if value > 0])
+        if title == "Parameters":
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    for at, line in enumerate(lines):
+        if line.main.interval:
+            grid[0, 0].plot(line.main.interval, [at, at], color=colours[at], linewidth=1)
+    for axes in grid[:, 0]:
+        axes.set_yticks(rows, labels)
+    return figure
+
+
+def _scale_cost(axes: Axes, costs: list[float]) -> None:
+    """One large model would press all the others against zero, so a wide range is logarithmic."""
+    if costs and max(costs) > 10 * statistics.median(costs):
+        first, last = 10 ** math.floor(math.log10(min(costs))), 2 * max(costs)
+        axes.set_xscale("symlog", linthresh=first)  # a rule has no parameters
+        axes.set_xlim(-0.3 * first, last)
+        axes.set_xticks([first * step for step in (0, 1, 1e2, 1e4, 1e6) if first * step <= last])
+        axes.xaxis.set_major_formatter("{x:g}")  # the default is written in math text
+
+
+def _timed_alike(lines: Sequence[Line]) -> tuple[str, set[str]]:
+    """Return the machine that timed the most rows, and those rows. Times from two machines don't compare."""
+    by_machine: dict[str, set[str]] = {}
+    for line in lines:
+        machines = {record.hardware for record in line.records}
+        if len(machines) == 1 and line.records[0].predict_seconds is not None:
+            origin = "shipped" if line.first.shipped else "run here"
+            by_machine.setdefault(f"{machines.pop()} ({origin})", set()).add(line.row.name)
+    return max(by_machine.items(), key=lambda item: len(item[1]), default=("", set()))
+
+
+def curves(curve: Curve, narrow: bool = False) -> bytes:
     """Draw a training's losses, rate, speed and validation scores by step, as SVG. `narrow` stacks them."""
     parts = curve.losses if len(curve.losses) > 1 else {}  # a single one is the total
     panels: dict[str, dict[str, Series]] = {
@@ -54,16 +142,13 @@ def curves(curve: Curve, colour: str, narrow: bool = False) -> bytes:
     with matplotlib.rc_context(STYLE):
         height = 2.5 + 0.17 * max(map(len, panels.values())) / 2
         figure = Figure((NARROW, height + 6.5) if narrow else (10, height), layout="constrained")
-        if narrow:
-            row = figure.subplots(4, sharex=True, height_ratios=[1.6, 1, 1, 1])
-        else:
-            row = figure.subplots(1, 4, sharex=True, width_ratios=[1.6, 1, 1, 1])
+        ratios: dict[str, Any] = {"height_ratios" if narrow else "width_ratios": [1.6, 1, 1, 1]}
+        row = figure.subplots(*(4, 1) if narrow else (1, 4), sharex=True, **ratios)
         for axes, (title, named) in zip(row, panels.items(), strict=True):
             drawn = []
-            for series, (shade, dashes) in zip(named.values(), cycle([(colour, "-"), *_OTHER_LINES])):
+            for series, style in zip(named.values(), cycle(_LINES)):
                 marker = "o" if named is curve.validation or len(series) == 1 else ""
-                points = np.reshape(series, (-1, 2)).T
-                drawn += axes.plot(*points, color=shade, linestyle=dashes, marker=marker, ms=3, lw=1.2)
+                drawn += axes.plot(*np.reshape(series, (-1, 2)).T, **style, marker=marker, ms=3, lw=1.2)
             axes.set(title=title, xlabel="Step")
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             axes.tick_params(labelbottom=True)
@@ -83,7 +168,7 @@ def curves(curve: Curve, colour: str, narrow: bool = False) -> bytes:
         if not curve.validation:
             row[3].set_yticks([])
             row[3].text(0.5, 0.5, "None logged", ha="center", color=GREY, transform=row[3].transAxes)
-        return saved(figure, "svg")
+        return _saved(figure, "svg")
 
 
 def comparison(panel: Panel, title: str, format_: str) -> bytes:
@@ -97,13 +182,8 @@ def comparison(panel: Panel, title: str, format_: str) -> bytes:
     width, height = 1.2 * columns, 1.2 * rows + top + bottom
     with matplotlib.rc_context(STYLE):
         figure = Figure((width, height))
-        spacing = {"left": 0.004, "right": 0.996, "wspace": 0.03, "hspace": 0.03}
-        grid = figure.subplots(
-            rows,
-            columns,
-            squeeze=False,
-            gridspec_kw={**spacing, "bottom": bottom / height, "top": 1 - top / height},
-        )
+        grid = figure.subplots(rows, columns, squeeze=False)
+        figure.subplots_adjust(0.004, bottom / height, 0.996, 1 - top / height, wspace=0.03, hspace=0.03)
         plate = {"facecolor": "black", "alpha": 0.6, "linewidth": 0, "pad": 1.5}
         for column, head, (_, tiles) in zip(grid.T, heads, panel.rows, strict=True):
             column[0].set_title(head, fontsize=9, pad=4)
@@ -113,10 +193,10 @@ def comparison(panel: Panel, title: str, format_: str) -> bytes:
                 where = {"transform": axes.transAxes, "va": "bottom", "clip_on": True}
                 axes.text(0.04, 0.04, tile.caption, color="white", fontsize=7, bbox=plate, **where)
         figure.text(0.5, 0.07 / height, "\n".join(footer), ha="center", fontsize=7, color=GREY)
-        return saved(figure, format_)
+        return _saved(figure, format_)
 
 
-def saved(figure: Figure, format_: str) -> bytes:
+def _saved(figure: Figure, format_: str) -> bytes:
     content = io.BytesIO()
     figure.savefig(content, format=format_, dpi=140, metadata=_UNDATED.get(format_))
     return content.getvalue()

@@ -1,9 +1,11 @@
 """Render a table as one LaTeX float, and write the BibTeX entries that it cites."""
 
+# ruff: noqa: RUF001 - the tables below are about characters that look like others
+
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from amodalbench.report.latex_text import escape_latex
 from amodalbench.report.layout import TICKS, Entry, Layout, lay_out
 from amodalbench.tables.published import Reference
 from amodalbench.tables.table import Table
@@ -11,6 +13,43 @@ from amodalbench.tables.table import Table
 # These many characters fit one column of a two-column page.
 COLUMN_WIDTH = 70  # of the table, when it is shrunk a little
 COLUMN_NOTES = 210  # of notes, in about three lines
+
+# Each of these is a character and the name of its command.
+_MATH = """αalpha βbeta γgamma δdelta εvarepsilon ϵepsilon ζzeta ηeta θtheta ιiota κkappa λlambda μmu νnu ξxi
+    πpi ρrho σsigma ςvarsigma τtau υupsilon φvarphi ϕphi χchi ψpsi ωomega ΓGamma ΔDelta ΘTheta ΛLambda ΞXi ΠPi
+    ΣSigma ΥUpsilon ΦPhi ΨPsi ΩOmega ≤leq ≥geq ≈approx ≠neq ∞infty ±pm ×times ÷div ·cdot ∘circ ℓell ★star
+    ☆star ∗ast →rightarrow ←leftarrow ↔leftrightarrow ↑uparrow ↓downarrow ∇nabla ∂partial ∈in ∪cup ∩cap
+    ⊕oplus ⊗otimes ′prime ✓surd ✔surd ✗times"""
+_WORDS = """ßss æae ÆAE œoe ŒOE øo ØO łl ŁL ıi §S †dag ‡ddag £pounds ©copyright ®textregistered °textdegree
+    •textbullet \\textbackslash ~textasciitilde ^textasciicircum <textless >textgreater |textbar"""
+_ESCAPES = {
+    **{char: f"\\{char}" for char in "&%$#_"},
+    # Braced, so that a row starting with one isn't read as an argument of the line break before it.
+    **{char: f"{{{char}}}" for char in "[]*"},
+    **{each[0]: f"$\\{each[1:]}$" for each in _MATH.split()},
+    **{each[0]: f"\\{each[1:]}{{}}" for each in _WORDS.split()},
+    **dict(zip("οΑΒΕΖΗΙΚΜΝΟΡΤΧ", "oABEZHIKMNOPTX", strict=True)),  # these Greek letters look Latin
+    **{"–": "--", "—": "---", "−": "$-$", "‐": "-", "‘": "`", "’": "'", "“": "``", "”": "''"},
+    **{"«": "``", "»": "''", "⁄": "/"},
+    # BibTeX counts braces even after a backslash.
+    **{"{": r"\textbraceleft{}", "}": r"\textbraceright{}"},
+}
+_COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327"
+_ACCENTS = dict(zip(_COMBINING, "`'^~=u.\"rHvdc", strict=True))
+# The positions of the letters in the AMS font wncyr, which every TeX distribution has.
+_CYRILLIC = {
+    letter: start + offset
+    for start, letters in (
+        (0, "ЊЉЏЭІЄЂЋњљџэієђћЮЖЙЁѴѲЅЯюжйёѵѳѕя"),
+        (65, "АБЦДЕФГХИЈКЛМНОПЧРСТУВЩШЫЗ"),
+        (94, "ЬЪ"),
+        (97, "абцдефгхијклмнопчрстувщшыз"),
+        (126, "ьъ"),
+    )
+    for offset, letter in enumerate(letters)
+}
+# A caption is also written to a file, where a new name would be undefined. So the group borrows an old one.
+_CYRILLIC_FONT = r"\font\nullfont=wncyr10 at 1em\nullfont"
 
 
 def latex(table: Table) -> str:
@@ -23,9 +62,8 @@ def as_float(layout: Layout, label: str, cite: bool) -> str:
     caption = " ".join(_text(sentence, cite).removesuffix(".") + "." for sentence in layout.caption)
     notes = list(map(escape_latex, layout.notes))
     notes += [rf"{_marks([letter])}\,{escape_latex(note)}" for letter, note in layout.footnotes.items()]
-    too_wide = max(_width(layout), _heading_width(layout)) > COLUMN_WIDTH
     too_wordy = len(" ".join([*layout.notes, *layout.footnotes.values()])) > COLUMN_NOTES
-    environment = "table*" if too_wide or too_wordy else "table"
+    environment = "table*" if too_wordy or max(_widths(layout)) > COLUMN_WIDTH else "table"
     needs = r"% Needs \usepackage{booktabs,graphicx}."
     lines = [
         f"{needs} The option --bibtex FILE writes the entries that it cites." if cite else needs,
@@ -57,7 +95,8 @@ def _tabular(layout: Layout, cite: bool) -> Iterator[str]:
         last += span
     names = list(map(escape_latex, layout.header[:texts]))
     # LaTeX would give all the room that a long heading needs to the last column.
-    if (lacking := _heading_width(layout) - _width(layout)) > 0:
+    of_columns, of_headings = _widths(layout)
+    if (lacking := of_headings - of_columns) > 0:
         names[0] = rf"\makebox[{(max(map(_length, columns[0])) + lacking) / 2:.1f}em][l]{{{names[0]}}}"
     yield " & ".join([*names, *map(_metric, layout.header[texts:])]) + r" \\"
     for heading, rows in layout.groups:
@@ -112,14 +151,11 @@ def _length(entry: Entry) -> int:
     return len(entry.text) + len(entry.spread) + len(entry.marks) + (4 if entry.cite else 0)
 
 
-def _width(layout: Layout) -> float:
-    """Estimate the table's width in characters."""
+def _widths(layout: Layout) -> tuple[float, int]:
+    """Estimate the width of all columns and that of the longest group heading, in characters."""
     lengths = [list(map(len, layout.header)), *(list(map(_length, row)) for row in layout.rows)]
-    return sum(1.5 + max(column) for column in zip(*lengths, strict=True))
-
-
-def _heading_width(layout: Layout) -> int:
-    return max((len(heading) for heading, _ in layout.groups), default=0)
+    of_headings = max((len(heading) for heading, _ in layout.groups), default=0)
+    return sum(1.5 + max(column) for column in zip(*lengths, strict=True)), of_headings
 
 
 def bibtex(tables: Iterable[Table], existing: str = "") -> str:
@@ -142,3 +178,29 @@ def _bibtex_entry(reference: Reference) -> str:
     escaped["title"] = f"{{{escaped['title']}}}"  # the braces keep its capitals
     body = "".join(f"  {name} = {{{text}}},\n" for name, text in escaped.items())
     return f"@{'inproceedings' if reference.conference else 'misc'}{{{reference.key},\n{body}}}\n"
+
+
+def escape_latex(text: str) -> str:
+    """Write ASCII that prints as the text with no package. What TeX's fonts lack prints like [U+4E2D]."""
+    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    return re.sub(f"[{''.join(_CYRILLIC)}]+|.", lambda match: _escaped(match[0]), text)
+
+
+def _escaped(piece: str) -> str:
+    """`piece` is a word in Cyrillic, or any other one character."""
+    if piece[0] in _CYRILLIC:
+        letters = "".join(rf"\char{_CYRILLIC[letter]}{{}}" for letter in piece)
+        return f"{{{_CYRILLIC_FONT}{letters}}}"
+    if piece in _ESCAPES or (piece.isascii() and piece.isprintable()):
+        return _ESCAPES.get(piece, piece)
+    simpler = unicodedata.normalize("NFKD", piece)
+    if simpler == piece:
+        return f"{{[}}U+{ord(piece):04X}{{]}}"
+    result = escape_latex("".join(char for char in simpler if not unicodedata.combining(char)))
+    accents = [_ACCENTS[char] for char in simpler if char in _ACCENTS]
+    if accents and len(result) == 1:  # TeX sets one accent, and only on a plain letter
+        return rf"{{\{accents[0]}{{{result}}}}}"
+    for tag, command in (("<sub>", "textsubscript"), ("<super>", "textsuperscript")):
+        if unicodedata.decomposition(piece).startswith(tag):
+            return rf"\{command}{{{result}}}"
+    return result

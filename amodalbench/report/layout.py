@@ -4,11 +4,9 @@ Markdown, LaTeX and HTML all render this layout.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby
+from dataclasses import dataclass, field
+from itertools import accumulate, groupby, product
 from string import ascii_lowercase
-
-import msgspec
 
 from amodalbench.report.rows import PrintedRow, all_small, file_notes, notes_on, printed_rows
 from amodalbench.tables.cells import besides_rgb, published_table
@@ -48,8 +46,8 @@ class Layout:
     header: list[str]
     text_columns: int  # these come first, and numbers follow
     groups: list[tuple[str, list[list[Entry]]]]  # runs of rows, each under a heading that may be empty
-    notes: list[str]
-    footnotes: dict[str, str]  # by letter
+    notes: list[str] = field(default_factory=list)
+    footnotes: dict[str, str] = field(default_factory=dict)  # by letter
 
     @property
     def rows(self) -> list[list[Entry]]:
@@ -64,25 +62,12 @@ class Layout:
 def layouts(table: Table) -> list[Layout]:
     """Lay out all that a screen shows: the table, and then the values that don't compare with it."""
     found = [lay_out(table)]
-    if table.protocol != "standard" and any(cell.standard is not None for cell in table.cells):
-        found.append(lay_out(_under_standard_protocol(table), for_paper=True))
+    if table.standard and any(line.records for line in table.standard.lines):
+        found.append(lay_out(table.standard._replace(with_notes=False), for_paper=True))
     if table.tier != "paper" and any(cell.published is not None for cell in table.cells):
         found.append(lay_out(published_table(table.spec)._replace(with_notes=table.with_notes)))
         found[-1].caption.append(Entry("These values do not compare with those above"))
     return found
-
-
-def _under_standard_protocol(table: Table) -> Table:
-    blocks, unset = [], {"published": None, "interval": None, "seed_spread": None, "protocol": "standard"}
-    for block in table.blocks:
-        lines = [
-            replace(
-                line, cells=[msgspec.structs.replace(it, measured=it.standard, **unset) for it in line.cells]
-            )
-            for line in block.lines
-        ]
-        blocks.append(block._replace(lines=lines))
-    return table._replace(blocks=blocks, caption=None, with_notes=False)
 
 
 def lay_out(table: Table, for_paper: bool = False) -> Layout:
@@ -90,11 +75,8 @@ def lay_out(table: Table, for_paper: bool = False) -> Layout:
     rows = printed_rows(table, with_empty=not for_paper)
     text = _text_columns(table, rows)
     rivals, bold_rule = _rivals(table, rows)
-    numbers = {}  # by the dataset's position, then metric
-    for at in range(len(table.blocks)):
-        if its := _number_columns(table, rows, at, rivals, for_paper):
-            numbers[at] = its
-    headings = {at: Entry(table.blocks[at].title) for at in numbers}
+    by_dataset = (_number_columns(table, rows, at, rivals, for_paper) for at in range(len(table.blocks)))
+    numbers = {at: its for at, its in enumerate(by_dataset) if its}  # by the dataset's position, then metric
     columns = [*text.items(), *(column for its in numbers.values() for column in its.items())]
     entries = [list(row) for row in zip(*(column for _, column in columns), strict=True)]
     caption = [Entry(table.spec.title), *_caption(table, rows, text)]
@@ -104,16 +86,13 @@ def lay_out(table: Table, for_paper: bool = False) -> Layout:
         caption.append(Entry(bold_rule))
     layout = Layout(
         caption=caption if table.caption is None else [Entry(table.caption.removesuffix("."))],
-        datasets=[(headings[at], len(its)) for at, its in numbers.items()],
+        datasets=[(Entry(table.blocks[at].title), len(its)) for at, its in numbers.items()],
         header=[name for name, _ in columns],
         text_columns=len(text),
         groups=list(_groups(table, rows, rivals, entries)),
-        notes=[],
-        footnotes={},
     )
     if table.with_notes:
-        first_numbers = {at: next(iter(its.values())) for at, its in numbers.items()}
-        _add_notes(layout, table, rows, headings, first_numbers)
+        _add_notes(layout, table, rows, list(numbers))
     return layout
 
 
@@ -222,44 +201,38 @@ def _best_in_bold(
     return entries
 
 
-def _add_notes(
-    layout: Layout,
-    table: Table,
-    rows: Sequence[PrintedRow],
-    headings: dict[int, Entry],
-    first_numbers: dict[int, list[Entry]],
-) -> None:
-    """Say each note once, and mark the widest part that it holds for: table, dataset, row or cell."""
-    places: dict[str, set[tuple[int, int]]] = {}  # by note: the positions of row and dataset
+def _add_notes(layout: Layout, table: Table, rows: Sequence[PrintedRow], shown: list[int]) -> None:
+    """Say each note once, and mark the widest part that it holds for: table, dataset, row or cell.
+
+    `shown` has the positions of the table's datasets that the layout has.
+    """
+    places: dict[str, set[tuple[int, int]]] = {}  # by note: the layout's positions of row and dataset
     valued = set()
-    for row, each in enumerate(rows):
-        for dataset in headings:
-            line = each.lines[dataset]
-            if any(each.value(cell) is not None for cell in line.cells):
-                valued.add((row, dataset))
-            for note in notes_on(table, each, line):
-                places.setdefault(note, set()).add((row, dataset))
-            layout.notes += [it.text for it in file_notes(table, each, line) if not (it.rows or it.datasets)]
+    for (row, each), (dataset, block) in product(enumerate(rows), enumerate(shown)):
+        line = each.lines[block]
+        if each.valued_cells(line):
+            valued.add((row, dataset))
+        for note in notes_on(table, each, line):
+            places.setdefault(note, set()).add((row, dataset))
+        layout.notes += [it.text for it in file_notes(table, each, line) if not (it.rows or it.datasets)]
     names = layout.header.index("Method") if "Method" in layout.header else 0
+    first_columns = list(accumulate((span for _, span in layout.datasets), initial=layout.text_columns))
     for note, where in places.items():
         if where == valued:
             layout.notes.append(note)
             continue
-        count = len(layout.footnotes)
-        letter = ascii_lowercase[count % 26] * (1 + count // 26)
-        layout.footnotes[letter] = note
+        rounds, place = divmod(len(layout.footnotes), 26)
+        layout.footnotes[letter := ascii_lowercase[place] * (1 + rounds)] = note
         datasets = {dataset for _, dataset in where}
-        if where == {place for place in valued if place[1] in datasets}:
+        if where == {(row, dataset) for row, dataset in valued if dataset in datasets}:
             for dataset in datasets:
-                headings[dataset].marks.append(letter)
+                layout.datasets[dataset][0].marks.append(letter)
             continue
-        for row, entries in enumerate(layout.rows):
-            its = {place for place in where if place[0] == row}
-            if its and (its == {place for place in valued if place[0] == row} or len(its) == len(headings)):
-                entries[names].marks.append(letter)
-            else:
-                for _, dataset in its:
-                    first_numbers[dataset][row].marks.append(letter)
+        for row in {row for row, _ in where}:
+            noted, filled = ({it for at, it in cells if at == row} for cells in (where, valued))
+            whole_row = noted == filled or len(noted) == len(shown)
+            for column in [names] if whole_row else [first_columns[dataset] for dataset in noted]:
+                layout.rows[row][column].marks.append(letter)
     withheld = [cell.note for cell in table.cells if cell.published_on and cell.published is None]
     layout.notes = list(dict.fromkeys(filter(None, [*layout.notes, *withheld])))
 
@@ -308,8 +281,8 @@ def _seeds(blocks: Sequence[Block]) -> str:
         for line in (line for line in block.lines if line.trained):
             seeds = len(line.records)
             words[block.title] = f"mean ± standard deviation over {seeds} seeds" if seeds > 1 else "one seed"
-            if line.seeds_found > seeds:
-                left_out = max(left_out, line.seeds_found)
+            if len(line.found.records) > seeds:
+                left_out = max(left_out, len(line.found.records))
     text = _by_dataset(words)
     if left_out:
         text += f", though some rows have up to {left_out}"

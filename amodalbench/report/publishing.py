@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from amodalbench.errors import BadInput
 from amodalbench.files import results_dir, write_atomic
-from amodalbench.report.text import claims_markdown, markdown
+from amodalbench.report.claims import claims_markdown, judge_all
+from amodalbench.report.text import markdown
 from amodalbench.store.record import Store, file_name, write_record
 from amodalbench.store.request import Request, Tier
 from amodalbench.tables.cells import fill
-from amodalbench.tables.claims import judge_all
 from amodalbench.tables.lookup import encode_index, index_entry, index_path, plan_anywhere, records_by_seed
 from amodalbench.tables.spec import expand, load_table, table_names
 

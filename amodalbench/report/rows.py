@@ -1,14 +1,12 @@
 """Choose and order the rows that a table prints, and find the notes on each of them."""
 
-import textwrap
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from amodalbench.tables.cells import besides_rgb, dataset_title
 from amodalbench.tables.spec import Row, TableNote
 from amodalbench.tables.table import Cell, Line, Table
-
-LONGEST_CELL = 30  # characters
 
 
 class PrintedRow(NamedTuple):
@@ -28,14 +26,14 @@ class PrintedRow(NamedTuple):
     def value(self, cell: Cell) -> float | None:
         return cell.measured if self.measured else cell.published
 
-    @property
-    def with_values(self) -> list[Line]:
-        return [line for line in self.lines if any(self.value(cell) is not None for cell in line.cells)]
+    def valued_cells(self, line: Line) -> list[Cell]:
+        return [cell for cell in line.cells if self.value(cell) is not None]
 
     @property
     def known(self) -> list[Line]:
         """The lines that describe the row: those with a value, or else those that could be planned."""
-        return self.with_values or [line for line in self.lines if line.first.route] or self.lines
+        planned = [line for line in self.lines if line.first.route]
+        return list(filter(self.valued_cells, self.lines)) or planned or self.lines
 
     @property
     def inputs(self) -> str:
@@ -65,20 +63,12 @@ class PrintedRow(NamedTuple):
         on_each = len(self.lines) > 1 and all(cell.trained_on.endswith(cell.measured_on) for cell in cells)
         texts = []
         for cell in cells:
+            names = {cell.measured_on: "each set's training split"} if on_each else {}
             sets = cell.trained_on.split(" + ")  # weights files and records keep the list in this form
-            words = [
-                "each set's training split" if on_each and it == cell.measured_on else _short(it)
-                for it in sets
-            ]
+            # One long cell would shrink the type of the whole table, so a list is cut to its first item.
+            words = (names.get(it) or re.sub(", .*", " etc.", dataset_title(it)) for it in sets)
             texts.append(" + ".join(words) or "nothing")
         return " or ".join(dict.fromkeys(texts))
-
-
-def _short(training_set: str) -> str:
-    """One long cell would shrink the type of the whole table, so a description is cut to its first words."""
-    if len(training_set) > LONGEST_CELL and " " in training_set[:12]:
-        return textwrap.shorten(training_set, 14, placeholder=" …")
-    return dataset_title(training_set)
 
 
 def printed_rows(table: Table, with_empty: bool) -> list[PrintedRow]:
@@ -87,7 +77,7 @@ def printed_rows(table: Table, with_empty: bool) -> list[PrintedRow]:
     rows = [PrintedRow(lines, "published") for lines in by_row if table.tier == "paper"]
     if not table.published_only:
         rows += [PrintedRow(lines, "measured") for lines in by_row if lines[0].row.runs]
-    rows = [row for row in rows if row.with_values or (with_empty and row.measured)]
+    rows = [row for row in rows if any(map(row.valued_cells, row.lines)) or (with_empty and row.measured)]
     if table.spec.ranked:
         rows.sort(key=_rank)
         groups = [row.inputs for row in rows]
@@ -108,46 +98,36 @@ def all_small(lines: Sequence[Line]) -> bool:
 
 def notes_on(table: Table, row: PrintedRow, line: Line) -> list[str]:
     """Return what a reader must know to read one row's numbers on one dataset."""
-    cells = [cell for cell in line.cells if row.value(cell) is not None]
-    if not row.measured:
-        notes = [cell.note for cell in cells]
-        if cells and (quoted := line.row.quoted):
-            notes = [f"From {quoted.source}; protocol: {quoted.protocol}.", quoted.note]
-    else:
-        notes = _notes_on_the_run(table, line) if line.records else []
+    cell = line.first
+    notes = [it.note for it in row.valued_cells(line) if not row.measured]
+    if notes and (quoted := line.row.quoted):
+        notes.insert(0, f"From {quoted.source}; protocol: {quoted.protocol}.")
+    if row.measured and line.records:
+        replaced, some_shipped = line.found.replaced, any(it.first.shipped for it in table.lines)
+        seeds = f"{replaced} shipped seeds" if replaced > 1 else "shipped seed"
+        holds = {
+            f"Run here, in place of its {seeds}.": replaced and line.trained,
+            "Our run; the other results ship with amodalbench.": some_shipped and not cell.shipped,
+            "A shrunken network.": cell.small and cell.tier == "mini" and not all_small(table.lines),
+            "Rebuilt without its authors' code.": cell.reconstruction,
+            "With given weights.": cell.status == "rescored" and not line.row.predictions,
+            "Trained on images that it is tested on.": cell.trained_on_test,
+            "Mask R-CNN trained on its completions.": cell.route == "pseudo-labels",
+            f"Run with {cell.changes}.": cell.changes,
+        }
+        notes += [note for note, true in holds.items() if true]
+    if row.measured:
         notes += [str(note) for note in line.notes if note.changes_reading]
-        if line.first.stale:
-            notes.append(f"Its record is stale: {line.stale}.")
+        if cell.stale:
+            notes.append(f"Its record is stale: {line.found.stale}.")
     notes += [it.text for it in file_notes(table, row, line) if it.rows or it.datasets]
     return list(dict.fromkeys(filter(None, notes)))
-
-
-def _notes_on_the_run(table: Table, line: Line) -> list[str]:
-    cell, notes = line.first, []
-    if line.replaced and line.trained:
-        seeds = f"{line.replaced} shipped seeds" if line.replaced > 1 else "shipped seed"
-        notes.append(f"Run here, in place of its {seeds}.")
-    if not cell.shipped and any(other.first.shipped for other in table.lines):
-        notes.append("Our run; the other results ship with amodalbench.")
-    if cell.small and cell.tier == "mini" and not all_small(table.lines):
-        notes.append("A shrunken network.")
-    if cell.reconstruction:
-        notes.append("Rebuilt without its authors' code.")
-    if cell.status == "rescored" and not line.row.predictions:
-        notes.append("With given weights.")
-    if cell.trained_on_test:
-        notes.append("Trained on images that it is tested on.")
-    if cell.route == "pseudo-labels":
-        notes.append("Mask R-CNN trained on its completions.")
-    if cell.changes:
-        notes.append(f"Run with {cell.changes}.")
-    return notes
 
 
 def file_notes(table: Table, row: PrintedRow, line: Line) -> list[TableNote]:
     """Return the table file's notes that concern a value of this row on this dataset."""
     given = [*table.spec.notes, *(table.spec.mini_notes if table.tier == "mini" else [])]
-    metrics = {cell.metric for cell in line.cells if row.value(cell) is not None}
+    metrics = {cell.metric for cell in row.valued_cells(line)}
     return [
         note
         for note in (TableNote(text=each) if isinstance(each, str) else each for each in given)

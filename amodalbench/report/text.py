@@ -4,17 +4,13 @@ import csv
 import io
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import msgspec
 from tabulate import tabulate
 
 from amodalbench.report.latex import latex
 from amodalbench.report.layout import Entry, Layout, layouts
-from amodalbench.tables.table import Line, Table
-
-if TYPE_CHECKING:  # SciPy is slow to import
-    from amodalbench.tables.claims import Verdict
+from amodalbench.tables.table import Table
 
 
 def escape_markdown(text: str) -> str:
@@ -71,34 +67,12 @@ def _entry(entry: Entry) -> str:
     return f"{text} ({', '.join(entry.marks)})" if entry.marks else text
 
 
-def claims_markdown(verdicts: Sequence["Verdict"], tier: str) -> str:
-    header = ["Claim", "Measured on", "Metric", "Difference", "Seeds", "Finding"]
-    rows = []
-    for each in verdicts:
-        difference = "–" if each.difference is None else f"{each.difference:+.2f}"
-        if each.margin is not None:
-            difference += f" ± {each.margin:.2f}"
-        seeds = "; ".join([str(each.seeds), *filter(None, map(_own_run, each.lines))])
-        row = [each.claim, each.dataset, each.metric, difference, seeds, each.outcome]
-        rows.append(list(map(escape_markdown, row)))
-    intro = (
-        "Paired differences, with a 95% margin over the test items and the seeds that both rows have. "
-        "One seed shows no spread between trainings, so it is always inconclusive."
-    )
-    grid = tabulate(rows, header, "pipe", disable_numparse=True)
-    return f"## The papers' claims at tier {tier}\n\n{intro}\n\n{grid}\n"
-
-
-def _own_run(line: Line) -> str:
-    if line.first.shipped or not line.records:
-        return ""
-    words = f"{line.first.label} was run here"
-    return f"{words}, in place of {line.replaced} shipped" if line.replaced else words
-
-
 def as_csv(tables: Sequence[Table]) -> str:
     """Write a line for each cell."""
-    out, cells = io.StringIO(), [cell.flat() for table in tables for cell in table.cells]
+    out, cells = io.StringIO(), [msgspec.structs.asdict(cell) for table in tables for cell in table.cells]
+    for cell in cells:
+        cell["notes"] = " ".join(cell["notes"])
+        cell["interval_low"], cell["interval_high"] = cell.pop("interval") or (None, None)
     lines = [list(cells[0]), *(map(inert, cell.values()) for cell in cells)]
     csv.writer(out, lineterminator="\n").writerows(lines)
     return out.getvalue()

@@ -136,6 +136,7 @@ class Store:
     """Where records are looked up: this work folder's first, then the shipped ones."""
 
     def __init__(self, own: bool = True, shipped: bool = True) -> None:
+        self.own, self.shipped = own, shipped
         self.folders: list[Path] = []
         if own:
             self.folders.append(work_dir() / "records")

@@ -1,6 +1,7 @@
 """Fill a table's cells from the records that are current."""
 
 import statistics
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ from amodalbench.catalog import Source
 from amodalbench.data.cards import cards
 from amodalbench.errors import BadInput
 from amodalbench.scoring.intervals import interval
-from amodalbench.scoring.notes import Note, merge
+from amodalbench.scoring.notes import merge
 from amodalbench.scoring.scores import by_reason
 from amodalbench.store.record import Record, Store
-from amodalbench.store.request import Tier
-from amodalbench.tables.lookup import Lookup, RunFacts, find_records
+from amodalbench.store.request import Request, Tier
+from amodalbench.tables.lookup import Lookup, find_records
 from amodalbench.tables.published import published, reference_for, source_of
 from amodalbench.tables.spec import Column, Row, TableSpec
 from amodalbench.tables.table import Block, Cell, Line, Table
@@ -26,35 +27,36 @@ def fill(spec: TableSpec, tier: Tier, store: Store, replan: bool = False, own_ad
     stores = [Store(shipped=False) if own_added and row.added else store for row in spec.rows]
     blocks = []
     for column in spec.columns:
-        found = {it: _find_rows(spec, column, tier, it, stores, replan) for it in spec.protocols(tier)}
-        standard = found.get("standard", [Lookup([])] * len(spec.rows))
-        blocks.append(_block(spec, column, tier, found[spec.protocol(tier)], standard))
-    return Table(spec, tier, blocks)
+        requests = [spec.request(row, column, tier) for row in spec.rows]
+        blocks.append(_block(spec, column, tier, _find_rows(requests, stores, replan)))
+    table = Table(spec, tier, blocks)
+    if spec.protocols(tier)[1:]:
+        table = table._replace(standard=fill(spec.under_standard_protocol(), tier, store, replan, own_added))
+    for line, usual in zip(table.lines, (table.standard or table).lines, strict=True):
+        for cell in line.cells:
+            values = values_of(usual.records, cell.metric)
+            if values and usual.first.protocol == "standard" and cell.seeds in (0, len(values)):
+                cell.standard = statistics.fmean(values)
+    return table
 
 
 def published_table(spec: TableSpec) -> Table:
     """Return only what the table quotes. No record is read."""
-    quoted = {
-        (row.name, metric)
-        for row in spec.rows
-        for metric in spec.metrics
-        if any(_quote(spec, row, column, metric) for column in spec.columns)
-    }
+    quoted = [each for each in product(spec.rows, spec.columns, spec.metrics) if _quote(spec, *each)]
     if not quoted:
         raise BadInput(f"{spec.name} has no published value to show")
-    rows = [row for row in spec.rows if any(row.name == name for name, _ in quoted)]
-    metrics = [metric for metric in spec.metrics if any(metric == name for _, name in quoted)]
-    spec, nothing = replace(spec, rows=rows, metrics=metrics), [Lookup([])] * len(rows)
-    blocks = [_block(spec, column, "paper", nothing, nothing) for column in spec.columns]
+    rows, _, metrics = zip(*quoted, strict=True)
+    spec = replace(spec, rows=[row for row in spec.rows if row in rows])
+    spec = replace(spec, metrics=[metric for metric in spec.metrics if metric in metrics])
+    blocks = [_block(spec, column, "paper", [Lookup([])] * len(spec.rows)) for column in spec.columns]
     return Table(spec, "paper", blocks, published_only=True)
 
 
 def lacks_photos(dataset: str, images: str | None, inputs: dict[str, str]) -> bool:
     """Whether the method reads photos, and the test set comes without them. Such a cell is not run."""
     source = Source.parse(dataset)
-    if source.kind == "generated" or images:
-        return False
-    if "rgb" not in inputs and inputs.get("flow") != "estimated":
+    reads_photos = "rgb" in inputs or inputs.get("flow") == "estimated"
+    if source.kind == "generated" or images or not reads_photos:
         return False
     if source.name in cards():  # the card knows even where the files are absent
         return cards()[source.name].splits[source.split].photos is not None
@@ -87,143 +89,90 @@ def mark_altered(trained_on: str, record: Record) -> str:
     return f"{trained_on} (altered)" if record.shortfall.keys() - {test} else trained_on
 
 
-def _find_rows(
-    spec: TableSpec, column: Column, tier: Tier, protocol: str, stores: list[Store], replan: bool
-) -> list[Lookup]:
-    rows = []
-    for row, store in zip(spec.rows, stores, strict=True):
-        request = spec.request(row, column, tier, 0, protocol)
-        rows.append(find_records(request, store, use_index=not replan) if request else Lookup([]))
-    if _index_is_about_other_data(rows):
-        return _find_rows(spec, column, tier, protocol, stores, replan=True)
+def _find_rows(requests: list[Request | None], stores: list[Store], replan: bool) -> list[Lookup]:
+    pairs = zip(requests, stores, strict=True)
+    rows = [find_records(request, store, not replan) if request else Lookup([]) for request, store in pairs]
+    planned = (row.records[0] for row in rows if row.records and not row.indexed)
+    here = {name: key for record in planned for name, key in record.fingerprints.items()}
+    # The index's records may be about other files than those that another row has found here.
+    for record in (row.records[0] for row in rows if row.records and row.indexed):
+        if any(here.get(name, key) != key for name, key in record.fingerprints.items()):
+            return _find_rows(requests, stores, replan=True)
     return rows
 
 
-def _index_is_about_other_data(rows: list[Lookup]) -> bool:
-    """Whether the files here differ from those behind the records that the index gave."""
-    here: dict[str, str] = {}
-    for row in rows:
-        if row.records and not row.indexed:
-            here |= row.records[0].fingerprints
-    indexed = (row.records[0].fingerprints for row in rows if row.records and row.indexed)
-    return any(here.get(name, key) != key for fingerprints in indexed for name, key in fingerprints.items())
-
-
-def _block(spec: TableSpec, column: Column, tier: Tier, found: list[Lookup], standard: list[Lookup]) -> Block:
+def _block(spec: TableSpec, column: Column, tier: Tier, found: list[Lookup]) -> Block:
+    # A mean of three seeds beside another row's one seed would show a difference that isn't there.
+    seeds = min((len(it.records) for it in found if it.records and it.records[0].keys.train), default=1)
+    lines = [_line(spec, row, column, tier, it, seeds) for row, it in zip(spec.rows, found, strict=True)]
     name = column.dataset(tier)
-    own_name = column.name if name == column.official else None
+    title = column.official_name(tier) or dataset_title(name)
+    # A split that differs much from its card loses its name, and no published value stands beside it.
+    altered = {split for line in lines for record in line.records for split in record.shortfall}
+    for cell in (cell for line in lines for cell in line.cells if altered):
+        if str(Source.parse(name)) in altered:
+            title = cell.dataset = cell.measured_on = f"altered {name}"
+            cell.data = "altered"
+        if cell.published is not None:
+            cell.published, cell.note = None, "Published values are left out beside altered data."
+    return Block(column, title, lines)
+
+
+def _line(spec: TableSpec, row: Row, column: Column, tier: Tier, found: Lookup, seeds: int) -> Line:
+    name, about, records = column.dataset(tier), found.facts.about, found.records[:seeds]
+    reference = reference_for(row.cite, row.method, found.facts.citation)
+    line = Line(row, spec.request(row, column, tier), [], records, found, reference)
     nature = catalog.nature(Source.parse(name))
-    blank = Cell(
+    common = Cell(
         table=spec.name,
         tier=tier,
-        dataset=own_name or name,
+        dataset=column.official_name(tier) or name,
         measured_on=name,
         generated=nature == "generated",
         data=nature,
         protocol=spec.protocol(tier),
-    )
-    # A mean of three seeds beside another row's one seed would show a difference that isn't there.
-    seeds = min((len(it.records) for it in found if it.records and it.records[0].keys.train), default=1)
-    lines = [
-        _line(spec, row, column, tier, blank, lookup, usual.records[:seeds], seeds)
-        for row, lookup, usual in zip(spec.rows, found, standard, strict=True)
-    ]
-    return _set_apart_if_altered(Block(column, own_name or dataset_title(name), lines))
-
-
-def _set_apart_if_altered(block: Block) -> Block:
-    """A split that differs much from its card loses its name, and no published value stands beside it."""
-    altered = {split for line in block.lines for record in line.records for split in record.shortfall}
-    if not altered:
-        return block
-    test_is_altered = str(Source.parse(block.first.measured_on)) in altered
-    for line in block.lines:
-        for split, how in (line.records[0].shortfall if line.records else {}).items():
-            line.add_note(Note("text", detail=f"This is not {split} as published: it has {how}."))
-        for cell in line.cells:
-            if test_is_altered:
-                cell.dataset = cell.measured_on = f"altered {cell.measured_on}"
-                cell.data = "altered"
-            if cell.published is not None:
-                cell.published, cell.note = None, "Published values are left out beside altered data."
-    return block._replace(title=block.first.dataset) if test_is_altered else block
-
-
-def _line(
-    spec: TableSpec,
-    row: Row,
-    column: Column,
-    tier: Tier,
-    blank: Cell,
-    found: Lookup,
-    standard: list[Record],
-    seeds: int,
-) -> Line:
-    facts, records = found.facts or RunFacts(), found.records[:seeds]
-    about = facts.about
-    inputs = records[0].inputs if records else about.inputs
-    reference = reference_for(row.cite, row.method, facts.citation)
-    common = replace(
-        blank,
         label=row.label(tier, about.title),
         row=row.name,
-        inputs=describe_inputs(inputs),
+        seeds=len(records),
+        inputs=describe_inputs(line.inputs),
         trained_on=about.trained_on,
         citation=str(reference or ""),
         route=about.route,
         reconstruction=about.reconstruction,
         small=about.small,
-        changes=", ".join(f"{key}={value}" for key, value in facts.changes.items()),
+        changes=", ".join(f"{key}={value}" for key, value in found.facts.changes.items()),
         stale=bool(found.stale) and not records,
         shipped=found.shipped,
         problem=found.problem,
     )
     if records:
-        common = _with_records(common, records)
-    cells = []
+        first = records[0]
+        common.status, common.created, common.parameters = first.status, first.created, first.parameters
+        common.trained_on = mark_altered(about.trained_on, first)
+        common.trained_on_test = first.trained_on_test
+        common.missing = first.scores.counts.get("missing", 0)
     for metric in spec.metrics:
-        values, quote = values_of(records, metric), _quote(spec, row, column, metric)
-        usual = values_of(standard, metric)
-        cell = replace(
-            common,
-            metric=metric,
-            measured=statistics.fmean(values) if values else None,
-            standard=statistics.fmean(usual) if usual else None,
-            interval=_interval(records, metric) if values else None,
-            seed_spread=statistics.stdev(values) if len(values) > 1 else None,
-            status="published" if quote and not found.facts else common.status,
-            **quote,
-        )
-        cells.append(cell)
-    line = Line(
-        row, cells, records, inputs, about.title, reference, found.stale, len(found.records), found.replaced
-    )
-    notes = merge(note for record in records for note in record.scores.caveats)
-    for note in notes:
+        cell = replace(common, metric=metric, **_quote(spec, row, column, metric))
+        if cell.published is not None and not (about.route or found.problem):  # there is nothing to run
+            cell.status = "published"
+        if values := values_of(records, metric):
+            cell.measured, cell.interval = statistics.fmean(values), _interval(records, metric)
+            cell.seed_spread = statistics.stdev(values) if len(values) > 1 else None
+        line.cells.append(cell)
+    for note in merge(note for record in records for note in record.scores.caveats):
         if not note.metric or note.metric in spec.metrics:
             line.add_note(note)
-    # A named set's unscored annotations are the same for everyone, and belong to its description.
-    if records and blank.data == "own" and (unscored := records[0].scores.unscored):
-        line.add_note(Note("text", detail=f"Annotations not scored: {by_reason(unscored)}."))
-    if reason := row.why_not_run(blank.measured_on, tier):
-        line.add_note(Note("text", detail=reason))
-    elif not records and lacks_photos(blank.measured_on, column.images_at(tier), inputs):
-        line.add_note(Note("text", detail="Needs photos, which the set lacks."))
+    if reason := row.why_not_run(name, tier):
+        line.add_note(reason)
+    elif records:
+        # A named set's unscored annotations are the same for everyone, and belong to its description.
+        if nature == "own" and first.scores.unscored:
+            line.add_note(f"Annotations not scored: {by_reason(first.scores.unscored)}.")
+        for split, how in first.shortfall.items():
+            line.add_note(f"This is not {split} as published: it has {how}.")
+    elif lacks_photos(name, column.images_at(tier), line.inputs):
+        line.add_note("Needs photos, which the set lacks.")
     return line
-
-
-def _with_records(cell: Cell, records: list[Record]) -> Cell:
-    first = records[0]
-    return replace(
-        cell,
-        status=first.status,
-        seeds=len(records),
-        trained_on=mark_altered(cell.trained_on, first),
-        parameters=first.parameters,
-        trained_on_test=first.trained_on_test,
-        missing=first.scores.counts.get("missing", 0),
-        created=first.created,
-    )
 
 
 def _quote(spec: TableSpec, row: Row, column: Column, metric: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ work folder if it has seed 0, and otherwise the shipped one.
 Planning a request imports torch, so results/index.json lists what planning found for the shipped tables.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from amodalbench.catalog import Source
 from amodalbench.errors import BadInput
-from amodalbench.files import key_of, results_dir, stamps, work_dir
+from amodalbench.files import key_of, results_dir, stamps
 from amodalbench.store.overrides import flat
 from amodalbench.store.record import About, Record, Store, file_name, read_record
 from amodalbench.store.request import Request
@@ -38,7 +38,7 @@ class RunFacts(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Lookup(NamedTuple):
     records: list[Record]  # by seed
-    facts: RunFacts | None = None  # None where there is nothing to run
+    facts: RunFacts = RunFacts()
     shipped: bool = False
     replaced: int = 0  # the number of shipped seeds that the work folder's records stand in place of
     indexed: bool = False  # the answer is the index's, so the files here were not looked at
@@ -59,12 +59,11 @@ def find_records(request: Request, store: Store, use_index: bool = False) -> Loo
     try:
         plan = plan_anywhere(request, store)
     except BadInput as error:
-        return Lookup([], RunFacts(), problem=str(error).splitlines()[0])
+        return Lookup([], problem=str(error).splitlines()[0])
     changes = {key: value for key, value in flat(request.shared).items() if key not in plan.unread}
     facts = RunFacts(plan.about, plan.method.info.citation if plan.method else "", changes)
-    own = records_by_seed(plan, Store(shipped=False)) if _has_own(store) else []
-    shipped = records_by_seed(plan, Store(own=False)) if _has_shipped(store) else []
-    if own:
+    shipped = records_by_seed(plan, Store(own=False, shipped=store.shipped))
+    if own := records_by_seed(plan, Store(own=store.own, shipped=False)):
         return Lookup(own, facts, replaced=len(shipped))
     return Lookup(shipped, facts, shipped=bool(shipped), stale=_why_stale(plan, store))
 
@@ -91,30 +90,22 @@ def plan_anywhere(request: Request, store: Store) -> "Plan":
     return make_plan(request, {name: key for record in earlier for name, key in record.fingerprints.items()})
 
 
-def _has_own(store: Store) -> bool:
-    return work_dir() / "records" in store.folders
-
-
-def _has_shipped(store: Store) -> bool:
-    return results_dir() / "records" in store.folders
-
-
 def _of_method(request: Request, store: Store) -> list[Record]:
     """Return every record of the request's method, current or not."""
     if request.predictions:
         return []
     pattern = file_name(request, "?" * 16)
-    return [_read(path) for folder in store.folders for path in sorted(folder.glob(pattern))]
+    return [_read(read_record, path) for folder in store.folders for path in sorted(folder.glob(pattern))]
 
 
-def _read(path: Path) -> Record:
-    """Callers share the result, so they must not change it."""
-    return _read_once(path, stamps([path]))
+def _read(reader: Callable[[Path], Any], path: Path) -> Any:
+    """Read a file once, until it changes. Callers share the result, so they must not change it."""
+    return _read_once(reader, path, stamps([path]))
 
 
 @lru_cache(maxsize=1024)
-def _read_once(path: Path, stamp: object) -> Record:
-    return read_record(path)
+def _read_once(reader: Callable[[Path], Any], path: Path, stamp: object) -> Any:
+    return reader(path)
 
 
 def _why_stale(plan: "Plan", store: Store) -> str:
@@ -131,14 +122,14 @@ def _why_stale(plan: "Plan", store: Store) -> str:
 
 def _from_index(request: Request, store: Store) -> Lookup | None:
     """The index knows nothing of the work folder, so it answers only if no record there could."""
-    entry = read_index().get(_request_key(request))
-    own = _of_method(request, Store(shipped=False)) if _has_own(store) else []
+    entry = read_index().get(key_of(msgspec.to_builtins(request)))
+    own = _of_method(request, Store(own=store.own, shipped=False))
     if not entry or any(_generated_set(record.request) == _generated_set(request) for record in own):
         return None
-    paths = [results_dir() / "records" / name for name in entry.records] if _has_shipped(store) else []
+    paths = [results_dir() / "records" / name for name in entry.records] if store.shipped else []
     if not all(path.exists() for path in paths):
         return None
-    return Lookup(list(map(_read, paths)), entry.facts, shipped=bool(paths), indexed=True)
+    return Lookup([_read(read_record, it) for it in paths], entry.facts, shipped=bool(paths), indexed=True)
 
 
 def _generated_set(request: Request) -> tuple[str, str] | None:
@@ -157,7 +148,7 @@ def index_entry(request: Request) -> IndexEntry | None:
     An outside plugin has no entry either, since the index would give its old score after an edit.
     """
     found = find_records(request, Store(own=False))
-    if found.problem or not found.facts or not plan_anywhere(request, Store(own=False)).cacheable:
+    if found.problem or not plan_anywhere(request, Store(own=False)).cacheable:
         return None
     return IndexEntry(request, [file_name(it.request, it.keys.score) for it in found.records], found.facts)
 
@@ -170,12 +161,10 @@ def encode_index(entries: Iterable[IndexEntry]) -> bytes:
 
 def read_index() -> dict[str, IndexEntry]:
     """The index only saves time, so one that is absent or of another version counts as empty."""
-    path = index_path()
-    return _read_index(path, stamps([path])) if path.exists() else {}
+    return _read(_decode_index, index_path()) if index_path().exists() else {}
 
 
-@lru_cache(maxsize=1)
-def _read_index(path: Path, stamp: object) -> dict[str, IndexEntry]:
+def _decode_index(path: Path) -> dict[str, IndexEntry]:
     try:
         index = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
         if index.get("format_version") != INDEX_VERSION:
@@ -183,8 +172,4 @@ def _read_index(path: Path, stamp: object) -> dict[str, IndexEntry]:
         entries = msgspec.convert(index.get("entries"), list[IndexEntry])
     except msgspec.DecodeError as error:
         raise BadInput(f"{path} is damaged: {error}. `amodalbench publish` writes it again.") from error
-    return {_request_key(entry.request): entry for entry in entries}
-
-
-def _request_key(request: Request) -> str:
-    return key_of(msgspec.to_builtins(request))
+    return {key_of(msgspec.to_builtins(entry.request)): entry for entry in entries}

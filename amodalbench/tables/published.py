@@ -43,6 +43,10 @@ class Reference(Section, frozen=True, kw_only=True):
     def where(self) -> str:
         return f"{self.conference} {self.year}" if self.conference else self.found_at
 
+    @property
+    def in_full(self) -> str:
+        return ", ".join(filter(None, [self.who, self.title.rstrip("."), self.where]))
+
     def __str__(self) -> str:
         return ", ".join(filter(None, [self.who or self.title.rstrip("."), self.where]))
 

@@ -1,17 +1,17 @@
-"""Find the runs that a table needs here, how long they should take, and how far they are from the shipped."""
+"""Reproduce tables: find the runs that they need here, do them, and compare with the shipped numbers."""
 
 from collections.abc import Iterable, Iterator
 from statistics import fmean
 from typing import NamedTuple
 
 from msgspec.structs import replace
+from tabulate import tabulate
 
 from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.runs.cache import cached_record, is_to_do
 from amodalbench.runs.plan import Plan, make_plan
-from amodalbench.scoring.notes import Note
-from amodalbench.store.record import Store
+from amodalbench.store.record import Record, Store
 from amodalbench.store.request import Request
 from amodalbench.tables.cells import fill, lacks_photos, values_of
 from amodalbench.tables.lookup import find_records, plan_anywhere
@@ -25,16 +25,6 @@ class Runs(NamedTuple):
     todo: list[Plan]
     refused: dict[str, list[Request]]  # by reason
     left_out: dict[str, list[Request]]  # by reason: rivals without their training data, which is no error
-
-
-class Distance(NamedTuple):
-    """One cell, over the seeds that both sides have."""
-
-    label: str
-    dataset: str
-    metric: str
-    here: float
-    shipped: float
 
 
 def plan_tables(specs: Iterable[TableSpec], chosen: Selection, seeds: int, needs_data: bool = True) -> Runs:
@@ -88,20 +78,37 @@ def plan_runs(wanted: Iterable[Request], rivals: Iterable[Request] = (), needs_d
     return runs
 
 
-def expected_seconds(todo: list[Plan]) -> tuple[float, int]:
-    """Return what the shipped runs took, one after another, and how many plans have no shipped run."""
+def announcements(runs: Runs, jobs: int) -> Iterator[str]:
+    """Say what can't run, what will, and how long the same steps took for the shipped records."""
+    for reason, requests in runs.refused.items():
+        yield f"{len(requests)} run(s) can't start, such as {requests[0]}: {reason}"
+    for reason, requests in runs.left_out.items():
+        yield f"{len(requests)} rival(s) are not run, for lack of their training data: {reason}"
+    cached = f"; {len(runs.cached)} are cached in the work folder, and do not run again"
+    yield f"{len(runs.todo)} run(s) to do{cached if runs.cached else ''}."
     seconds: dict[object, float] = {}  # by step, since runs share them
-    unknown = 0
-    for plan in todo:
-        seed = plan.request.seed
-        shipped = find_records(replace(plan.request, seed=0), Store(own=False), use_index=True).records
-        if not shipped:
-            unknown += 1
-            continue
-        seconds[shipped[0].keys.predict, seed] = shipped[0].predict_seconds or 0
+    timed = [(plan, records[0]) for plan in runs.todo if (records := _shipped(plan.request))]
+    for plan, record in timed:
+        seconds[record.keys.predict, plan.request.seed] = record.predict_seconds or 0
         if any(map(is_to_do, plan.trainings)):
-            seconds |= {(stage.name, stage.seconds, seed): stage.seconds for stage in shipped[0].stages}
-    return sum(seconds.values()), unknown
+            seconds |= {(it.name, it.seconds, plan.request.seed): it.seconds for it in record.stages}
+    if timed:
+        minutes, untimed = sum(seconds.values()) / 60 / min(jobs, len(timed)), len(runs.todo) - len(timed)
+        time = "under a minute" if minutes < 1 else f"about {minutes:.0f} minute(s)"
+        more = f", plus {untimed} run(s) that have no shipped time" if untimed else ""
+        yield f"Expected time: {time} with {jobs} job(s), going by the shipped runs{more}."
+    elif runs.todo:
+        yield "Expected time: unknown, since no such run is shipped."
+
+
+def listing(runs: Runs) -> Iterator[str]:
+    yield from (f"cached   {plan.request}" for plan in runs.cached)
+    planned: set[str] = set()
+    for plan in runs.todo:
+        new = {each.key for each in plan.trainings if is_to_do(each)} - planned
+        yield f"{'train' if new else 'predict':<8} {plan.request}"
+        planned |= new
+    yield f"{len(planned)} training(s) for {len(runs.todo)} run(s); {len(runs.cached)} cached"
 
 
 def outcome(spec: TableSpec, chosen: Selection, runs: Runs) -> Table:
@@ -109,25 +116,32 @@ def outcome(spec: TableSpec, chosen: Selection, runs: Runs) -> Table:
     table = fill(spec, chosen.tier, Store(shipped=chosen.keeps_shipped), own_added=True)
     cached = {plan.key for plan in runs.cached}
     left_out = [request for requests in runs.left_out.values() for request in requests]
-    for block in table.blocks:
-        for line in block.lines:
-            if spec.request(line.row, block.column, table.tier, 0, table.protocol) in left_out:
-                line.add_note(Note("text", detail="Its training data is not here."))
-            for cell in line.cells:
-                cell.cached = not cell.shipped and any(it.keys.score in cached for it in line.records)
+    for line in table.lines:
+        if line.request in left_out:
+            line.add_note("Its training data is not here.")
+        for cell in line.cells:
+            cell.cached = not cell.shipped and any(it.keys.score in cached for it in line.records)
     return table
 
 
-def distances(table: Table) -> Iterator[Distance]:
+def comparison(table: Table) -> str:
     """Compare the cells measured here with the shipped ones, which may be of an earlier version."""
-    for block in table.blocks:
-        for line in block.lines:
-            request = table.spec.request(line.row, block.column, table.tier, 0, table.protocol)
-            if not request or not line.records or line.first.shipped or request.predictions:
-                continue
-            shipped = find_records(request, Store(own=False), use_index=True).records[: len(line.records)]
+    rows = []
+    for line in table.lines:
+        if line.request and line.records and not line.first.shipped and not line.row.predictions:
+            shipped = _shipped(line.request)[: len(line.records)]
             for cell in line.cells:
-                here = values_of(line.records[: len(shipped)], cell.metric)
-                there = values_of(shipped, cell.metric)
+                here, there = (values_of(it, cell.metric) for it in (line.records[: len(shipped)], shipped))
                 if here and there:
-                    yield Distance(cell.label, cell.dataset, cell.metric, fmean(here), fmean(there))
+                    means = fmean(here), fmean(there)
+                    rows.append((cell.label, cell.dataset, cell.metric, *means, means[0] - means[1]))
+    if not rows:
+        return ""
+    header = ["Method", "Dataset", "Metric", "This run", "Shipped", "Difference"]
+    grid = tabulate(rows, header, floatfmt=["", "", "", ".2f", ".2f", "+.2f"], disable_numparse=[0, 1, 2])
+    name, far = table.spec.name, max(abs(row[-1]) for row in rows)
+    return f"\n{grid}\n\n{name} differs from the shipped table by at most {far:.2f}, on the same seeds."
+
+
+def _shipped(request: Request) -> list[Record]:
+    return find_records(replace(request, seed=0), Store(own=False), use_index=True).records

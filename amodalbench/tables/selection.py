@@ -1,8 +1,9 @@
 """Choose tables' rows, columns and metrics, and add rows to them."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -33,12 +34,6 @@ class AddedMethod(NamedTuple):
         return row.method == self.method and same_settings and not (row.train or row.weights)
 
 
-class AddedFile(NamedTuple):
-    label: str
-    dataset: str
-    path: str
-
-
 @dataclass(frozen=True, kw_only=True)
 class Selection:
     """Empty `rows`, `datasets` or `metrics` keep the table's."""
@@ -48,7 +43,7 @@ class Selection:
     datasets: Sequence[str] = ()
     metrics: Sequence[str] = ()
     methods: Sequence[AddedMethod] = ()
-    files: Sequence[AddedFile] = ()
+    files: Sequence[tuple[str, str, str]] = ()  # each a label, a dataset and a path
     set: Mapping[str, Any] = field(default_factory=dict)  # for the rows that read it
     train: str | None = None  # for the rows that name no training set or weights
     traits: Mapping[str, Mapping[str, Trait]] = field(default_factory=dict)  # by row, then column
@@ -88,46 +83,30 @@ def score_files_and_fill(spec: TableSpec, chosen: Selection) -> Table:
 
 def select(names: Sequence[str], chosen: Selection) -> dict[str, TableSpec]:
     """Return the tables by name, narrowed and extended as asked. One that is left with no cell is dropped."""
-    specs = {name: load_table(name) for name in expand(names)}
-    _require_known(chosen, list(specs.values()))
-    kept = {}
-    for name, whole in specs.items():
-        spec = _narrowed(whole, chosen)
-        if spec.columns and spec.metrics and (spec := _extended(spec, chosen)).rows:
-            kept[name] = spec
-    if not kept:
+    whole = {name: load_table(name) for name in expand(names)}
+    _require_known(chosen, list(whole.values()))
+    kept = {name: spec for name, each in whole.items() if (spec := _as_chosen(each, chosen))}
+    if not (shown := list(kept.values())):
         raise BadInput(f"no cell is left of {', '.join(names)}")
-    shown = list(kept.values())
-    _require(list(chosen.traits), [row.name for spec in shown for row in spec.rows], "row", shown)
-    asked = [name for values in chosen.traits.values() for name in values]
-    _require(asked, [name for spec in shown for name in spec.traits], "trait", shown)
-    for spec in shown:
-        _require(spec.metrics, TASKS[spec.task].metrics, "metric", [spec])
-        for row in spec.rows:
-            if both := set_by_both(row.settings(chosen.tier), spec.set):
-                raise BadInput(
-                    f"{spec.name}'s row {row.name!r} is defined by {both[0]}, so --set can't change it"
-                )
-        if not chosen.rows and not chosen.datasets:
+    _require("row", chosen.traits, shown, lambda spec: [row.name for row in spec.rows])
+    _require("trait", chain(*chosen.traits.values()), shown, lambda spec: spec.traits)
+    if not chosen.rows and not chosen.datasets:
+        for spec in shown:
             _require_read(flat(spec.set).keys() - flat(chosen.set).keys(), [spec], chosen.tier)
     _require_read(set(flat(chosen.set)), shown, chosen.tier)
-    return {name: _with_traits(spec, chosen.traits) for name, spec in kept.items()}
+    return kept
 
 
 def _require_known(chosen: Selection, tables: list[TableSpec]) -> None:
     """Refuse a row, dataset or metric that none of the tables has."""
-    if chosen.rows:
-        rows = [name for spec in tables for names in _names(spec, chosen).values() for name in names]
-        _require(chosen.rows, [*rows, *(each.label for each in chosen.files)], "row", tables)
-    tier = chosen.tier
-    datasets = [each for spec in tables for each in _columns(spec, tier)]
-    for column in (column for spec in tables for column in spec.columns):
-        if column.official in chosen.datasets and column.official not in datasets:
-            raise BadInput(
-                f"{column.official} needs --tier paper; at {tier}, {column.dataset(tier)} stands in for it"
-            )
-    _require(chosen.datasets, datasets, "dataset", tables)
-    _require(chosen.metrics, [each for spec in tables for each in TASKS[spec.task].metrics], "metric", tables)
+    tier, labels = chosen.tier, [label for label, _, _ in chosen.files]
+    _require("row", chosen.rows, tables, lambda spec: chain(*_names(spec, chosen).values(), labels))
+    unknown = set(chosen.datasets).difference(*(_columns(spec, tier) for spec in tables))
+    for it in (column for spec in tables for column in spec.columns):
+        if it.official in unknown:
+            raise BadInput(f"{it.official} needs --tier paper; at {tier}, {it.dataset(tier)} stands in")
+    _require("dataset", chosen.datasets, tables, lambda spec: _columns(spec, tier))
+    _require("metric", chosen.metrics, tables, lambda spec: TASKS[spec.task].metrics)
 
 
 def _require_read(keys: set[str], tables: list[TableSpec], tier: Tier) -> None:
@@ -138,7 +117,7 @@ def _require_read(keys: set[str], tables: list[TableSpec], tier: Tier) -> None:
         found = find_records(request, Store(), use_index=True)
         if found.problem:  # it is reported with the row, which may be the one that reads them
             return
-        keys = keys - set(found.facts.changes if found.facts else ())
+        keys = keys - found.facts.changes.keys()
     if keys:
         names = ", ".join(spec.name for spec in tables)
         raise BadInput(f"no row of {names} reads {min(keys)}, so setting it changes nothing")
@@ -151,9 +130,9 @@ def _names(spec: TableSpec, chosen: Selection) -> dict[str, list[str]]:
     if set(chosen.rows) <= {name for its in names.values() for name in its}:
         return names  # a title may take the import of its plugin
     for row in (row for row in rows if row.name == row.method):
-        if request := spec.request(row, spec.columns[0], tier, 0, spec.protocol(tier)):
+        if request := spec.request(row, spec.columns[0], tier):
             facts = find_records(request, Store(own=False), use_index=True).facts
-            names[row.name].append(row.label(tier, facts.about.title if facts else ""))
+            names[row.name].append(row.label(tier, facts.about.title))
     return names
 
 
@@ -163,59 +142,54 @@ def _columns(spec: TableSpec, tier: Tier) -> dict[str, Column]:
     return official | {name: it for it in spec.columns for name in (it.title(tier), it.dataset(tier))}
 
 
-def _narrowed(spec: TableSpec, chosen: Selection) -> TableSpec:
-    rows, columns, metrics = spec.rows, spec.columns, spec.metrics
-    if chosen.rows:
-        names = _names(spec, chosen)
-        rows = [row for row in rows if set(names[row.name]) & set(chosen.rows)]
-    if chosen.datasets:
-        known = _columns(spec, chosen.tier)
-        columns = list(dict.fromkeys(known[each] for each in chosen.datasets if each in known))
-    if chosen.metrics:
-        metrics = [each for each in chosen.metrics if each in TASKS[spec.task].metrics]
-    return replace(
+def _as_chosen(spec: TableSpec, chosen: Selection) -> TableSpec | None:
+    """Return None if no cell is left."""
+    names, known, tier = _names(spec, chosen), _columns(spec, chosen.tier), chosen.tier
+    rows = [row for row in spec.rows if not chosen.rows or set(names[row.name]) & set(chosen.rows)]
+    columns = [known[each] for each in chosen.datasets if each in known] if chosen.datasets else spec.columns
+    metrics = [each for each in chosen.metrics or spec.metrics if each in TASKS[spec.task].metrics]
+    if not columns or not metrics:
+        return None
+    spec = replace(
         spec,
-        rows=rows,
-        columns=columns,
+        columns=list(dict.fromkeys(columns)),
         metrics=list(dict.fromkeys(metrics)),
         set=merge(spec.set, chosen.set),
         train=chosen.train or spec.train,
     )
-
-
-def _extended(spec: TableSpec, chosen: Selection) -> TableSpec:
-    tier = chosen.tier
-    # A column's title names the official dataset, so it can't label predictions for the stand-in.
-    datasets = {it.dataset(tier): it.dataset(tier) for it in spec.columns}
-    datasets |= {it.title(tier): it.official for it in spec.columns if it.dataset(tier) == it.official}
-    _require([each.dataset for each in chosen.files], list(datasets), "dataset", [spec])
-    rows = list(spec.rows)
     for each in chosen.methods:
-        same = [at for at, row in enumerate(rows) if each.is_row(row, tier)]
-        for at in same:
-            rows[at] = replace(rows[at], added=True)
-        if not same:
+        if not any(each.is_row(row, tier) for row in rows):
             rows.append(each.row())
-    files: dict[str, dict[str, str]] = {}
-    for label, dataset, path in chosen.files:
-        files.setdefault(label, {})[datasets[dataset]] = path
-    rows += [Row(name=label, predictions=paths, added=True) for label, paths in files.items()]
+        rows = [replace(row, added=True) if each.is_row(row, tier) else row for row in rows]
+    rows += _file_rows(spec, chosen)
     if name := repeated([row.name for row in rows]):
         raise BadInput(f"{spec.name} would have two rows named {name!r}")
-    return replace(spec, rows=rows)
+    for at, row in enumerate(rows):
+        if both := set_by_both(row.settings(tier), spec.set):
+            raise BadInput(f"{spec.name}'s row {row.name!r} is defined by {both[0]}; --set can't change it")
+        if given := chosen.traits.get(row.name):
+            rows[at] = replace(row, traits=tuple(given.get(it, spec.trait(row, it)) for it in spec.traits))
+    return replace(spec, rows=rows) if rows else None
 
 
-def _with_traits(spec: TableSpec, traits: Mapping[str, Mapping[str, Trait]]) -> TableSpec:
-    def given(row: Row) -> Row:
-        values = (traits[row.name].get(name, spec.trait(row, name)) for name in spec.traits)
-        return replace(row, traits=tuple(values))
+def _file_rows(spec: TableSpec, chosen: Selection) -> list[Row]:
+    datasets = {
+        name: column.dataset(chosen.tier)
+        for column in spec.columns
+        for name in filter(None, [column.dataset(chosen.tier), column.official_name(chosen.tier)])
+    }
+    _require("dataset", [dataset for _, dataset, _ in chosen.files], [spec], lambda _: datasets)
+    files: dict[str, dict[str, str]] = {}
+    for label, dataset, path in chosen.files:
+        if files.setdefault(label, {}).setdefault(datasets[dataset], path) != path:
+            raise BadInput(f"{label!r} is given two files for {dataset}; give each a label of its own")
+    return [Row(name=label, predictions=paths, added=True) for label, paths in files.items()]
 
-    return replace(spec, rows=[given(row) if row.name in traits else row for row in spec.rows])
 
-
-def _require(asked: Sequence[str], known: Sequence[str], kind: str, tables: list[TableSpec]) -> None:
+def _require(
+    kind: str, asked: Iterable[str], tables: list[TableSpec], names_in: Callable[[TableSpec], Iterable[str]]
+) -> None:
+    known = dict.fromkeys(name for spec in tables for name in names_in(spec))
     if unknown := [each for each in asked if each not in known]:
-        who, has = "the tables have", "they have"
-        if len(tables) == 1:
-            who, has = f"{tables[0].name} has", "it has"
-        raise BadInput(f"{who} no {kind} {unknown[0]!r}; {has}: {', '.join(dict.fromkeys(known)) or 'none'}")
+        who, has = ("the tables have", "they have") if tables[1:] else (f"{tables[0].name} has", "it has")
+        raise BadInput(f"{who} no {kind} {unknown[0]!r}; {has}: {', '.join(known) or 'none'}")

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from importlib.metadata import entry_points
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -35,6 +36,10 @@ class Column(Section, frozen=True, kw_only=True):
     def title(self, tier: Tier) -> str:
         """Return the name by which `--dataset` and quoted values know the column."""
         return self.name or self.dataset(tier)
+
+    def official_name(self, tier: Tier) -> str | None:
+        """A stand-in never bears it."""
+        return self.name if self.dataset(tier) == self.official else None
 
     def images_at(self, tier: Tier) -> str | None:
         return self.images if self.dataset(tier) == self.official else None
@@ -164,10 +169,17 @@ class TableSpec(Section, frozen=True, kw_only=True):
             return [self.protocol(tier)]
         return list(dict.fromkeys([self.protocol(tier), "standard"]))
 
+    def under_standard_protocol(self) -> "TableSpec":
+        """Return the table without what ties it to another protocol."""
+        rows = [replace(row, quoted=None) for row in self.rows]
+        metrics = [metric for metric in self.metrics if metric != "order_accuracy"]
+        return replace(self, rows=rows, metrics=metrics, quotes=None, paper_protocol=None)
+
     def trait(self, row: Row, name: str) -> Trait:
         return row.traits[self.traits.index(name)] if row.traits else ""
 
-    def request(self, row: Row, column: Column, tier: Tier, seed: int, protocol: str) -> Request | None:
+    def request(self, row: Row, column: Column, tier: Tier) -> Request | None:
+        """Return the request of seed 0 under the table's protocol, or None if there is nothing to run."""
         test = column.dataset(tier)
         weights = row.weights_for(test)
         if not row.runs or row.why_not_run(test, tier):
@@ -181,10 +193,9 @@ class TableSpec(Section, frozen=True, kw_only=True):
             task=self.task,
             train=train.dataset(tier) if train else None,
             shared_train=bool(train and not row.train),
-            seed=seed,
             overrides=row.settings(tier),
             shared=self.set if row.method else {},
-            protocol=protocol,
+            protocol=self.protocol(tier),
             images=column.images_at(tier),
             train_images=train.images_at(tier) if train else None,
             weights=weights,
@@ -192,12 +203,9 @@ class TableSpec(Section, frozen=True, kw_only=True):
         )
 
     def requests(self, tier: Tier, seeds: int = 1) -> Iterator[Request]:
-        for seed in range(seeds):
-            for column in self.columns:
-                for row in self.rows:
-                    for protocol in self.protocols(tier):
-                        if request := self.request(row, column, tier, seed, protocol):
-                            yield request
+        for seed, column, row in product(range(seeds), self.columns, self.rows):
+            if request := self.request(row, column, tier):
+                yield from (replace(request, seed=seed, protocol=it) for it in self.protocols(tier))
 
 
 def table_names() -> list[str]:
@@ -245,6 +253,8 @@ def _ambiguities(spec: TableSpec) -> Iterator[str]:
         yield f"`protocol` is for a table without `quotes`, and is one of {', '.join(PROTOCOLS)}"
     if spec.bold_within and spec.bold_within not in spec.traits:
         yield f"`bold_within` is {spec.bold_within!r}, which is not among `traits`"
+    if unknown := set(spec.metrics) - set(metrics := TASKS[spec.task].metrics):
+        yield f"{spec.task} has no metric {min(unknown)!r}; it has: {', '.join(metrics)}"
     if name := repeated([row.name for row in spec.rows]):
         yield f"two rows are named {name!r}"
     for tier in TIERS:
@@ -263,20 +273,16 @@ def _row_ambiguities(spec: TableSpec, row: Row) -> Iterator[str]:
         yield f"has {len(row.traits)} traits, and the table {len(spec.traits)}"
     datasets = list(dict.fromkeys(column.dataset(tier) for column in spec.columns for tier in TIERS))
     quoted = row.quoted.values if row.quoted else {}
+    metrics = [metric for values in quoted.values() for metric in values]
     for what, names, known in (
         ("predictions", row.predictions, datasets),
         ("weights", row.weights if isinstance(row.weights, dict) else {}, datasets),
         ("a reason to skip", row.skip, datasets),
         ("quoted values", quoted, [column.title("paper") for column in spec.columns]),
-        (
-            "a quoted value",
-            [metric for values in quoted.values() for metric in values],
-            TASKS[spec.task].metrics,
-        ),
+        ("a quoted value", metrics, TASKS[spec.task].metrics),
     ):
-        yield from (
-            f"has {what} for {it!r}; choose from {', '.join(known)}" for it in names if it not in known
-        )
+        for name in sorted(set(names) - set(known)):
+            yield f"has {what} for {name!r}; choose from {', '.join(known)}"
     for key in (key for tier in TIERS for key in set_by_both(row.settings(tier), spec.set)):
         yield f"is defined by {key}, so the table's `set` can't change it"
 

@@ -1,14 +1,15 @@
 """A table with its values filled in. Every output format renders this."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from amodalbench.catalog import Nature
 from amodalbench.scoring.notes import Note
 from amodalbench.store.record import Record
-from amodalbench.store.request import Tier
+from amodalbench.store.request import Request, Tier
+from amodalbench.tables.lookup import Lookup
 from amodalbench.tables.published import Reference, source_of
 from amodalbench.tables.spec import Column, Row, TableSpec
 
@@ -56,26 +57,17 @@ class Cell(msgspec.Struct, kw_only=True):
     notes: list[str] = []  # about `measured`: the evaluator's and the run's, or why there is no value
     problem: str = ""  # why the cell can't be run here
 
-    def flat(self) -> dict[str, Any]:
-        """Return the fields as plain numbers and text."""
-        fields = msgspec.structs.asdict(self)
-        low, high = fields.pop("interval") or (None, None)
-        return {**fields, "notes": " ".join(self.notes), "interval_low": low, "interval_high": high}
-
 
 @dataclass
 class Line:
     """One row on one dataset."""
 
     row: Row
+    request: Request | None  # of seed 0; None where there is nothing to run
     cells: list[Cell]  # by metric
-    records: list[Record]  # by seed
-    inputs: dict[str, str]  # each input's source, such as true or estimated
-    title: str = ""  # the title of its method
-    reference: Reference | None = None
-    stale: str = ""  # why an earlier record no longer counts
-    seeds_found: int = 0  # before the rows were cut to the seeds that they share
-    replaced: int = 0  # the number of shipped seeds that the work folder's records stand in place of
+    records: list[Record]  # by seed, cut to the seeds that the rows share
+    found: Lookup  # it has every seed
+    reference: Reference | None
     notes: list[Note] = field(default_factory=list)
 
     @property
@@ -89,11 +81,22 @@ class Line:
         return next((cell for cell in self.cells if cell.metric == "mIoU_occ"), self.first)
 
     @property
+    def title(self) -> str:
+        """The title of the row's method."""
+        return self.found.facts.about.title
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """Each input's source, such as true or estimated."""
+        return self.records[0].inputs if self.records else self.found.facts.about.inputs
+
+    @property
     def trained(self) -> bool:
         """Whether it was measured after a training, so that its seed matters."""
         return bool(self.records and self.records[0].keys.train)
 
-    def add_note(self, note: Note) -> None:
+    def add_note(self, note: Note | str) -> None:
+        note = Note("text", detail=note) if isinstance(note, str) else note
         if note not in self.notes:
             self.notes.append(note)
         for cell in self.cells:
@@ -119,6 +122,7 @@ class Table(NamedTuple):
     published_only: bool = False  # the paper's own table
     caption: str | None = None  # the user's, in place of the usual one
     with_notes: bool = True
+    standard: "Table | None" = None  # the measured rows under the standard protocol, if this has another
 
     @property
     def heading(self) -> str:
@@ -154,8 +158,8 @@ class Table(NamedTuple):
         sentences = self.problems
         for line in self.lines:
             run = f"{line.first.label} on {line.first.measured_on}"
-            if line.stale:
-                sentences.append(f"The record of {run} is stale: {line.stale}.")
+            if line.first.stale:
+                sentences.append(f"The record of {run} is stale: {line.found.stale}.")
             elif line.row.added and not (line.records or line.notes or line.first.problem):
                 sentences.append(f"There is no record of {run}; `amodalbench reproduce` runs it.")
         return sentences

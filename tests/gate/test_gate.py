@@ -13,12 +13,9 @@ from amodalbench.gate import reruns, smoke
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs import measure
 from amodalbench.runs.plan import make_plan
-from amodalbench.scoring import Scores
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.store.record import Store, write_record
 from amodalbench.store.request import Request
-from amodalbench.tables.claims import Claim, claims, judge
-from amodalbench.tables.spec import load_table
 
 
 @pytest.fixture
@@ -271,36 +268,6 @@ def test_a_seed_that_follows_committed_ones_is_published(cli, results, work, mon
         assert cli("publish", "demo")[0] == 0
         shutil.rmtree(work / "records")
     assert sorted(record.request.seed for record in Store().of_method("eoras")) == [0, 1]
-
-
-def scored(*values):
-    class Scored:
-        def __init__(self, value):
-            replicates = [value + (-1) ** n for n in range(200)]
-            self.scores = Scores("standard", 1, "detection", {"AP": value}, {}, replicates={"AP": replicates})
-
-    return [Scored(value) for value in values]
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "within", "outcome"),
-    [
-        ((52, 52.2, 51.9), (50, 50.1, 50), None, "holds"),
-        ((50, 50.1, 50), (52, 52.2, 51.9), None, "reversed"),
-        ((53, 49, 52), (50, 51, 50), None, "inconclusive"),
-        ((90,), (10,), None, "inconclusive"),
-        ((50, 50.1, 50), (50.1, 50.1, 50), 1, "holds"),
-        ((52, 52.2, 51.9), (50, 50.1, 50), 1, "reversed"),
-        ((), (50,), None, "not run"),
-    ],
-)
-def test_claims_are_judged_on_paired_differences(first, second, within, outcome):
-    claim = Claim(text="", table="", rows=("a", "b"), metric="AP", equal_within=within)
-    assert judge(claim, "", scored(*first), scored(*second)).outcome == outcome
-
-
-def test_every_claim_names_rows_of_its_table():
-    assert all(set(claim.rows) <= {row.name for row in load_table(claim.table).rows} for claim in claims())
 
 
 @pytest.mark.parametrize(

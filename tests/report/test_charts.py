@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 from PIL import Image
 
-from amodalbench.report.charts import Styles, charts
+from amodalbench.report.figures import charts
 from amodalbench.store.record import Store
 from amodalbench.tables.cells import fill
 from amodalbench.tables.spec import Row, load_table
@@ -16,21 +16,9 @@ def shipped(name):
     return fill(load_table(name), "mini", Store())
 
 
-def test_a_method_keeps_its_style_and_no_two_rows_share_one(work):
-    styles = Styles()
-    ablation, demo, every = (
-        styles.of_rows(shipped(name)) for name in ("eoras-2", "demo", "unified-completion")
-    )
-    assert demo["EoRaS"] == every["eoras"] == Styles().of("eoras")
-    assert demo["Convex"] == every["convex"] != every["Confined convex"]
-    assert len(every) >= 18
-    for rows in (ablation, every):
-        assert len({(style["color"], style["marker"]) for style in rows.values()}) == len(rows)
-
-
-@pytest.mark.parametrize(("rows", "narrow"), [(7, False), (22, False), (7, True), (8, True)])
+@pytest.mark.parametrize(("rows", "narrow"), [(1, False), (22, False), (8, True)])
 def test_long_names_are_not_cut_off(work, rows, narrow):
-    line, styles = shipped("demo").lines[-1], Styles()
+    line = shipped("demo").lines[-1]
     names = [f"{at} " + "temporal+bidirectional+BEV, " * 3 for at in range(rows)]
     lines = [
         dataclasses.replace(
@@ -38,7 +26,7 @@ def test_long_names_are_not_cut_off(work, rows, narrow):
         )
         for name in names
     ]
-    picture = charts(lines, list(map(styles.of, names)), "A long path/" * 20, "png", narrow)
+    picture = charts(lines, "A long path/" * 20, "png", narrow)
     pixels = np.array(Image.open(io.BytesIO(picture)).convert("L"))
     assert pixels[[0, -1]].min() == pixels[:, [0, -1]].min() == 255
 
@@ -50,7 +38,7 @@ def test_times_from_this_machine_are_not_drawn_beside_shipped_ones(work):
 
     def drawn(seconds):
         lines[-1].records = [replace(it, predict_seconds=seconds) for it in lines[-1].records]
-        return charts(lines, [Styles().of(line.row.method) for line in lines], "", "svg")
+        return charts(lines, "", "svg")
 
     assert drawn(1.0) != drawn(3.0)
     lines[-1].first.shipped = False

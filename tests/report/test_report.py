@@ -9,7 +9,7 @@ import numpy as np
 from amodalbench.data.awkward import write_awkward
 from amodalbench.data.reading import read_dataset
 from amodalbench.masks import rle
-from amodalbench.report.gallery import HIDDEN_COLOUR, Gallery
+from amodalbench.report.gallery import Gallery
 
 RULES = ["demo", "--tier", "smoke", "--row", "vm", "--row", "convex"]
 
@@ -21,10 +21,6 @@ def written(path, predictions):
 
 def completions(truth, field):
     return [{**truth.address(each), "segmentation": getattr(each, field)} for each in truth.instances]
-
-
-def striped(tile):
-    return (tile.pixels == HIDDEN_COLOUR).all(axis=2).any()
 
 
 def test_the_page_is_self_contained_and_has_every_part(cli, work):
@@ -107,24 +103,23 @@ def test_the_gallery_shows_each_method_its_own_masks_and_worst_case(tmp_path):
         [True, False],
         [False, True],
     ]
-    assert striped(rows["Truth"][1])
-    assert not any(map(striped, rows["vm"]))
+    assert not np.array_equal(rows["Truth"][1].pixels, rows["Image"][1].pixels)
+    assert np.array_equal(rows["vm"][1].pixels, rows["Image"][1].pixels)
     assert gallery.typical(2).objects == Gallery(truth, "completion", files[1:]).typical(2).objects
     assert [name[-7:] for name in gallery.videos(1, 8)[0].objects] == ["frame 0", "frame 1", "frame 2"]
 
 
-def test_the_gallery_ignores_detections_of_another_class_or_a_low_score(tmp_path):
+def test_the_gallery_shows_the_detection_that_the_evaluator_matches(tmp_path):
     truth = read_dataset(write_awkward(tmp_path, video=False))
     disc = truth.instances[0]
     found = {"image_id": 0, "category_id": disc.category_id, "score": 0.9, "segmentation": disc.amodal}
-    half = rle.encode(rle.decode(disc.amodal) & (np.arange(70) < 22))
+    speck = rle.encode(rle.decode(disc.amodal) & (np.arange(70) < 16))
     cases = {
-        "best": [{**found, "segmentation": half}, {**found, "score": 0.5}],
+        "matched": [{**found, "segmentation": speck}, {**found, "score": 0.5}],
         "class": [{**found, "category_id": 7}],
-        "score": [{**found, "score": 0.1}],
         "none": [],
     }
     files = [(name, written(tmp_path / f"{name}.json", each)) for name, each in cases.items()]
     gallery = Gallery(truth, "detection", files)
-    assert gallery.iou[:, 0].tolist() == [1, 0, 0, 0]
+    assert gallery.iou[:, 0].tolist() == [100, 0, 0]
     assert [panel.title for panel in gallery.panels()] == ["The same objects", "Worst failures"]

@@ -3,11 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from amodalbench.report import leaders
-from amodalbench.report.text import claims_markdown, markdown
+from amodalbench.report.claims import claims, claims_markdown, judge_all, standing
+from amodalbench.report.text import markdown
 from amodalbench.store.record import Store, write_record
 from amodalbench.tables.cells import fill
-from amodalbench.tables.claims import claims, judge_all
 from amodalbench.tables.lookup import find_records
 from amodalbench.tables.spec import load_table
 
@@ -26,8 +25,8 @@ def spec(work, monkeypatch):
 
     monkeypatch.setattr("amodalbench.runs.cache.current_record", current_record)
     claim = next(it for it in claims() if it.table == "eoras-1")
-    monkeypatch.setattr("amodalbench.tables.claims.claims", lambda: [claim])
-    monkeypatch.setattr("amodalbench.tables.claims.load_table", lambda name: spec)
+    monkeypatch.setattr("amodalbench.report.claims.claims", lambda: [claim])
+    monkeypatch.setattr("amodalbench.report.claims.load_table", lambda name: spec)
     return spec
 
 
@@ -40,18 +39,18 @@ def run_here(spec, work, seed):
 
 
 def test_a_run_here_replaces_the_shipped_seeds_everywhere_and_says_so(spec, work):
-    shipped = fill(spec, "mini", Store()).lines[1].seeds_found
+    shipped = len(fill(spec, "mini", Store()).lines[1].found.records)
     own = run_here(spec, work, seed=0)
     table = fill(spec, "mini", Store())
     bilstm, eoras = (line.main for line in table.lines)
     assert (eoras.measured, eoras.seeds, eoras.shipped, bilstm.seeds) == (own, 1, False, 1)
     assert f"in place of its {shipped} shipped seeds" in markdown(table)
     assert "One seed, though some rows have up to" in markdown(table)
-    (verdict,) = judge_all("mini", Store())
+    ((claim, verdict),) = judge_all("mini", Store())
     assert (verdict.seeds, verdict.difference) == (1, pytest.approx(own - bilstm.measured))
-    assert f"EoRaS was run here, in place of {shipped} shipped" in claims_markdown([verdict], "mini")
-    lead = leaders.standing(table, table.blocks[0]).lead
-    assert lead.first.row.name == "BiLSTM" and lead.evidence.startswith(f"+{bilstm.measured - own:.2f}")
+    assert f"EoRaS was run here, in place of {shipped} shipped" in claims_markdown([(claim, verdict)], "mini")
+    lead = standing(table, table.blocks[0]).lead
+    assert lead.first.row.name == "BiLSTM" and str(lead).startswith(f"+{bilstm.measured - own:.2f}")
 
 
 def test_a_later_seed_alone_joins_no_shipped_mean(spec, work):

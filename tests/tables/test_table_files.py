@@ -135,3 +135,15 @@ def test_a_file_for_the_stand_in_cannot_bear_the_official_name(cli, work):
     adding = ("table", "eoras-1", "--add-file", "Mine", "MOVi-B", "mine.json")
     assert "no dataset 'MOVi-B'" in cli(*adding)[2]
     assert "no dataset" not in cli(*adding, "--tier", "paper")[2]
+
+
+def test_one_label_cannot_have_two_files_for_one_dataset(cli, work):
+    words = [word for file in ("a.json", "b.json") for word in ("--add-file", "Mine", "orbit-simple", file)]
+    status, _, err = cli("table", "demo", *words)
+    assert status == 2 and "'Mine' is given two files for orbit-simple" in err
+
+
+def test_a_metric_of_another_task_is_refused(cli, tmp_path):
+    (path := tmp_path / "mine.yaml").write_text(HEAD.replace("mIoU_occ", "mIoU_occ, AP") + COLUMN)
+    status, _, err = cli("table", path, "--add", "vm")
+    assert status == 2 and "no metric 'AP'" in err

@@ -3,8 +3,8 @@ import dataclasses
 import pytest
 from msgspec.structs import replace
 
-from amodalbench.report import leaders
-from amodalbench.report.definitions import glossary
+from amodalbench.report import claims
+from amodalbench.report.html import GLOSSARY
 from amodalbench.scoring import TASKS
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.store.record import Store
@@ -41,16 +41,39 @@ def scored(line, values, trained):
     ],
 )
 def test_a_lead_is_judged_by_paired_differences(demo, first, second, finding, evidence):
-    lead = leaders.paired_lead(scored(demo.lines[0], *first), scored(demo.lines[1], *second))
-    assert lead.finding == finding
-    assert lead.evidence.startswith(evidence)
+    lead = claims.paired_lead(scored(demo.lines[0], *first), scored(demo.lines[1], *second), "mIoU_occ")
+    assert lead.finding[0] == finding
+    assert lead.finding[1].startswith(evidence)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "within", "outcome"),
+    [
+        ((52, 52.2, 51.9), (50, 50.1, 50), None, "holds"),
+        ((50, 50.1, 50), (52, 52.2, 51.9), None, "reversed"),
+        ((53, 49, 52), (50, 51, 50), None, "inconclusive"),
+        ((90,), (10,), None, "inconclusive"),
+        ((50, 50.1, 50), (50.1, 50.1, 50), 1, "holds"),
+        ((52, 52.2, 51.9), (50, 50.1, 50), 1, "reversed"),
+        ((), (50,), None, "not run"),
+    ],
+)
+def test_claims_are_judged_on_paired_differences(demo, first, second, within, outcome):
+    claim = claims.Claim(text="", table="", rows=("a", "b"), metric="mIoU_occ", equal_within=within)
+    lines = (scored(demo.lines[0], values, True) for values in (first, second))
+    assert claim.outcome(claims.paired_lead(*lines, claim.metric)) == outcome
+
+
+def test_every_claim_names_rows_of_its_table():
+    for claim in claims.claims():
+        assert set(claim.rows) <= {row.name for row in load_table(claim.table).rows}
 
 
 def test_video_and_stills_each_have_one_answer_from_the_widest_comparison_on_real_scenes(work):
     names = ("demo", "unified-completion", "eoras-1", "real-completion")
     tables = [fill(load_table(name), "mini", Store()) for name in names]
-    answers = leaders.answers(
-        filter(None, (leaders.standing(it, block) for it in tables for block in it.blocks))
+    answers = claims.answers(
+        filter(None, (claims.standing(it, block) for it in tables for block in it.blocks))
     )
     assert list(answers) == ["Completion in video, by mIoU_occ", "Completion on stills, by mIoU_occ"]
     video, stills = answers.values()
@@ -60,17 +83,17 @@ def test_video_and_stills_each_have_one_answer_from_the_widest_comparison_on_rea
 
 
 def test_rows_with_equal_inputs_have_a_lead_of_their_own(demo):
-    among_equals = leaders.standing(demo, demo.blocks[0]).among_equals
+    among_equals = claims.standing(demo, demo.blocks[0]).among_equals
     assert [(it.first.row.name, it.second.row.name) for it in among_equals] == [("Convex", "VM")]
 
 
 def test_a_row_that_trained_on_its_test_images_does_not_lead(demo):
-    before = leaders.standing(demo, demo.blocks[0])
-    before.lines[0].first.trained_on_test = True
-    assert leaders.standing(demo, demo.blocks[0]).lead.first == before.lead.second
+    before = claims.standing(demo, demo.blocks[0])
+    before.lead.first.first.trained_on_test = True
+    assert claims.standing(demo, demo.blocks[0]).lead.first == before.lead.second
 
 
 def test_every_metric_protocol_and_cited_method_is_defined():
-    assert set(glossary()["metrics"]) == {name for task in TASKS.values() for name in task.metrics}
-    assert set(glossary()["protocols"]) == set(PROTOCOLS)
-    assert set(glossary()["methods"]) >= {name for paper in references().values() for name in paper.methods}
+    assert set(GLOSSARY["metrics"]) == {name for task in TASKS.values() for name in task.metrics}
+    assert set(GLOSSARY["protocols"]) == set(PROTOCOLS)
+    assert set(GLOSSARY["methods"]) >= {name for paper in references().values() for name in paper.methods}
