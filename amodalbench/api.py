@@ -22,8 +22,8 @@ if TYPE_CHECKING:  # each function imports what it needs, so that scoring waits 
     from amodalbench.predict.model import Model
     from amodalbench.runs.dry_run import DryRun
     from amodalbench.store.record import Record
+    from amodalbench.tables.cells import Table
     from amodalbench.tables.selection import Selection
-    from amodalbench.tables.table import Table
 
 PathLike = str | os.PathLike[str]
 Listed = Sequence[Mapping[str, Any]]

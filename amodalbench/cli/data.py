@@ -15,7 +15,7 @@ from amodalbench.data.soundness import PICTURED, repeated_files
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
 from amodalbench.report.drawing import png
-from amodalbench.report.samples import draw_samples
+from amodalbench.report.gallery import draw_samples
 
 _DATASET = "a known name or a path, optionally followed by :train, :val or :test"
 

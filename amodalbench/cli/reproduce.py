@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_device(parser)
     parser.add_argument("--jobs", type=options.count, default=1, help="runs at once, one core or GPU each")
     parser.add_argument("--seeds", type=options.count, default=1, help="use seeds 0 to N-1")
-    parser.add_argument("--dry-run", action="store_true", help="list the runs; at paper, with their cost")
+    parser.add_argument("--dry-run", action="store_true", help="list runs; at paper, also cost and downloads")
     parser.add_argument(
         "--slurm",
         nargs="*",

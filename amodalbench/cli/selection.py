@@ -13,8 +13,8 @@ from amodalbench.files import write_atomic
 from amodalbench.report.latex import bibtex
 from amodalbench.report.text import FORMATS
 from amodalbench.store.overrides import merge
+from amodalbench.tables.cells import Table
 from amodalbench.tables.selection import AddedMethod, Selection
-from amodalbench.tables.table import Table
 
 
 class _SetOnLastRow(argparse.Action):

@@ -19,4 +19,4 @@ def run(args: argparse.Namespace) -> int:
     for message in (message for table in tables for message in table.warnings()):
         print(message, file=sys.stderr)
     print_tables(tables, args)
-    return 2 if any(table.problems for table in tables) else 0
+    return 2 if any(cell.problem for table in tables for cell in table.cells) else 0

@@ -10,10 +10,9 @@ from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.gate import Finding, verdict
 from amodalbench.store.record import Store
-from amodalbench.tables.cells import fill, published_table
+from amodalbench.tables.cells import Cell, fill, published_table
 from amodalbench.tables.published import published
 from amodalbench.tables.spec import TableSpec, load_table
-from amodalbench.tables.table import Cell
 
 
 def validate(required: list[str]) -> None:

@@ -14,9 +14,9 @@ from amodalbench.report.gallery import Gallery, Panel
 from amodalbench.report.html import tables_page
 from amodalbench.store.overrides import flat
 from amodalbench.store.record import file_name
+from amodalbench.tables.cells import Block, Line, Table
 from amodalbench.tables.lookup import plan_anywhere
 from amodalbench.tables.selection import Selection, score_files_and_fill, select
-from amodalbench.tables.table import Block, Line, Table
 
 FIGURE_OBJECTS = 3
 OTHER_CURVES = 12  # the most that are drawn of trainings that no table of the report names

@@ -15,9 +15,8 @@ from amodalbench.report.text import escape_markdown
 from amodalbench.settings import Section
 from amodalbench.store.record import Store
 from amodalbench.store.request import Tier
-from amodalbench.tables.cells import fill
+from amodalbench.tables.cells import Block, Line, Table, fill
 from amodalbench.tables.spec import load_table
-from amodalbench.tables.table import Block, Line, Table
 
 REAL_FIRST = ("official", "sample", "own", "altered", "pasted", "generated")
 
@@ -132,7 +131,7 @@ class Standing(NamedTuple):
     @property
     def notes(self) -> list[str]:
         """The table file's notes about the leader."""
-        row = PrintedRow([self.lead.first], "measured")
+        row = PrintedRow([self.lead.first], measured=True)
         return [it.text for it in file_notes(self.table, row, self.lead.first) if it.rows]
 
 

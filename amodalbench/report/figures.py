@@ -17,7 +17,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 from amodalbench.engine.curve import Curve, Series
 from amodalbench.report.gallery import Panel
 from amodalbench.scoring import TASKS
-from amodalbench.tables.table import Line
+from amodalbench.tables.cells import Line
 
 # These are Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00", "#333333")

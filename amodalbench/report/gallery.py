@@ -1,4 +1,4 @@
-"""Show the same objects under each method. They are chosen by stated rules, and never for looking good."""
+"""Picture a dataset's annotations, and the same objects under each method, chosen by stated rules."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -12,11 +12,13 @@ from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Box
-from amodalbench.report.drawing import Shape, overlay
+from amodalbench.report.drawing import Shape, colour, overlay, sheet
 from amodalbench.scoring import Evaluation, Task
 
 TILE = 192  # pixels
 COLOUR = (255, 200, 0)
+PAGE_WIDTH = 1600
+_ROW = 4  # frames of a video, or two stills, each beside its plain picture
 
 
 class Tile(NamedTuple):
@@ -116,3 +118,51 @@ def window_about(box: Box, height: int, width: int) -> Box:
     left = max(0, min((x0 + x1 - side) // 2, width - side))
     top = max(0, min((y0 + y1 - side) // 2, height - side))
     return left, top, min(left + side, width), min(top + side, height)
+
+
+def draw_samples(dataset: Dataset, count: int, seed: int, only: str | None = None) -> Rgb:
+    """Draw `count` random stills or videos, or `only` the image or video of that id."""
+    groups: dict[str, list[int]] = {}
+    for position, frame in enumerate(dataset.frames):
+        groups.setdefault(str(frame.id if frame.video_id is None else frame.video_id), []).append(position)
+    if not groups:
+        raise BadInput(f"{dataset.name} has no images")
+    if only is not None and only not in groups:
+        raise BadInput(f"{dataset.name} has no image or video {only!r}; its first is {next(iter(groups))!r}")
+    chosen = [only] if only else np.random.default_rng(seed).permutation(list(groups))[:count].tolist()
+    first = dataset.frames[groups[chosen[0]][0]]
+    lone_still = len(chosen) == 1 and first.video_id is None
+    columns = 2 if lone_still or first.width > 1.9 * first.height else _ROW
+    side = PAGE_WIDTH // columns
+    tiles, captions = [], []
+    for name in chosen:
+        positions = sorted(groups[name], key=lambda position: dataset.frames[position].index)
+        for position in _spread(dataset, positions):
+            frame = dataset.frames[position]
+            rgb = read_rgb(dataset, frame)
+            if frame.video_id is None:
+                tiles.append(overlay(rgb, [], side))
+                captions.append(frame.path)
+            tiles.append(overlay(rgb, _shapes(dataset, position), side))
+            captions.append(
+                f"image {name}" if frame.video_id is None else f"video {name}, frame {frame.index}"
+            )
+    return sheet(tiles, captions, columns)
+
+
+def _spread(dataset: Dataset, positions: list[int]) -> list[int]:
+    """Choose a row's worth of evenly spaced frames. Where labels are sparse, they are labelled ones."""
+    labelled = [position for position in positions if any(each.amodal for each in dataset.by_frame[position])]
+    pool = labelled if len(labelled) >= _ROW else positions
+    return [pool[round(at)] for at in np.linspace(0, len(pool) - 1, min(_ROW, len(pool)))]
+
+
+def _shapes(dataset: Dataset, position: int) -> list[Shape]:
+    shapes = []
+    for number, each in enumerate(dataset.by_frame[position]):
+        amodal, visible = (rle.decode(mask) if mask else None for mask in (each.amodal, each.visible))
+        label = dataset.categories[each.category_id] if len(dataset.categories) > 1 else ""
+        # A track keeps its colour from frame to frame.
+        its_colour = colour(each.track_id if isinstance(each.track_id, int) else number)
+        shapes.append(Shape(amodal, visible, its_colour, f"{label} (crowd)" if each.crowd else label))
+    return shapes

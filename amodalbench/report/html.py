@@ -17,9 +17,9 @@ from amodalbench.report import text
 from amodalbench.report.latex import as_float
 from amodalbench.report.layout import DATA, layouts
 from amodalbench.store.overrides import flat
+from amodalbench.tables.cells import Line, Table
 from amodalbench.tables.published import references
 from amodalbench.tables.spec import Row
-from amodalbench.tables.table import Line, Table
 
 GLOSSARY = read_yaml(Path(__file__).with_name("definitions.yaml"))
 

@@ -5,10 +5,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from amodalbench.report.layout import TICKS, Entry, Layout, lay_out
+from amodalbench.tables.cells import Table
 from amodalbench.tables.published import Reference
-from amodalbench.tables.table import Table
 
 # These many characters fit one column of a two-column page.
 COLUMN_WIDTH = 70  # of the table, when it is shrunk a little
@@ -160,7 +161,8 @@ def _widths(layout: Layout) -> tuple[float, int]:
 
 def bibtex(tables: Iterable[Table], existing: str = "") -> str:
     """Return `existing`, followed by the cited entries that it lacks."""
-    cited = {each.key: each for table in tables for each in lay_out(table, for_paper=True).references}
+    layouts = (lay_out(table, for_paper=True) for table in tables)
+    cited = {it.cite.key: it.cite for each in layouts for it in chain(each.caption, *each.rows) if it.cite}
     new = cited.keys() - set(re.findall(r"@\w+\s*[{(]\s*([^,\s]+)", existing))
     return "\n".join(filter(None, [existing, *(_bibtex_entry(cited[key]) for key in sorted(new))]))
 

@@ -9,10 +9,9 @@ from itertools import accumulate, groupby, product
 from string import ascii_lowercase
 
 from amodalbench.report.rows import PrintedRow, all_small, file_notes, notes_on, printed_rows
-from amodalbench.tables.cells import besides_rgb, published_table
+from amodalbench.tables.cells import Block, Table, besides_rgb, published_table
 from amodalbench.tables.published import Reference, source_of
 from amodalbench.tables.spec import Row
-from amodalbench.tables.table import Block, Table
 
 TICKS = {True: "✓", False: "×"}
 DATA = {
@@ -53,11 +52,6 @@ class Layout:
     def rows(self) -> list[list[Entry]]:
         return [row for _, rows in self.groups for row in rows]
 
-    @property
-    def references(self) -> list[Reference]:
-        entries = (entry for row in [self.caption, *self.rows] for entry in row)
-        return list(dict.fromkeys(entry.cite for entry in entries if entry.cite))
-
 
 def layouts(table: Table) -> list[Layout]:
     """Lay out all that a screen shows: the table, and then the values that don't compare with it."""
@@ -96,10 +90,6 @@ def lay_out(table: Table, for_paper: bool = False) -> Layout:
     return layout
 
 
-def _is_mixed(rows: Sequence[PrintedRow]) -> bool:
-    return len({row.kind for row in rows}) > 1
-
-
 def _groups(
     table: Table, rows: Sequence[PrintedRow], rivals: list[Hashable], entries: list[list[Entry]]
 ) -> Iterator[tuple[str, list[list[Entry]]]]:
@@ -107,7 +97,7 @@ def _groups(
 
     def place(at: int) -> tuple[str, Hashable, bool]:
         row, words = rows[at], []
-        if _is_mixed(rows):
+        if any(each.measured != row.measured for each in rows):
             words.append("Measured with amodalbench" if row.measured else "Quoted")
         if table.spec.ranked:
             words.append(f"Inputs: {row.inputs or 'not known'}")
@@ -238,7 +228,7 @@ def _add_notes(layout: Layout, table: Table, rows: Sequence[PrintedRow], shown: 
 
 
 def _caption(table: Table, rows: Sequence[PrintedRow], columns: dict[str, list[Entry]]) -> Iterator[Entry]:
-    spec, mixed = table.spec, _is_mixed(rows)
+    spec, mixed = table.spec, len({each.measured for each in rows}) > 1
     if spec.quotes and any(not each.measured and not each.row.quoted for each in rows):
         name, paper = source_of(spec.quotes)
         yield Entry(f"{'Quoted rows are' if mixed else 'Quoted'} from {name} of {paper.who}", cite=paper)
@@ -276,16 +266,13 @@ def _caption(table: Table, rows: Sequence[PrintedRow], columns: dict[str, list[E
 
 
 def _seeds(blocks: Sequence[Block]) -> str:
-    words, left_out = {}, 0
-    for block in blocks:
-        for line in (line for line in block.lines if line.trained):
-            seeds = len(line.records)
-            words[block.title] = f"mean ± standard deviation over {seeds} seeds" if seeds > 1 else "one seed"
-            if len(line.found.records) > seeds:
-                left_out = max(left_out, len(line.found.records))
-    text = _by_dataset(words)
-    if left_out:
-        text += f", though some rows have up to {left_out}"
+    trained = [(block.title, line) for block in blocks for line in block.lines if line.trained]
+    counts = {title: len(line.records) for title, line in trained}
+    text = _by_dataset(
+        {it: f"mean ± standard deviation over {n} seeds" if n > 1 else "one seed" for it, n in counts.items()}
+    )
+    if more := [len(it.found.records) for _, it in trained if len(it.found.records) > len(it.records)]:
+        text += f", though some rows have up to {max(more)}"
     return text[:1].upper() + text[1:]
 
 

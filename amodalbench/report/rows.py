@@ -2,26 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from amodalbench.tables.cells import besides_rgb, dataset_title
+from amodalbench.tables.cells import Cell, Line, Table, besides_rgb, dataset_title
 from amodalbench.tables.spec import Row, TableNote
-from amodalbench.tables.table import Cell, Line, Table
 
 
 class PrintedRow(NamedTuple):
     """The measured values of a table's row, or its published ones."""
 
     lines: list[Line]  # by dataset
-    kind: Literal["measured", "published"]
+    measured: bool
 
     @property
     def row(self) -> Row:
         return self.lines[0].row
-
-    @property
-    def measured(self) -> bool:
-        return self.kind == "measured"
 
     def value(self, cell: Cell) -> float | None:
         return cell.measured if self.measured else cell.published
@@ -74,9 +69,9 @@ class PrintedRow(NamedTuple):
 def printed_rows(table: Table, with_empty: bool) -> list[PrintedRow]:
     """Published values share the columns of measured ones only at `paper`, where the two compare."""
     by_row = [list(lines) for lines in zip(*(block.lines for block in table.blocks), strict=True)]
-    rows = [PrintedRow(lines, "published") for lines in by_row if table.tier == "paper"]
+    rows = [PrintedRow(lines, measured=False) for lines in by_row if table.tier == "paper"]
     if not table.published_only:
-        rows += [PrintedRow(lines, "measured") for lines in by_row if lines[0].row.runs]
+        rows += [PrintedRow(lines, measured=True) for lines in by_row if lines[0].row.runs]
     rows = [row for row in rows if any(map(row.valued_cells, row.lines)) or (with_empty and row.measured)]
     if table.spec.ranked:
         rows.sort(key=_rank)
@@ -127,12 +122,14 @@ def notes_on(table: Table, row: PrintedRow, line: Line) -> list[str]:
 def file_notes(table: Table, row: PrintedRow, line: Line) -> list[TableNote]:
     """Return the table file's notes that concern a value of this row on this dataset."""
     given = [*table.spec.notes, *(table.spec.mini_notes if table.tier == "mini" else [])]
+    # A note on a method is about the file's rows of it. The user's own may be set or trained otherwise.
+    names = () if line.row.new else (line.row.name, line.row.method)
     metrics = {cell.metric for cell in row.valued_cells(line)}
     return [
         note
         for note in (TableNote(text=each) if isinstance(each, str) else each for each in given)
-        if note.about in (None, row.kind)
+        if note.about != ("published" if row.measured else "measured")
         and metrics.intersection(note.metrics or metrics)
-        and (not note.rows or line.row.name in note.rows or line.row.method in note.rows)
+        and (not note.rows or set(names) & set(note.rows))
         and (not note.datasets or line.first.measured_on in note.datasets)
     ]

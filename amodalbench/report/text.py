@@ -10,7 +10,7 @@ from tabulate import tabulate
 
 from amodalbench.report.latex import latex
 from amodalbench.report.layout import Entry, Layout, layouts
-from amodalbench.tables.table import Table
+from amodalbench.tables.cells import Table
 
 
 def escape_markdown(text: str) -> str:

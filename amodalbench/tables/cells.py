@@ -1,25 +1,173 @@
-"""Fill a table's cells from the records that are current."""
+"""A table's cells, filled from the records that are current. Every output format renders these."""
 
 import statistics
+from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from amodalbench import catalog
-from amodalbench.catalog import Source
+from amodalbench.catalog import Nature, Source
 from amodalbench.data.cards import cards
 from amodalbench.errors import BadInput
 from amodalbench.scoring.intervals import interval
-from amodalbench.scoring.notes import merge
+from amodalbench.scoring.notes import Note, merge
 from amodalbench.scoring.scores import by_reason
 from amodalbench.store.record import Record, Store
 from amodalbench.store.request import Request, Tier
 from amodalbench.tables.lookup import Lookup, find_records
-from amodalbench.tables.published import published, reference_for, source_of
+from amodalbench.tables.published import Reference, published, reference_for, source_of
 from amodalbench.tables.spec import Column, Row, TableSpec
-from amodalbench.tables.table import Block, Cell, Line, Table
+
+
+class Cell(msgspec.Struct, kw_only=True):
+    """One row's value of one metric on one dataset. It is a line of CSV, JSON and DataFrames."""
+
+    table: str
+    tier: str
+    dataset: str  # what `measured` is about: an official name only if that very set was scored
+    label: str = ""  # the row as it was run: at `mini` a small backbone stands in for R50, for example
+    metric: str = ""
+    measured: float | None = None  # the mean over `seeds`
+    generated: bool  # whether `dataset` is generated
+    data: Nature | Literal["altered"]  # altered: a named set's files, which differ much from its card
+    status: Literal["published", "rescored", "retrained", "run", "not run"] = "not run"
+    shipped: bool = False  # measured elsewhere, and shipped in the results folder
+    cached: bool = False  # `reproduce` found it in the work folder, and did not run it again
+    protocol: str  # the protocol of `measured`
+    measured_on: str  # `dataset` as commands spell it, unless it is altered
+    row: str = ""  # as the table file and published.csv spell it
+    published: float | None = None  # quoted, and about `published_on`
+    published_on: str | None = None
+    published_protocol: str | None = None
+    published_source: str | None = None
+    published_inputs: str | None = None  # where a table file states them
+    standard: float | None = None  # `measured` under the standard protocol
+    interval: tuple[float, float] | None = None  # 95%, resampling test videos or images
+    seeds: int = 0
+    seed_spread: float | None = None  # the standard deviation over seeds
+    inputs: str = ""
+    trained_on: str = ""  # empty if it learned nothing
+    parameters: int | None = None
+    small: bool = False  # a shrunken stand-in for the published model
+    citation: str = ""
+    route: str = ""
+    reconstruction: bool = False
+    trained_on_test: bool = False
+    missing: int = 0  # objects without a completion, which are scored as empty
+    changes: str = ""  # the table's settings that this row reads, as from `--set`
+    created: str = ""  # when its first seed was scored
+    stale: bool = False  # only an outdated record exists, so the cell is not run
+    target: bool = False  # whether `published` is fit to be a regression target
+    note: str = ""  # about `published`
+    notes: list[str] = []  # about `measured`: the evaluator's and the run's, or why there is no value
+    problem: str = ""  # why the cell can't be run here
+
+
+@dataclass
+class Line:
+    """One row on one dataset."""
+
+    row: Row
+    request: Request | None  # of seed 0; None where there is nothing to run
+    cells: list[Cell]  # by metric
+    records: list[Record]  # by seed, cut to the seeds that the rows share
+    found: Lookup  # it has every seed
+    reference: Reference | None
+    notes: list[Note] = field(default_factory=list)
+
+    @property
+    def first(self) -> Cell:
+        """The first cell tells all that the line's metrics have in common."""
+        return self.cells[0]
+
+    @property
+    def main(self) -> Cell:
+        """The cell by which rows are compared. mIoU_full mostly rewards copying the visible mask."""
+        return next((cell for cell in self.cells if cell.metric == "mIoU_occ"), self.first)
+
+    @property
+    def title(self) -> str:
+        """The title of the row's method."""
+        return self.found.facts.about.title
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """Each input's source, such as true or estimated."""
+        return self.records[0].inputs if self.records else self.found.facts.about.inputs
+
+    @property
+    def trained(self) -> bool:
+        """Whether it was measured after a training, so that its seed matters."""
+        return bool(self.records and self.records[0].keys.train)
+
+    def add_note(self, note: Note | str) -> None:
+        note = Note("text", detail=note) if isinstance(note, str) else note
+        if note not in self.notes:
+            self.notes.append(note)
+        for cell in self.cells:
+            cell.notes = list(map(str, self.notes))
+
+
+class Block(NamedTuple):
+    """Every row on one dataset."""
+
+    column: Column
+    title: str  # the title of the dataset that is scored
+    lines: list[Line]  # in the order of the table's rows
+
+    @property
+    def first(self) -> Cell:
+        return self.lines[0].first
+
+
+class Table(NamedTuple):
+    spec: TableSpec
+    tier: Tier
+    blocks: list[Block]
+    published_only: bool = False  # the paper's own table
+    caption: str | None = None  # the user's, in place of the usual one
+    with_notes: bool = True
+    standard: "Table | None" = None  # the measured rows under the standard protocol, if this has another
+
+    @property
+    def heading(self) -> str:
+        """The title, after the name of the paper's table that it follows."""
+        if not self.spec.quotes:
+            return self.spec.title
+        name, paper = source_of(self.spec.quotes)
+        return f"{paper.known_as}'s {name}: {self.spec.title}"
+
+    @property
+    def protocol(self) -> str:
+        return self.spec.protocol(self.tier)
+
+    @property
+    def lines(self) -> list[Line]:
+        return [line for block in self.blocks for line in block.lines]
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for line in self.lines for cell in line.cells]
+
+    @property
+    def tier_matters(self) -> bool:
+        """The tier sizes generated sets and networks. It says nothing of rules and files on other data."""
+        return any(line.first.generated or line.first.trained_on for line in self.lines)
+
+    def warnings(self) -> list[str]:
+        """Explain each cell that can't run, whose record is stale, or that was added and has no record."""
+        sentences = list(dict.fromkeys(cell.problem for cell in self.cells if cell.problem))
+        for line in self.lines:
+            run = f"{line.first.label} on {line.first.measured_on}"
+            if line.first.stale:
+                sentences.append(f"The record of {run} is stale: {line.found.stale}.")
+            elif line.row.added and not (line.records or line.notes or line.first.problem):
+                sentences.append(f"There is no record of {run}; `amodalbench reproduce` runs it.")
+        return sentences
 
 
 def fill(spec: TableSpec, tier: Tier, store: Store, replan: bool = False, own_added: bool = False) -> Table:
@@ -179,25 +327,15 @@ def _quote(spec: TableSpec, row: Row, column: Column, metric: str) -> dict[str, 
     """Return a cell's fields about its published value, if it has one."""
     dataset = column.title("paper")
     if row.quoted and metric in row.quoted.values.get(dataset, {}):
-        return {
-            "published": row.quoted.values[dataset][metric],
-            "published_on": dataset,
-            "published_protocol": row.quoted.protocol,
-            "published_source": row.quoted.source,
-            "published_inputs": row.quoted.inputs,
-            "note": row.quoted.note,
-        }
-    if printed := published().get((spec.quotes or "", dataset, row.name, metric)):
+        value, protocol, note = row.quoted.values[dataset][metric], row.quoted.protocol, row.quoted.note
+        own: dict[str, Any] = {"published_source": row.quoted.source, "published_inputs": row.quoted.inputs}
+    elif printed := published().get((spec.quotes or "", dataset, row.name, metric)):
+        value, protocol, note = printed.value, printed.protocol, printed.note
         name, paper = source_of(printed.table)
-        return {
-            "published": printed.value,
-            "published_on": dataset,
-            "published_protocol": printed.protocol,
-            "published_source": f"{name} of {paper.who}",
-            "target": printed.target == "yes",
-            "note": printed.note,
-        }
-    return {}
+        own = {"published_source": f"{name} of {paper.who}", "target": printed.target == "yes"}
+    else:
+        return {}
+    return {"published": value, "published_on": dataset, "published_protocol": protocol, "note": note, **own}
 
 
 def values_of(records: list[Record], metric: str) -> list[float]:

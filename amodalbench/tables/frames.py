@@ -10,8 +10,7 @@ from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.files import results_dir
 from amodalbench.store.record import Record, Store, read_record
-from amodalbench.tables.cells import describe_inputs, mark_altered
-from amodalbench.tables.table import Table
+from amodalbench.tables.cells import Table, describe_inputs, mark_altered
 
 
 def table_frame(tables: list[Table]) -> pd.DataFrame:

@@ -13,11 +13,10 @@ from amodalbench.runs.cache import cached_record, is_to_do
 from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.store.record import Record, Store
 from amodalbench.store.request import Request
-from amodalbench.tables.cells import fill, lacks_photos, values_of
+from amodalbench.tables.cells import Table, fill, lacks_photos, values_of
 from amodalbench.tables.lookup import find_records, plan_anywhere
 from amodalbench.tables.selection import Selection
 from amodalbench.tables.spec import TableSpec
-from amodalbench.tables.table import Table
 
 
 class Runs(NamedTuple):

@@ -13,10 +13,9 @@ from amodalbench.scoring import TASKS
 from amodalbench.store.overrides import flat, merge, set_by_both
 from amodalbench.store.record import Store
 from amodalbench.store.request import Tier
-from amodalbench.tables.cells import fill, published_table
+from amodalbench.tables.cells import Table, fill, published_table
 from amodalbench.tables.lookup import find_records
 from amodalbench.tables.spec import Column, Row, TableSpec, Trait, expand, load_table, repeated
-from amodalbench.tables.table import Table
 
 
 class AddedMethod(NamedTuple):
@@ -26,7 +25,7 @@ class AddedMethod(NamedTuple):
     def row(self) -> Row:
         changes = ", ".join(f"{key}={value}" for key, value in self.set.items())
         name = f"{self.method} ({changes})" if changes else self.method
-        return Row(name=name, method=self.method, set=self.set, added=True)
+        return Row(name=name, method=self.method, set=self.set, added=True, new=True)
 
     def is_row(self, row: Row, tier: Tier) -> bool:
         """Whether a row of the table already runs just this."""

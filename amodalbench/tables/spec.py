@@ -80,6 +80,7 @@ class Row(Section, frozen=True, kw_only=True):
     traits: tuple[Trait, ...] = ()  # its values under the table's `traits`
     about: str = ""  # a sentence for the report's definitions, on a row that is a variant of its method
     added: bool = False  # the user's own row, which is printed last
+    new: bool = False  # an added row that the file does not have
 
     @property
     def runs(self) -> bool:
@@ -165,9 +166,8 @@ class TableSpec(Section, frozen=True, kw_only=True):
 
     def protocols(self, tier: Tier) -> list[str]:
         """Return the table's protocol, and then `standard` if that is another and has one of its metrics."""
-        if not self.scores_masks:
-            return [self.protocol(tier)]
-        return list(dict.fromkeys([self.protocol(tier), "standard"]))
+        own = self.protocol(tier)
+        return [own, "standard"] if own != "standard" and self.scores_masks else [own]
 
     def under_standard_protocol(self) -> "TableSpec":
         """Return the table without what ties it to another protocol."""

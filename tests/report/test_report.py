@@ -29,11 +29,16 @@ def test_the_page_is_self_contained_and_has_every_part(cli, work):
     status, out, _ = cli("report", *RULES)
     page = Path(out.strip()).read_text()
     assert status == 0
-    for cell in cells:
-        assert re.search(rf"\[{cell['interval'][0]:.1f}, [^>]+>(<b>)?{cell['measured']:.2f}", page)
+    assert all(f'data-value="{cell["measured"]:.2f}"' in page for cell in cells)
     for part in ("not results", "image/svg+xml", "The same objects", "Worst failures", "A video track"):
         assert part in page
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^"#]+)', page)} == {"data:"}
+
+
+def test_each_value_on_a_page_has_its_interval(cli, work):
+    page = cli("table", "demo", "--format", "html")[1]
+    for cell in json.loads(cli("table", "demo", "--format", "json")[1]):
+        assert re.search(rf"\[{cell['interval'][0]:.1f}, [^>]+>(<b>)?{cell['measured']:.2f}", page)
 
 
 def test_without_predictions_the_rest_renders_and_the_command_brings_them(cli, work, tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from official_layouts import write_official
 
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.report.layout import lay_out
+from amodalbench.report.rows import PrintedRow, file_notes
 from amodalbench.report.text import FORMATS
 from amodalbench.runs.plan import make_plan
 from amodalbench.scoring.notes import Note, merge
@@ -18,6 +19,7 @@ from amodalbench.store.record import Store, write_record
 from amodalbench.store.request import Request
 from amodalbench.tables.cells import fill
 from amodalbench.tables.published import protocols, published
+from amodalbench.tables.selection import AddedMethod
 from amodalbench.tables.spec import load_table, table_names
 
 CONVEX = ("eoras-1", "--tier", "paper", "--dataset", "movi-b", "--row", "convex")
@@ -120,6 +122,12 @@ def test_a_part_has_neither_the_official_name_nor_a_published_value(cli, part, f
     out = cli("table", *CONVEX, "--format", form)[1]
     assert "altered movi-b" in out and "This is not movi-b:test as published" in out
     assert "64.21" not in out and "on movi-b" not in out and "{MOVi-B}" not in out
+
+
+def test_at_paper_the_standard_scores_stand_beside_those_of_the_published_protocol(cli, part):
+    cell = json.loads(cli("table", *CONVEX, "--format", "json")[1])[0]
+    published_protocol, _, standard = cli("table", *CONVEX)[1].partition("under the standard protocol")
+    assert "under the eoras protocol" in published_protocol and f"{cell['standard']:.2f}" in standard
 
 
 def test_at_paper_a_measured_row_joins_the_quoted_columns(cli, part, work):
@@ -265,7 +273,10 @@ def test_the_evaluators_notes_reach_every_format(cli, tmp_path, form):
     out = cli(
         "table", "demo", "--tier", "smoke", "--add-file", "Half", "orbit-simple", half, "--format", form
     )[1]
-    assert scores["notes"] and all(note[:30] in out for note in scores["notes"])
+    missing, no_intervals = scores["notes"]
+    assert missing in out
+    # A printed table leaves out a note that does not change how its numbers read.
+    assert (no_intervals in out) == (form not in ("md", "latex"))
 
 
 def test_a_table_on_ones_own_file_counts_the_annotations_that_it_leaves_out(cli, work, tmp_path):
@@ -300,3 +311,13 @@ def test_a_table_on_ones_own_file_counts_the_annotations_that_it_leaves_out(cli,
         "tier mini"
         not in ((work / "report.html").read_text() + (tmp_path / "charts.svg").read_text()).lower()
     )
+
+
+def test_a_note_on_a_method_stays_off_a_row_that_the_user_defines(cli, work):
+    assert "BEV geometry" in cli("table", "eoras-1", "--row", "eoras", "--add", "eoras")[1]
+    table = fill(load_table("eoras-1"), "mini", Store())
+    line = table.lines[-1]
+    row = PrintedRow([line], measured=True)
+    assert file_notes(table, row, line)
+    line.row = AddedMethod("eoras", {"model.geometry": "authors"}).row()
+    assert not file_notes(table, row, line)

@@ -52,7 +52,8 @@ def test_a_table_fills_in_as_runs_finish(cli, work):
     first = measured[0]
     assert (first["dataset"], first["published_on"], first["published"]) == ("orbit-simple", "MOVi-B", 59.19)
     assert first["generated"] is True
-    assert first["interval"][0] <= first["measured"] <= first["interval"][1]
+    shipped = cells(cli, "table", "demo")[0]  # a smoke set has too few videos for an interval
+    assert shipped["interval"][0] < shipped["measured"] < shipped["interval"][1]
     rows = list(csv.DictReader(io.StringIO(cli("table", *BASELINES, "--format", "csv")[1])))
     assert [float(row["measured"]) for row in rows] == [cell["measured"] for cell in measured]
     best = max(cell["measured"] for cell in measured[:4] if cell["metric"] == "mIoU_full")
