@@ -39,7 +39,7 @@ protocols:
     - >-
       The metrics as defined above. Every object with a visible pixel, in every frame, counts once. Other protocols
       give other numbers under the same names.
-    - amodalbench's own; docs/protocols.md works an example through each protocol
+    - amodalbench's own; docs/protocols.md defines each protocol
   aisformer:
     - >-
       As standard, but visible fractions come from the label file, and AP_occ ignores unmatched detections that call
