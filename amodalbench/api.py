@@ -143,31 +143,15 @@ def run(
 
     if fresh and keep_weights:
         raise BadInput("`fresh` trains again, so `keep_weights` can't be given with it")
-    request = _request(
-        method,
-        dataset,
-        tier=tier,
-        task=task,
-        set=set,
-        seed=seed,
-        protocol=protocol,
-        train=train,
-        weights=weights,
-        detections=detections,
-        images=images,
-        train_images=train_images,
-    )
+    paths = {"train": train, "weights": weights, "detections": detections}
+    paths |= {"images": images, "train_images": train_images}
+    request = _request(method, dataset, set, tier=tier, task=task, seed=seed, protocol=protocol, **paths)
     with devices.using(device):
         return measure.run(request, afresh=fresh, keep_weights=keep_weights)
 
 
 def dry_run(
-    method: str,
-    dataset: PathLike,
-    *,
-    time_steps: int | None = None,
-    device: str | None = None,
-    **options: Any,
+    method: str, dataset: PathLike, time_steps: int | None = None, device: str | None = None, **options: Any
 ) -> "DryRun":
     """Return what `run` would do with these options, and time each training over `time_steps` if given."""
     from amodalbench.engine import devices

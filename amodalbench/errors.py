@@ -1,12 +1,8 @@
-"""The two failures that reach users as a message instead of a traceback."""
+"""These two failures reach users as a message instead of a traceback."""
 
 
 class BadInput(Exception):
     """Something the user gave us is wrong. The message names file, record and field. Exit status 2."""
-
-
-class WrongTask(BadInput):
-    """No adapter puts the method on this task."""
 
 
 class RunFailed(Exception):

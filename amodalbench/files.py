@@ -1,4 +1,4 @@
-"""Where things live on disk, and how they get there whole."""
+"""Say where things live on disk, write them whole, and notice when they change."""
 
 import hashlib
 import json
@@ -116,6 +116,17 @@ def file_digest(path: Path) -> str:
         return hashlib.sha256(json.dumps([(it.name, file_digest(it)) for it in entries]).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def content_digest(path: Path) -> str:
+    """Return `file_digest`, which is cached until a file's size or time changes."""
+    files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
+    return _cached_digest(path.absolute(), tuple(files), stamps(tuple(files)))
+
+
+@lru_cache(maxsize=64)
+def _cached_digest(path: Path, *state: object) -> str:
+    return file_digest(path)
 
 
 def key_of(*parts: Any) -> str:

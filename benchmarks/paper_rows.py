@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from amodalbench.data.stand_in import Look, look_of
 from amodalbench.files import key_of
 from amodalbench.runs.plan import make_plan
-from amodalbench.runs.splits import split_of
 from amodalbench.runs.steps import Training
 from amodalbench.store.request import Request
 from amodalbench.tables.spec import load_table, table_names
@@ -46,7 +45,7 @@ def cases(cost: Callable[[Training, Look], object]) -> list[Case]:
     """One for each value of `cost`, which is `memory_cost` or `batch_cost`."""
     found: dict[str, Case] = {}
     for row, step in _trainings():
-        look = look_of(split_of(step).source.name)
+        look = look_of(step.split.source.name)
         key = key_of(step.adapter.name, step.adapter.task, cost(step, look))
         found.setdefault(key, Case(step.adapter, look, [])).rows.append(row)
     return list(found.values())

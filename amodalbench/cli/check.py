@@ -33,16 +33,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from amodalbench.gate import committed, paper, reruns, smoke
+    from amodalbench.gate import committed, reruns
     from amodalbench.plugins.registry import method_names
 
-    paper.validate(args.require)
+    committed.validate(args.require)
     requests = [Request(method=method, test=dataset, tier="mini") for method, dataset in args.retrain]
     parts: dict[str, Callable[[], Iterator[Finding]]] = {
         "records": committed.check_records,
         "tables": committed.check_tables,
-        "paper": lambda: paper.check_published(args.require),
-        "smoke": lambda: smoke.check_smoke(method_names()),
+        "paper": lambda: committed.check_published(args.require),
+        "smoke": lambda: reruns.check_smoke(method_names()),
         "untrained": reruns.check_untrained,
         "retrained": lambda: chain.from_iterable(map(reruns.check_retrained, requests)),
     }
@@ -54,20 +54,15 @@ def run(args: argparse.Namespace) -> int:
     failed = False
     for name in dict.fromkeys(chosen):
         counts: Counter[str] = Counter()
-        for finding in _guarded(parts[name], name):
-            counts[finding.outcome] += 1
-            if args.verbose or finding.outcome == "FAIL":
-                print(f"{finding.outcome:<8}{finding.subject}: {finding.detail}", flush=True)
-        print(
-            f"{name}: {counts['pass']} pass, {counts['FAIL']} fail, {counts['not run']} not run", flush=True
-        )
+        try:
+            for finding in parts[name]():
+                counts[finding.outcome] += 1
+                if args.verbose or finding.outcome == "FAIL":
+                    print(f"{finding.outcome:<8}{finding.subject}: {finding.detail}", flush=True)
+        except BadInput as error:  # a damaged record fails the part that reads it, and the others still run
+            counts["FAIL"] += 1
+            print(f"{'FAIL':<8}{name}: {error}")
+        tally = f"{counts['pass']} pass, {counts['FAIL']} fail, {counts['not run']} not run"
+        print(f"{name}: {tally}", flush=True)
         failed |= bool(counts["FAIL"])
     return int(failed)
-
-
-def _guarded(part: Callable[[], Iterator[Finding]], name: str) -> Iterator[Finding]:
-    """A damaged record fails the part that reads it, and the other parts still run."""
-    try:
-        yield from part()
-    except BadInput as error:
-        yield Finding("FAIL", name, str(error))

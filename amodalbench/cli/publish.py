@@ -19,16 +19,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from amodalbench.files import results_dir
-    from amodalbench.gate.smoke import require_unchanged, store_summaries
+    from amodalbench.gate.reruns import require_unchanged, store_summaries
     from amodalbench.plugins.registry import method_names
     from amodalbench.report.publishing import publish
     from amodalbench.runs.cache import carry_over
     from amodalbench.tables.spec import table_names
 
     require_unchanged(args.same_output)
-    for path in carry_over(results_dir() / "records", args.same_output):
-        print(path)
-    for path in publish(args.tables or table_names()):
+    carried = list(carry_over(results_dir() / "records", args.same_output))
+    for path in [*carried, *publish(args.tables or table_names())]:
         print(path)
     if args.smoke is not None:
         store_summaries(args.smoke or method_names())

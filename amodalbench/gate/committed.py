@@ -1,15 +1,22 @@
-"""Check that the records, index and tables under results/ are still current."""
+"""Check that results/ is still current, and that `paper` records match the published values."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
+import msgspec
+
+from amodalbench import catalog
 from amodalbench.errors import BadInput
-from amodalbench.files import results_dir
+from amodalbench.files import configs_dir, read_yaml, results_dir
 from amodalbench.gate import Finding, verdict
 from amodalbench.report.publishing import rendered
 from amodalbench.runs.cache import why_stale
 from amodalbench.runs.plan import make_plan
-from amodalbench.store.record import file_name, read_record
+from amodalbench.store.record import Store, file_name, read_record
+from amodalbench.tables.cells import Cell, fill, published_table
 from amodalbench.tables.lookup import index_entry, index_path, read_index
+from amodalbench.tables.published import published
+from amodalbench.tables.spec import TableSpec, load_table
 
 
 def check_records() -> Iterator[Finding]:
@@ -40,3 +47,55 @@ def check_tables() -> Iterator[Finding]:
         same = path in pages and path.exists() and path.read_text("utf-8") == pages[path].decode()
         advice = "run `amodalbench publish`" if path in pages else "it has none left, so delete it"
         yield verdict(same, path.name, "as its records" if same else f"differs from its records; {advice}")
+
+
+def validate(required: list[str]) -> None:
+    """A mistyped pattern would require nothing, and so always pass."""
+    targets = ["/".join(key) for key, each in published().items() if each.target == "yes"]
+    for pattern in required:
+        if not any(_matches(name, pattern) for name in targets):
+            raise BadInput(f"--require {pattern!r} matches no target; they are named like {targets[0]!r}")
+
+
+def check_published(required: list[str]) -> Iterator[Finding]:
+    """Cells are named TABLE/DATASET/ROW/METRIC. One that matches a `required` pattern needs a record."""
+    tolerances = msgspec.convert(read_yaml(configs_dir() / "tolerances.yaml"), dict[str, float])
+    specs = {table: load_table(table) for table in dict.fromkeys(table for table, *_ in published())}
+    methods = {row.method for spec in specs.values() for row in spec.rows if row.method}
+    recorded = set(filter(_may_have_record, methods))
+    cells: list[Cell] = []
+    for spec in specs.values():  # a cell that may have been measured replaces the merely published one
+        planned = msgspec.structs.replace(spec, rows=[row for row in spec.rows if row.method in recorded])
+        cells += [*published_table(spec).cells, *fill(planned, "paper", Store(), replan=True).cells]
+    targets = {f"{it.table}/{it.published_on}/{it.row}/{it.metric}": it for it in cells if it.target}
+    for name, cell in targets.items():
+        if (cell.problem or cell.stale) and (files := ", ".join(_record_files(specs[cell.table], cell))):
+            stale = f"its record is stale. Delete {files} and measure again."
+            yield Finding("FAIL", name, f"can't check {files}: {cell.problem}" if cell.problem else stale)
+            continue
+        if cell.measured is None or cell.published is None:
+            why = "no current record" if cell.measured is None else " ".join([*cell.notes, cell.note])
+            needed = any(_matches(name, pattern) for pattern in required)
+            yield Finding("FAIL" if needed else "not run", name, cell.problem or why)
+            continue
+        tolerance = [value for pattern, value in tolerances.items() if _matches(name, pattern)][-1]
+        detail = f"measured {cell.measured:.2f}, published {cell.published} ± {tolerance}"
+        yield verdict(abs(cell.measured - cell.published) <= tolerance, name, detail)
+
+
+def _may_have_record(method: str) -> bool:
+    """Say whether it has a record on official data or on a path. Planning others would find nothing."""
+    tested = {record.request.test for record in Store().of_method(method)}
+    return any(catalog.nature(catalog.Source.parse(name)) in ("official", "own") for name in tested)
+
+
+def _record_files(spec: TableSpec, cell: Cell) -> list[str]:
+    row = next(row for row in spec.rows if row.name == cell.row)
+    column = next(column for column in spec.columns if column.title("paper") == cell.published_on)
+    request = spec.request(row, column, "paper")
+    paths = (path for folder in Store().folders for path in sorted(folder.glob(f"{row.method}-*.json")))
+    return [str(path) for path in paths if read_record(path).request == request]
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")

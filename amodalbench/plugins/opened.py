@@ -1,13 +1,16 @@
 """Log which files each piece of code outside the harness opens, lists or imports.
 
 Python reports these through an audit hook. Importing this module installs the hook, since a plugin may
-already read files as it is imported. `amodalbench.runs.reads` uses the log to tell when a result is stale.
+already read files as it is imported. `amodalbench.runs.code` uses the log to tell when a result is stale.
 """
 
 import os
 import sys
 from collections import defaultdict
+from functools import wraps
 from typing import Any, NamedTuple
+
+import cv2
 
 from amodalbench.files import Stamp, stamps
 
@@ -32,10 +35,10 @@ def is_harness(module: str) -> bool:
     return module.partition(".")[0] == "amodalbench" and not is_block
 
 
-def _log(event: str, arguments: tuple[Any, ...]) -> None:
+def _log(event: str, arguments: tuple[Any, ...], caller: Any = None) -> None:
     if event not in _EVENTS:
         return
-    frame: Any = sys._getframe().f_back
+    frame = caller or sys._getframe().f_back
     if event == "exec":
         path = getattr(arguments[0], "co_filename", "<string>")
     else:
@@ -63,4 +66,11 @@ def _log(event: str, arguments: tuple[Any, ...]) -> None:
         LOG[reader][name] = Opened(stamp, once)
 
 
+@wraps(cv2.imread)
+def _imread(filename: Any, *arguments: Any, **options: Any) -> Any:
+    _log("open", (filename, "r", os.O_RDONLY), sys._getframe(1))
+    return _imread.__wrapped__(filename, *arguments, **options)
+
+
 sys.addaudithook(_log)
+cv2.imread = _imread  # OpenCV opens files without telling Python

@@ -13,33 +13,24 @@ from amodalbench.engine.checkpoint import FILE_NAME, load_checkpoint
 from amodalbench.engine.processes import claim, on_first_rank, say
 from amodalbench.errors import BadInput
 from amodalbench.files import atomic, work_dir, write_atomic
+from amodalbench.runs.code import refreshed, what_changed
 from amodalbench.runs.plan import Plan, make_plan
-from amodalbench.runs.reads import refreshed, what_changed
 from amodalbench.runs.steps import WEIGHTS_NAME, Step, Training
 from amodalbench.runs.weights import read_header
-from amodalbench.store.record import (
-    Keys,
-    Reads,
-    Record,
-    StepRecord,
-    Store,
-    read_record,
-    write_record,
-)
+from amodalbench.store.record import Keys, Reads, Record, StepRecord, Store, read_record, write_record
 
 LONG_SECONDS = 15 * 60  # above any `mini` training
 
 
 class Manifest(msgspec.Struct):
-    """The file beside a step's output. Earlier releases wrote some of these fields."""
+    """It lies beside a step's output. Earlier releases wrote only some of these fields."""
 
     format_version: int = 1
     lineage: str = ""  # see `Keyed.lineage`
     needs: list[str] = []  # the keys of the steps before it
     reads: Reads | None = None  # of an outside plugin
-    # Of a training:
-    kept: bool = False  # trained before an edit, and kept at the user's word
-    # Of a prediction:
+    kept: bool = False  # the weights were trained before an edit, and kept at the user's word
+    # The rest describe a prediction.
     inputs: dict[str, str] = {}
     parameters: int | None = None
     seconds: float | None = None  # CPU time, which other jobs don't inflate; on a GPU, time on the clock
@@ -57,7 +48,7 @@ def read_manifest(output: Path) -> Manifest:
 
 
 def write_manifest(step: Step, manifest: Manifest) -> None:
-    manifest.lineage, manifest.needs = step.lineage, [each.key for each in step.steps() if each is not step]
+    manifest.lineage, manifest.needs = step.lineage, [each.key for each in step.steps()[:-1]]
     write_atomic(_manifest_path(step.path), msgspec.json.encode(manifest))
 
 
@@ -71,14 +62,10 @@ def unfinished(weights: Path) -> Path:
     return weights.with_name("unfinished")
 
 
-def is_started(step: Step) -> bool:
-    return step.path.exists() or _manifest_path(step.path).exists()
-
-
 def is_to_do(step: Step) -> bool:
-    """Whether a run that needs the step would carry it out."""
+    """Say whether a run that needs the step would carry it out."""
     if isinstance(step, Training) and step.path.exists():
-        return bool(what_changed(step, read_manifest(step.path).reads))
+        return bool(what_changed(step.adapter, read_manifest(step.path).reads))
     return not (step.cacheable and step.path.exists())
 
 
@@ -94,29 +81,25 @@ def settle_changes(plan: Plan, keep_weights: bool = False, ask: bool = True) -> 
 
 def steps_to_do(plan: Plan) -> list[Step]:
     """Return them in running order. The first rank decides, as it may finish a step before another looks."""
-    keys = on_first_rank(lambda: {step.key for step in plan.steps(unless_done=True)})
-    return list({step.key: step for step in plan.steps() if step.key in keys}.values())
+    keys = on_first_rank(lambda: {step.key for step in plan.steps(unless_cached=True)})
+    return [step for step in plan.steps() if step.key in keys]
 
 
 def _after_changed_reads(plan: Plan, step: Step, keep_weights: bool, ask: bool) -> None:
-    manifest = read_manifest(step.path)
-    if not is_started(step) or not (cause := what_changed(step, manifest.reads)):
+    manifest, started = read_manifest(step.path), step.path.exists() or _manifest_path(step.path).exists()
+    if not started or not (cause := what_changed(step.adapter, manifest.reads)):
         return
     if keep_weights and (not isinstance(step, Training) or _seconds(step.path)):
-        manifest.kept, manifest.reads = True, refreshed(step, manifest.reads)
+        manifest.kept, manifest.reads = True, refreshed(step.adapter, manifest.reads)
         write_manifest(step, manifest)
         return
     for training in plan.trainings:
         if ask and any(each.key == step.key for each in training.steps()):
             _refuse_to_repeat(plan, training, _seconds(training.path), cause)
+    say(f"{step} again: {cause}.")
     _discard_made_from({step.key}, step.root)
     if isinstance(step, Training):
-        folder = step.path.parent
-        aside = folder.with_name(f"{folder.name}-outdated")
-        say(f"{step} again: {cause}. The earlier training moves to {aside}.")
-        shutil.rmtree(aside, ignore_errors=True)
-        for file in list(folder.glob("[!.]*")):
-            _move(file, aside / file.name)
+        _set_aside(step.path.parent)
         shutil.rmtree(step.prior_path.parent, ignore_errors=True)
 
 
@@ -135,7 +118,8 @@ def _after_edit(plan: Plan, step: Training, keep_weights: bool) -> None:
         # An interrupted training that was kept goes on here, and a second copy would set it back.
         went_on = read_manifest(step.path).kept and _seconds(step.path) >= seconds[best]
         if best.exists() or not went_on:
-            write_manifest(step, Manifest(kept=True, reads=refreshed(step, read_manifest(best).reads)))
+            reads = refreshed(step.adapter, read_manifest(best).reads)
+            write_manifest(step, Manifest(kept=True, reads=reads))
             _copy_training(best, step.path)
     elif not _seconds(step.path):
         _refuse_to_repeat(plan, step, max(seconds.values()), "the code was edited")
@@ -169,9 +153,9 @@ def _seconds(weights: Path) -> float:
 def replace_with_fresh(staged: Plan, plan: Plan) -> None:
     """New files get the old keys, so whatever the old ones made has to go, or it would pass for current."""
     pairs = zip(staged.steps(), plan.steps(), strict=True)
-    moves = {new.key: (new, old) for new, old in pairs if new.path != old.path}
-    _discard_made_from(set(moves), work_dir())
-    for new, old in moves.values():
+    moves = [(new, old) for new, old in pairs if new.path != old.path]
+    _discard_made_from({new.key for new, _ in moves}, work_dir())
+    for new, old in moves:
         if isinstance(new, Training) and isinstance(old, Training):
             _move(new.prior_path.parent, old.prior_path.parent)
             _move(new.path.parent, old.path.parent)
@@ -188,9 +172,18 @@ def _discard_made_from(keys: set[str], root: Path) -> None:
     for path in root.glob("predictions/[!.]*.json"):
         if keys.intersection(read_manifest(path).needs):
             path.unlink(missing_ok=True)
-    for training in root.glob("training/*/"):
+    for training in list(root.glob(f"training/*-{'[0-9a-f]' * 16}")):
         if keys.intersection(read_manifest(training / WEIGHTS_NAME).needs):
-            shutil.rmtree(training)
+            _set_aside(training)
+
+
+def _set_aside(training: Path) -> None:
+    """Keep an outdated training, which may have taken days. Its hidden lock file stays, as it may be held."""
+    aside = training.with_name(f"{training.name}-outdated")
+    say(f"The outdated training moves to {aside}.")
+    shutil.rmtree(aside, ignore_errors=True)
+    for file in list(training.glob("[!.]*")):
+        _move(file, aside / file.name)
 
 
 def _move(new: Path, old: Path) -> None:
@@ -216,10 +209,10 @@ def cached_record(plan: Plan, store: Store) -> Record | None:
 
 
 def why_stale(record: Record, plan: Plan, published: bool = False) -> str:
-    """Say what has changed since `record` was measured for the plan's request. Empty if nothing has."""
+    """Say what, if anything, has changed since `record` was measured for the plan's request."""
     if record.keys.score == plan.key:
-        pairs = _paired(record, plan)
-        return next(filter(None, (what_changed(step, it.reads, published) for step, it in pairs)), "")
+        pairs = zip(plan.steps(), record.steps, strict=False)
+        return next(filter(None, (what_changed(step.adapter, it.reads, published) for step, it in pairs)), "")
     if not record.steps:
         return "it was measured by release 0.1.0, whose keys did not cover the method's code"
     for then, now in zip(record.steps, steps_of(plan), strict=False):
@@ -228,10 +221,6 @@ def why_stale(record: Record, plan: Plan, published: bool = False) -> str:
             changes = ", ".join(_change(name, then.covers, now.covers) for name in names)
             return f"{changes} ({now.covers['method']})" if "method" in now.covers else changes
     return "its settings, its data or a version changed"
-
-
-def _paired(record: Record, plan: Plan) -> Iterator[tuple[Step, StepRecord]]:
-    return zip({step.key: step for step in plan.steps()}.values(), record.steps, strict=False)
 
 
 def _change(name: str, then: dict[str, Any], now: dict[str, Any]) -> str:
@@ -251,10 +240,10 @@ def carry_over(folder: Path, methods: list[str]) -> Iterator[Path]:
         except BadInput:  # the gate reports it
             continue
         steps, edited = steps_of(plan), set()
-        for (step, then), now in zip(_paired(record, plan), steps, strict=False):
-            if then.covers.get("code") != now.covers["code"] or what_changed(step, then.reads, True):
+        for step, then, now in zip(plan.steps(), record.steps, steps, strict=False):
+            if then.covers.get("code") != now.covers["code"] or what_changed(step.adapter, then.reads, True):
                 edited.add(step.adapter.name)
-            now.reads = refreshed(step, then.reads)
+            now.reads = refreshed(step.adapter, then.reads)
         if record.keys.lineage == plan.lineage and edited and edited <= set(methods):
             new = write_record(msgspec.structs.replace(record, keys=keys_of(plan), steps=steps), folder)
             if new != path:
@@ -263,17 +252,11 @@ def carry_over(folder: Path, methods: list[str]) -> Iterator[Path]:
 
 
 def steps_of(plan: Plan) -> list[StepRecord]:
-    steps = {
-        step.key: StepRecord(
-            str(step),
-            step.key,
-            step.values,
-            msgspec.to_builtins(step.adapter.settings),
-            read_manifest(step.path).reads,
-        )
-        for step in plan.steps()
-    }
-    return [*steps.values(), StepRecord(f"score on {plan.truth.name}", plan.key, plan.values)]
+    steps = []
+    for step in plan.steps():
+        settings, reads = msgspec.to_builtins(step.adapter.settings), read_manifest(step.path).reads
+        steps.append(StepRecord(str(step), step.key, step.values, settings, reads))
+    return [*steps, StepRecord(f"score on {plan.truth.name}", plan.key, plan.values)]
 
 
 def keys_of(plan: Plan) -> Keys:

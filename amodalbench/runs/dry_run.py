@@ -19,7 +19,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.flop_counter import FlopCounterMode
 
 from amodalbench import catalog
-from amodalbench.data.cards import Download, cards, describe_size
+from amodalbench.data.cards import Download, card_split, cards, describe_size
 from amodalbench.data.schema import Dataset
 from amodalbench.data.stand_in import Look, look_of, stand_in
 from amodalbench.engine import devices, processes
@@ -30,13 +30,11 @@ from amodalbench.engine.schedule import Samples, passes_per_step, total_steps
 from amodalbench.files import key_of
 from amodalbench.plugins import ShapePrior
 from amodalbench.runs.cache import cached_record, is_to_do
-from amodalbench.runs.fields import within
 from amodalbench.runs.plan import Plan, make_plan
-from amodalbench.runs.splits import split_of
-from amodalbench.runs.steps import Step, Training
+from amodalbench.runs.resolve import used_values
+from amodalbench.runs.steps import Training
 from amodalbench.runs.training import hardware
 from amodalbench.settings import Schedule
-from amodalbench.store.overrides import flat
 from amodalbench.store.record import Store
 from amodalbench.store.request import Request
 from amodalbench.tasks.adapter import Adapter
@@ -87,26 +85,20 @@ def dry_run(request: Request, timed_steps: int | None = None) -> DryRun:
     processes.start()
     plan = make_plan(request, None if timed_steps else {})
     spared = processes.on_first_rank(lambda: cached_record(plan, Store(shipped=False)))
-    missing = set() if spared else {step.key for step in plan.steps(unless_done=True) if is_to_do(step)}
+    missing = set() if spared else {step.key for step in plan.steps(unless_cached=True) if is_to_do(step)}
     shown: dict[tuple[str, str], dict[str, Any]] = {}
     steps = []
-    for step in {step.key: step for step in plan.steps()}.values():
-        before, settings = shown.setdefault((step.adapter.name, step.adapter.task), {}), _settings(step)
-        new = {key: value for key, value in settings.items() if key not in before or before[key] != value}
-        before |= settings
+    for step in plan.steps():
+        before = shown.setdefault((step.adapter.name, step.adapter.task), {})
+        new = dict(item for item in used_values(step.adapter).items() if item not in before.items())
+        before |= new
         steps.append(DryStep(str(step), step.key in missing, new))
         if timed_steps and isinstance(step, Training) and step.key in missing:
             devices.refuse_unasked_cpu(request.tier)
-            job = untrained_model(step.adapter, split_of(step).load())
+            job = untrained_model(step.adapter, step.split.load())
             steps[-1].timing = time_steps(*job, timed_steps)
     splits = [each.name for each in (plan.train, plan.truth) if each and not catalog.available(each.source)]
     return DryRun(hardware(), splits, steps)
-
-
-def _settings(step: Step) -> dict[str, Any]:
-    unused = step.adapter.unused_settings()
-    values = flat(msgspec.to_builtins(step.adapter.settings))
-    return {key: value for key, value in values.items() if not within(key, unused)}
 
 
 def untrained_model(adapter: Adapter, dataset: Dataset) -> tuple[Any, Samples, Schedule]:
@@ -139,10 +131,7 @@ class Cost(NamedTuple):
     activations: float  # bytes, in fp32, that one pass keeps for the backward pass
     weights: float  # bytes, with their gradients and the optimiser's state
     pass_size: int
-
-    @property
-    def memory(self) -> float:
-        return self.activations + self.weights
+    schedule: Schedule  # on stills, a video method has a larger batch than its settings say
 
 
 def estimate(adapter: Adapter, look: Look) -> Cost:
@@ -167,6 +156,7 @@ def estimate(adapter: Adapter, look: Look) -> Cost:
         activations=sum(size for storage, size in saved.items() if storage not in own) * scale * pass_size,
         weights=sum(each.nbytes * (copies if each.requires_grad else 1) for each in model.parameters()),
         pass_size=pass_size,
+        schedule=schedule,
     )
 
 
@@ -193,13 +183,14 @@ def describe_costs(plans: Sequence[Plan]) -> Iterator[str]:
     needed_by = {step.key: (step, plan.request) for plan in plans for step in plan.trainings}
     for step, request in needed_by.values():
         if is_to_do(step):
-            look, schedule = look_of(split_of(step).source.name), step.adapter.settings.train
+            look = look_of(step.split.source.name)
             if (alike := key_of(step.method, step.settings, look)) not in costs:  # seeds cost the same
                 costs[alike] = estimate(step.adapter, look)
-            operations, gib = costs[alike].operations, costs[alike].memory / 2**30
-            steps = f"{schedule.epochs} epochs" if schedule.epochs else f"{schedule.steps:,}"
-            whole = "" if schedule.epochs else f"{operations * schedule.steps / 1e15:,.1f}"
-            rows.append([step.adapter.name, request, steps, f"{operations / 1e12:.2f}", whole, f"{gib:.1f}"])
+            cost, each = costs[alike], costs[alike].operations / 1e12
+            steps, gib = _steps(step, cost.schedule), (cost.activations + cost.weights) / 2**30
+            length = f"{steps:,}" if steps else f"{cost.schedule.epochs} epochs"
+            whole = f"{each * steps / 1000:,.1f}" if steps else ""
+            rows.append([step.adapter.name, request, length, f"{each:.2f}", whole, f"{gib:.1f}"])
     if rows:
         header = ["Training", "For", "Steps", "TFLOP a step", "PFLOP in all", "GiB"]
         yield "\n" + tabulate(rows, header, disable_numparse=True)
@@ -210,3 +201,10 @@ def describe_costs(plans: Sequence[Plan]) -> Iterator[str]:
             needed.setdefault(source.name, set()).update(cards()[source.name].downloads_for(source.split))
     for name, downloads in needed.items():
         yield f"to download ({describe_size(list(downloads))}): amodalbench data download {name}"
+
+
+def _steps(step: Training, schedule: Schedule) -> int:
+    """Count an epoch by the card's images or objects. Return 0 if it has no count, as no video set's has."""
+    source = step.split.source
+    counts = card_split(source.name, source.split).counts if source.kind == "official" else {}
+    return total_steps(schedule, counts.get("images" if step.adapter.task == "detection" else "instances", 0))

@@ -6,38 +6,29 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
-from typing import Literal
 
-import msgspec
+from msgspec.structs import asdict, replace
 
 from amodalbench import catalog, scoring
 from amodalbench.data import pixels
 from amodalbench.engine import devices, processes
 from amodalbench.engine.curve import FILE_NAME
 from amodalbench.engine.infer import write_predictions
-from amodalbench.engine.processes import claim, on_first_rank
+from amodalbench.engine.processes import claim, on_first_rank, say
 from amodalbench.errors import BadInput
-from amodalbench.files import work_dir
-from amodalbench.runs import cache
+from amodalbench.files import content_digest, work_dir
+from amodalbench.runs import cache, weights
+from amodalbench.runs.code import reads_of
 from amodalbench.runs.plan import Plan, make_plan
-from amodalbench.runs.provenance import seen_test_frames
-from amodalbench.runs.reads import reads_of
-from amodalbench.runs.splits import split_of
-from amodalbench.runs.steps import Prediction, Step, Training, content_digest
+from amodalbench.runs.splits import seen_test_frames
+from amodalbench.runs.steps import Prediction, Step, Training
 from amodalbench.runs.training import hardware, train
-from amodalbench.runs.weights import (
-    BEST,
-    explaining_unknown_classes,
-    load_model,
-    read_header,
-    snapshot_weights,
-    unknown_classes,
-)
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.store.record import Record, Stage, Store, read_record, write_record
 from amodalbench.store.request import Request
 
+UNKNOWN_CLASSES = {"detection": "it can't detect them", "completion": "they get a label that no class has"}
+KEPT = "The weights of {} were trained before an edit to the method."
 PACKAGES = ("amodalbench", "torch", "torchvision", "mmengine", "mmdet", "numpy", "hotcoco")
 
 
@@ -45,20 +36,18 @@ def run(request: Request, *, afresh: bool = False, keep_weights: bool = False) -
     """Shipped records don't count: they have no weights or predictions, and this is how users get those."""
     processes.start()
     if given := request.weights:  # a running training could replace the file
-        snapshot = processes.on_first_rank(lambda: snapshot_weights(Path(given)))
-        if snapshot != Path(given):
-            request = msgspec.structs.replace(request, weights=str(snapshot))
+        request = replace(request, weights=on_first_rank(lambda: weights.snapshot_weights(given)))
     plan = make_plan(request)
     record = _measure_afresh(plan) if afresh else measure(plan, Store(shipped=False), keep_weights)
     for line in _summary(record, plan):
-        processes.say(line)
+        say(line)
     return record
 
 
 def measure(plan: Plan, store: Store, keep_weights: bool = False) -> Record:
     processes.start()
-    if record := processes.on_first_rank(lambda: cache.cached_record(plan, store)):
-        return msgspec.structs.replace(record, cached=True)
+    if record := on_first_rank(lambda: cache.cached_record(plan, store)):
+        return replace(record, cached=True)
     cache.settle_changes(plan, keep_weights)
     return _keep(_carry_out(plan))
 
@@ -71,8 +60,8 @@ def _measure_afresh(plan: Plan) -> Record:
         cache.settle_changes(staged, ask=False)
         record = _carry_out(staged)
         with cache.locked(folder.with_name("replacing"), "replacing earlier results"):
-            processes.on_first_rank(lambda: cache.replace_with_fresh(staged, plan))
-            processes.on_first_rank(lambda: shutil.rmtree(folder, ignore_errors=True))
+            on_first_rank(lambda: cache.replace_with_fresh(staged, plan))
+            on_first_rank(lambda: shutil.rmtree(folder, ignore_errors=True))
             return _keep(record)
 
 
@@ -84,7 +73,7 @@ def _carry_out(plan: Plan) -> Record:
             train(step, plan.truth.source)
         elif isinstance(step, Prediction):
             predict(step)
-    return processes.on_first_rank(lambda: _score(plan))
+    return on_first_rank(lambda: _score(plan))
 
 
 def _check(plan: Plan, todo: list[Step]) -> None:
@@ -95,12 +84,12 @@ def _check(plan: Plan, todo: list[Step]) -> None:
     for step in todo:
         if isinstance(step, Training) or getattr(step, "weights", None) or step.adapter.pretrained:
             devices.refuse_unasked_cpu(plan.request.tier)
-        if (split := split_of(step)).pixels:
-            pixels.require_images(split.load())
+        if step.split.pixels:
+            pixels.require_images(step.split.load())
     if plan.trains_on_test:
-        processes.say(f"{plan.request}: the training set holds images of the test set.")
+        say(f"{plan.request}: the training set holds images of the test set.")
     for note in _leak_notes(plan):
-        processes.say(str(note))
+        say(str(note))
 
 
 def _leak_notes(plan: Plan) -> list[Note]:
@@ -115,21 +104,19 @@ def _score(plan: Plan) -> Record:
     )
     scores.caveats += _leak_notes(plan)
     for step in plan.steps():
-        if isinstance(step, Prediction):
-            sentences = [note for note in cache.read_manifest(step.path).notes if note not in scores.notes]
-            scores.caveats += [Note("text", detail=sentence) for sentence in sentences]
-        elif cache.read_manifest(step.path).kept:
-            sentence = f"The weights of {step.adapter.name} were trained before an edit to the method."
-            scores.caveats.append(Note("text", detail=sentence))
+        manifest = cache.read_manifest(step.path)
+        if manifest.kept:
+            manifest.notes.append(KEPT.format(step.adapter.name))
+        scores.caveats += [Note("text", detail=note) for note in manifest.notes if note not in scores.notes]
     predicts = isinstance(plan.prediction, Prediction)
     manifest = cache.read_manifest(path) if predicts else cache.Manifest()
     sources = [each.source for each in (plan.truth, plan.train) if each]
-    about, steps = plan.about, cache.steps_of(plan)
+    about, steps, given = plan.about, cache.steps_of(plan), request.weights or request.predictions
     stages = [
-        Stage(name=name, hardware=header.hardware, **{it: getattr(header.stats, it) for it in Stage.STATS})
+        Stage(name=name, hardware=header.hardware, **asdict(header.stats))
         for step in plan.trainings
-        for name, weights in ((f"{step}: shape prior", step.prior_path), (str(step), step.path))
-        if weights.exists() and (header := read_header(weights))
+        for name, file in ((f"{step}: shape prior", step.prior_path), (str(step), step.path))
+        if file.exists() and (header := weights.read_header(file))
     ]
     return Record(
         request=plan.applied_request,
@@ -143,7 +130,7 @@ def _score(plan: Plan) -> Record:
         fingerprints=plan.fingerprints,
         settings=steps[-2].settings if predicts else {},
         steps=steps,
-        status=_status(plan),
+        status="rescored" if given else "retrained" if plan.trainings else "run",
         inputs=manifest.inputs,
         predictions_sha256=content_digest(path),
         parameters=manifest.parameters,
@@ -156,14 +143,8 @@ def _score(plan: Plan) -> Record:
     )
 
 
-def _status(plan: Plan) -> Literal["retrained", "run", "rescored"]:
-    if plan.request.weights or plan.request.predictions:
-        return "rescored"
-    return "retrained" if plan.trainings else "run"
-
-
 def _keep(record: Record) -> Record:
-    return processes.on_first_rank(lambda: read_record(write_record(record, work_dir() / "records")))
+    return on_first_rank(lambda: read_record(write_record(record, work_dir() / "records")))
 
 
 def _summary(record: Record, plan: Plan) -> Iterator[str]:
@@ -179,7 +160,7 @@ def _summary(record: Record, plan: Plan) -> Iterator[str]:
     for training in plan.trainings:
         if (curve := training.path.with_name(FILE_NAME)).exists():
             yield f"curve: {curve}"
-        if (best := training.path.with_name(BEST)).exists() and (header := read_header(best)):
+        if (best := training.path.with_name(weights.BEST)).exists() and (header := weights.read_header(best)):
             yield f"best in validation, at step {header.stats.steps} and not scored here: {best}"
     files = [*(("weights", each.path) for each in plan.trainings), ("predictions", plan.prediction.path)]
     for kind, path in files:
@@ -200,28 +181,24 @@ def predict(step: Prediction) -> None:
         if not missing:
             return
         adapter, dataset, since = step.adapter, step.data.load(), time.time_ns()
-        model, labels = load_model(adapter, step.weights.path if step.weights else None, dataset)
+        model, labels = weights.load_model(adapter, step.weights.path if step.weights else None, dataset)
         if adapter.task == "detection" and not labels:
-            raise BadInput(
-                f"{dataset.name} shares no class name with the data that {adapter.name} was trained on"
-            )
+            raise BadInput(f"{dataset.name} shares no class name with {adapter.name}'s training data")
         notes = []
-        if unknown := unknown_classes(adapter, dataset, labels):
-            fate = (
-                "it can't detect them"
-                if adapter.task == "detection"
-                else "they get a label that no class has"
-            )
+        if unknown := weights.unknown_classes(adapter, dataset, labels):
+            fate = UNKNOWN_CLASSES[adapter.task]
             notes.append(f"{adapter.name} was not trained on these test classes, so {fate}: {unknown}.")
         clock = time.perf_counter if devices.on_gpu() else time.process_time
         started, unfinished = clock(), step.path.with_suffix(".unfinished")
-        with explaining_unknown_classes(adapter, dataset, labels):
+        with weights.explaining_unknown_classes(adapter, dataset, labels):
             write_predictions(*step.job(model, dataset, labels), unfinished, str(step))
         parameters = sum(each.numel() for each in model.parameters())
         manifest = cache.Manifest(
             inputs=step.inputs(dataset), parameters=parameters, seconds=clock() - started, notes=notes
         )
-        manifest.reads = on_first_rank(lambda: reads_of(step, len(dataset.categories), since))
+        # A training has noted the plugin's tensors already.
+        classes = 0 if isinstance(step.weights, Training) else len(dataset.categories)
+        manifest.reads = on_first_rank(lambda: reads_of(adapter, classes, since))
         on_first_rank(lambda: cache.write_manifest(step, manifest))
         on_first_rank(lambda: unfinished.replace(step.path))
 

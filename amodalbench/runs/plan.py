@@ -12,16 +12,14 @@ from msgspec.structs import replace
 
 from amodalbench.catalog import Source
 from amodalbench.errors import BadInput
-from amodalbench.files import work_dir
-from amodalbench.nn.pretrained import local_file
+from amodalbench.files import content_digest, work_dir
+from amodalbench.nn.pretrained import local_file, read_weights
 from amodalbench.plugins.info import Method, Task
 from amodalbench.plugins.registry import get_method
-from amodalbench.runs.fields import fields_of, values_of, within
-from amodalbench.runs.provenance import trained_on
-from amodalbench.runs.resolve import adapter_type, resolve, resolve_stored, tier_config
-from amodalbench.runs.routes import ROUTES, CompletedDetections, DetectedObjects, PseudoLabelled
-from amodalbench.runs.splits import Split, Splits, is_one_split, split_of
-from amodalbench.runs.steps import Data, GivenFile, Keyed, Prediction, Training, content_digest
+from amodalbench.runs import resolve, steps
+from amodalbench.runs.resolve import within
+from amodalbench.runs.splits import Splits, is_one_split, trained_on
+from amodalbench.runs.steps import Data, GivenFile, Keyed, Prediction, Split, Training
 from amodalbench.runs.weights import read_header
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.settings import Shapes
@@ -30,6 +28,8 @@ from amodalbench.store.record import About
 from amodalbench.store.request import Request
 from amodalbench.tasks.adapter import Adapter, WeightsFrom
 from amodalbench.tasks.kinds import find_adapter
+
+ROUTES = ("modal-detector", "pseudo-labels")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Plan(Keyed):
 
     @property
     def trainings(self) -> list[Training]:
-        return list({step.key: step for step in self.steps() if isinstance(step, Training)}.values())
+        return [step for step in self.steps() if isinstance(step, Training)]
 
     @property
     def trains_on_test(self) -> bool:
@@ -78,10 +78,10 @@ class Plan(Keyed):
 
 
 def _is_shrunken(step: Training, request: Request) -> bool:
-    """Whether the tier's settings build another network than the method's `paper` settings do."""
-    method, task, dataset = step.adapter.method, step.adapter.task, split_of(step).source.name
+    """Say whether the tier's settings build another network than the method's `paper` settings do."""
+    method, task, dataset = step.adapter.method, step.adapter.task, step.split.source.name
     try:
-        here, paper = (resolve(method, task, tier, dataset, {}) for tier in (request.tier, "paper"))
+        here, paper = (resolve.resolve(method, task, tier, dataset, {}) for tier in (request.tier, "paper"))
     except BadInput:  # an option has no default, so the user decides the size
         return False
     used, published = (flat(msgspec.to_builtins(each.settings)) for each in (here, paper))
@@ -98,7 +98,16 @@ def make_plan(
     """
     if request.protocol not in PROTOCOLS:
         raise BadInput(f"unknown protocol {request.protocol!r}; choose from {', '.join(PROTOCOLS)}")
-    return _Planner(request, fingerprints, root or work_dir()).plan()
+    return _Planner(_weights_as_part(request), fingerprints, root or work_dir()).plan()
+
+
+def _weights_as_part(request: Request) -> Request:
+    """Weights that are only a part of the model fill that part's option, and the rest of it trains."""
+    parts = resolve.config_of(get_method(request.method)).get("parts", {}) if request.weights else {}
+    for option, tensor in parts.items():
+        if tensor in read_weights(str(request.weights)):
+            return replace(request, weights=None, overrides={**request.overrides, option: request.weights})
+    return request
 
 
 def plan_model(request: Request, task: Task) -> tuple[Adapter, Training | GivenFile | None]:
@@ -116,16 +125,13 @@ class _Planner:
         self.train: Split | None = None
         self.own, self.shared = flat(request.overrides), flat(request.shared)
         self.read: set[str] = set()
-        self.detects = request.task == "detection" and not request.detections  # a detector may train
 
     def plan(self) -> Plan:
         request, truth = self.request, self.splits.test()
         fingerprints = self.splits.fingerprints
         if request.predictions:
-            given = GivenFile(Path(request.predictions))
-            return Plan(
-                request, request.task, truth, given, "file", None, fingerprints, None, frozenset(self.shared)
-            )
+            given, unread = GivenFile(Path(request.predictions)), frozenset(self.shared)
+            return Plan(request, request.task, truth, given, "file", None, fingerprints, None, unread)
         method = get_method(request.method)
         header = read_header(Path(request.weights)) if request.weights else None
         task = request.task or ("detection" if request.detections else header.task if header else method.task)
@@ -146,51 +152,46 @@ class _Planner:
     def _detection_by_completion(self, method: type[Method]) -> tuple[Prediction, str]:
         """`route` picks the way, and `base.*` configures the detector that it leans on."""
         adapter, weights = self.model(method, "completion")
-        if self.request.detections:
-            found = DetectedObjects(
-                self.splits.test(adapter.inputs), GivenFile(Path(self.request.detections))
-            )
-            return self._prediction(adapter, weights, found, CompletedDetections), ROUTES[0]
+        if given := self.request.detections:
+            found = steps.DetectedObjects(self.splits.test(adapter.inputs), GivenFile(Path(given)))
+            return self._prediction(adapter, weights, found), ROUTES[0]
         if (route := self._setting("route", ROUTES[0])) not in ROUTES:
             raise BadInput(f"route={route!r}; choose from {', '.join(ROUTES)}")
-        base = get_method(self._setting("base.method", tier_config(self.request.tier)["base"]["method"]))
+        usual = resolve.tier_config(self.request.tier)["base"]["method"]
+        base = get_method(self._setting("base.method", usual))
         if not find_adapter(base, "detection"):
-            raise BadInput(
-                f"base.method must be a mask head or a whole detector, and {base.info.name} is neither"
-            )
+            raise BadInput(f"base.method={base.info.name} is neither a mask head nor a whole detector")
         if route == "pseudo-labels":
             completions = self._prediction(adapter, weights, self._training_split(adapter))
             detector, untuned = self._adapters(base, "detection", "base.")
-            data = PseudoLabelled(self._training_split(detector), completions)
+            data = steps.PseudoLabelled(self._training_split(detector), completions)
             training = self._training(untuned, data)
             return self._prediction(detector, training, self.splits.test(detector.inputs)), route
         detector, untuned = self._adapters(base, "detection", "base.", {"detector.labels": "visible"})
         training = self._training(untuned, self._training_split(detector), work_dir())
         modal = self._prediction(detector, training, self.splits.test(detector.inputs), root=work_dir())
-        found = DetectedObjects(self.splits.test(adapter.inputs), modal)
-        return self._prediction(adapter, weights, found, CompletedDetections), route
+        found = steps.DetectedObjects(self.splits.test(adapter.inputs), modal)
+        return self._prediction(adapter, weights, found), route
 
     def model(self, method: type[Method], task: Task) -> tuple[Adapter, Training | GivenFile | None]:
-        if not self.request.weights:
+        request, name = self.request, method.info.name
+        if not request.weights:
             adapter, untuned = self._adapters(method, task)
             # Rules ignore --train. Frozen pretrained models refuse it, or they would look trained on it.
-            named = self.request.train and not self.request.shared_train
-            if named and adapter.pretrained and not adapter.trained and not self.detects:
-                raise BadInput(
-                    f"with these settings {adapter.name} stays as pretrained, so it never reads --train"
-                )
+            named = request.train and not request.shared_train
+            detector_trains = request.task == "detection" and not request.detections
+            if named and adapter.pretrained and not adapter.trained and not detector_trains:
+                raise BadInput(f"{adapter.name} stays as pretrained here, so it never reads --train")
             if not adapter.trained:
                 return adapter, None
             return adapter, self._training(untuned, self._training_split(adapter))
-        path = Path(self.request.weights)
-        if (header := read_header(path)) and (header.method, header.task) != (method.info.name, task):
-            raise BadInput(
-                f"{path} holds {header.method} for {header.task}, not {method.info.name} for {task}"
-            )
+        path = Path(request.weights)
+        if (header := read_header(path)) and (header.method, header.task) != (name, task):
+            raise BadInput(f"{path} holds {header.method} for {header.task}, not {name} for {task}")
         if header:
             adapter, _ = self._adapters(method, task, stored=header.settings, weights_from="our file")
         else:
-            needed = adapter_type(method, task).foreign_settings(method, path)
+            needed = resolve.adapter_type(method, task).foreign_settings(method, path)
             adapter, _ = self._adapters(method, task, needed=needed, weights_from="foreign file")
         if not adapter.trained and not adapter.pretrained:
             raise BadInput(f"{adapter.name} has no weights, so it can't use {path}")
@@ -206,15 +207,15 @@ class _Planner:
         weights_from: WeightsFrom = "run",
     ) -> tuple[Adapter, Adapter]:
         """Return the test and the training adapter. Test-time settings reach only the first."""
-        fields = fields_of(adapter_type(method, task), method)
+        fields = resolve.fields_of(resolve.adapter_type(method, task), method)
         dataset = Source.parse(self.request.train or self.request.test).name
 
         def resolved(changes: Mapping[str, Any]) -> Adapter:
             changes = {**(needed or {}), **changes}
             if stored is not None:
-                adapter = resolve_stored(method, task, stored, changes)
+                adapter = resolve.resolve_stored(method, task, stored, changes)
             else:
-                adapter = resolve(method, task, self.request.tier, dataset, changes)
+                adapter = resolve.resolve(method, task, self.request.tier, dataset, changes)
             return dataclasses.replace(adapter, weights_from=weights_from)
 
         def under_prefix(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -239,9 +240,7 @@ class _Planner:
         request = self.request
         if unread := [key for key in self.own if key not in self.read]:
             how = " with --weights" if request.weights else " with --detections" if request.detections else ""
-            raise BadInput(
-                f"this run of {request.method}{how} never reads {unread[0]}, so setting it changes nothing"
-            )
+            raise BadInput(f"this run of {request.method}{how} never reads {unread[0]}, so don't set it")
 
     def _training_split(self, adapter: Adapter) -> Split:
         self.train = self.splits.train(adapter.inputs)
@@ -252,20 +251,14 @@ class _Planner:
         return Training(adapter, settings, data, self.request.seed, root=root or self.root)
 
     def _prediction(
-        self,
-        adapter: Adapter,
-        weights: Training | GivenFile | None,
-        data: Data,
-        kind: type[Prediction] = Prediction,
-        root: Path | None = None,
+        self, adapter: Adapter, weights: Training | GivenFile | None, data: Data, root: Path | None = None
     ) -> Prediction:
-        shaping = [Shapes.PREDICTION]
-        if not isinstance(weights, Training):  # no training's key covers the others
-            shaping.append(Shapes.TRAINING)
-        return kind(adapter, self._values(adapter, shaping), data, weights, root=root or self.root)
+        # Without a training, no other key covers the settings that shape the model.
+        shaping = [Shapes.PREDICTION] + ([] if isinstance(weights, Training) else [Shapes.TRAINING])
+        return Prediction(adapter, self._values(adapter, shaping), data, weights, root=root or self.root)
 
     def _values(self, adapter: Adapter, shaping: list[Shapes]) -> dict[str, Any]:
-        values = {key: self._content(value) for key, value in values_of(adapter, shaping).items()}
+        values = {key: self._content(value) for key, value in resolve.values_of(adapter, shaping).items()}
         if pretrained := adapter.pretrained:
             source = pretrained.source
             content = content_digest(source) if isinstance(source, Path) else self._content(source)

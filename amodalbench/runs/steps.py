@@ -1,25 +1,31 @@
-"""The steps of a run, as data. A step is done once for each key and work folder."""
+"""The steps of a run and the data that they read, as values. A step is done once for each key."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from torch import nn
 
-from amodalbench.data.schema import Dataset
+from amodalbench import catalog
+from amodalbench.catalog import Source
+from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.engine.infer import Items
-from amodalbench.files import file_digest, key_of, stamps, work_dir
+from amodalbench.files import content_digest, key_of, work_dir
 from amodalbench.plugins.info import is_built_in
 from amodalbench.runs.code import code_digest
+from amodalbench.scoring import read_predictions
+from amodalbench.scoring.predictions import Completions, Detections
 from amodalbench.tasks.adapter import Adapter, Labels
+from amodalbench.tasks.completion.adapters import CompletionAdapter
 
 WEIGHTS_NAME = "weights.safetensors"
+NEIGHBOUR_SCORE = 0.5  # below it, a "neighbour" is mostly a duplicate of the object itself
 
 
 class Keyed:
-    """Something that is known by what it is made from, before it is read or made."""
+    """A keyed thing is known by what it is made from, before it is read or made."""
 
     @property
     def covers(self) -> dict[str, Any]:
@@ -45,21 +51,31 @@ class Keyed:
         """Whether its key alone shows that it is current, which holds only for built-in methods."""
         return all(is_built_in(step.adapter.method) for step in self.steps())
 
-    def steps(self, unless_done: bool = False) -> Iterator["Step"]:
-        """Yield the steps that it needs, in running order. `unless_done` skips those that are cached."""
-        for each in self.covers.values():
-            if isinstance(each, Keyed):
-                yield from each.steps(unless_done)
+    def steps(self, unless_cached: bool = False) -> list["Step"]:
+        """List each step that it needs once, in running order."""
+        parts = (each for each in self.covers.values() if isinstance(each, Keyed))
+        return list({step.key: step for part in parts for step in part.steps(unless_cached)}.values())
 
 
-class Data(Keyed):
+@dataclass(frozen=True, eq=False)
+class Split(Keyed):
+    source: Source
+    content: str  # the fingerprint of what the step reads
+    pixels: bool = False  # whether it reads the images
+    left_out: frozenset[int] = frozenset()  # frames, by position
+    left_out_key: str | None = None
+
+    @property
+    def covers(self) -> dict[str, Any]:
+        return {"content": self.content, "left out": self.left_out_key}
+
     @property
     def name(self) -> str:
-        raise NotImplementedError
+        return str(self.source)
 
     def load(self) -> Dataset:
-        """The steps that it needs must be done."""
-        raise NotImplementedError
+        dataset = catalog.load(self.source)
+        return dataset.subset(set(range(len(dataset.frames))) - self.left_out) if self.left_out else dataset
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +93,7 @@ class GivenFile(Keyed):
 class Step(Keyed):
     adapter: Adapter
     settings: dict[str, Any]  # those that shape this step, by dotted key; a file stands as its content
-    data: Data
+    data: "Data"
     root: Path = field(default_factory=work_dir, kw_only=True)
 
     @property
@@ -95,10 +111,14 @@ class Step(Keyed):
             "code": code_digest(adapter.method),
         }
 
-    def steps(self, unless_done: bool = False) -> Iterator["Step"]:
-        if not (unless_done and self.cacheable and self.path.exists()):
-            yield from super().steps(unless_done)
-            yield self
+    @property
+    def split(self) -> Split:
+        """Return the split whose images the step reads, whatever made the labels."""
+        return self.data if isinstance(self.data, Split) else self.data.images
+
+    def steps(self, unless_cached: bool = False) -> list["Step"]:
+        cached = unless_cached and self.cacheable and self.path.exists()
+        return [] if cached else [*super().steps(unless_cached), self]
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,21 +158,98 @@ class Prediction(Step):
         return self.root / "predictions" / f"{self.adapter.name}-{self.key}.json"
 
     def job(self, model: nn.Module, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
-        return self.adapter.test(model, dataset, labels)
+        """Return the model as it predicts, and its items. Completed detections keep class and score."""
+        if not isinstance(dataset, Detected):
+            return self.adapter.test(model, dataset, labels)
+        assert isinstance(self.adapter, CompletionAdapter)
+        return self.adapter.test(model, dataset, labels, dataset.detection, dataset.is_neighbour)
 
     def inputs(self, dataset: Dataset | None = None) -> dict[str, str]:
-        return self.adapter.origins(dataset)
+        origins = self.adapter.origins(dataset)
+        if not isinstance(self.data, DetectedObjects):
+            return origins
+        found = origins.keys() & {"visible_box", "visible_mask", "category", "neighbours"}
+        return {"rgb": "true", **origins, **dict.fromkeys(found, "predicted")}
 
     def __str__(self) -> str:
         return f"predict {self.adapter.name} on {self.data.name}"
 
 
-def content_digest(path: Path) -> str:
-    """Return `file_digest`, which is cached until a file's size or time changes."""
-    files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
-    return _digest(path.absolute(), tuple(files), stamps(tuple(files)))
+@dataclass(kw_only=True)
+class Detected(Dataset):
+    """Its objects are detections, which are to be completed."""
+
+    scores: dict[Id | None, float]  # by instance id
+
+    def detection(self, instance: Instance) -> dict[str, Any]:
+        return {
+            "image_id": self.frames[instance.frame].id,
+            "category_id": instance.category_id,
+            "score": self.scores[instance.id],
+            "visible_segmentation": instance.visible,
+        }
+
+    def is_neighbour(self, instance: Instance) -> bool:
+        return self.scores[instance.id] >= NEIGHBOUR_SCORE
 
 
-@lru_cache(maxsize=64)
-def _digest(path: Path, *state: object) -> str:
-    return file_digest(path)
+@dataclass(frozen=True, eq=False)
+class DetectedObjects(Keyed):
+    """In the `modal-detector` route, a detector's findings take the place of a test set's annotations."""
+
+    images: Split
+    detections: Prediction | GivenFile
+
+    @property
+    def covers(self) -> dict[str, Any]:
+        return {"images": self.images, "detections": self.detections}
+
+    @property
+    def name(self) -> str:
+        return f"detections in {self.images.name}"
+
+    def load(self) -> Detected:
+        truth = self.images.load()
+        found = read_predictions(self.detections.path, truth, "detection")
+        assert isinstance(found, Detections)
+        # A modal detector's only mask is the visible one.
+        masks = found.amodal if found.visible is None else found.visible
+        instances = [
+            Instance(int(frame), truth.category_ids[label], None, mask, id=position)
+            for position, (frame, label, mask) in enumerate(zip(found.frame, found.label, masks, strict=True))
+        ]
+        # Detection is given an image, so a video's other frames stay out of reach.
+        stills = [msgspec.structs.replace(frame, video_id=None, flow=None) for frame in truth.frames]
+        scores: dict[Id | None, float] = dict(enumerate(found.score.tolist()))
+        return Detected(
+            self.name, truth.format, truth.root, truth.categories, stills, instances, scores=scores
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class PseudoLabelled(Keyed):
+    """In the `pseudo-labels` route, a training set's amodal labels are a completion method's output."""
+
+    images: Split
+    completions: Prediction
+
+    @property
+    def covers(self) -> dict[str, Any]:
+        return {"images": self.images, "labels": self.completions}
+
+    @property
+    def name(self) -> str:
+        return f"{self.images.name} as {self.completions.adapter.name} completes it"
+
+    def load(self) -> Dataset:
+        dataset = self.images.load()
+        completed = read_predictions(self.completions.path, dataset, "completion")
+        assert isinstance(completed, Completions)
+        instances = [
+            msgspec.structs.replace(dataset.instances[position], amodal=mask, stated_visible_fraction=None)
+            for position, mask in sorted(completed.amodal.items())
+        ]
+        return replace(dataset, name=self.name, instances=instances)
+
+
+Data = Split | DetectedObjects | PseudoLabelled

@@ -25,12 +25,7 @@ from amodalbench.store.request import Request
 SLURM_DEFAULTS = {
     "smoke": {"timeout_min": 30, "cpus_per_task": 2, "mem_gb": 8},
     "mini": {"timeout_min": 120, "cpus_per_task": 2, "mem_gb": 8},
-    "paper": {
-        "timeout_min": 3 * 24 * 60,
-        "cpus_per_task": MOST_WORKERS + 1,
-        "mem_gb": 48,
-        "gpus_per_node": 1,
-    },
+    "paper": {"timeout_min": 3 * 24 * 60, "cpus_per_task": MOST_WORKERS + 1, "mem_gb": 48},
 }
 # Slurm's other ways to ask for the same thing, which it refuses to combine.
 SLURM_SYNONYMS = {
@@ -63,12 +58,8 @@ def job_environments(jobs: int, tier: str) -> list[dict[str, str]]:
         jobs = len(gpus)
         say(f"{jobs} run(s) at a time, since a paper run needs a GPU to itself.")
     common = {"AMODALBENCH_JOBS": str(jobs), "OMP_NUM_THREADS": "1"}
-    if not gpus:
-        return [common] * jobs
-    return [
-        {**common, "CUDA_VISIBLE_DEVICES": gpus[job % len(gpus)], devices.VARIABLE: "cuda"}
-        for job in range(jobs)
-    ]
+    own = [{"CUDA_VISIBLE_DEVICES": gpu, devices.VARIABLE: "cuda"} for gpu in gpus] or [{}]
+    return [common | own[job % len(own)] for job in range(jobs)]
 
 
 def run_here(requests: list[Request], jobs: int) -> list[bool]:
@@ -82,10 +73,8 @@ def run_here(requests: list[Request], jobs: int) -> list[bool]:
     def in_process(request: Request) -> bool:
         environment = free.get()
         try:
-            command = [sys.executable, "-P", "-m", __name__]
-            status = subprocess.run(
-                command, input=msgspec.json.encode(request), env=environment, stdout=2
-            ).returncode
+            command, given = [sys.executable, "-P", "-m", __name__], msgspec.json.encode(request)
+            status = subprocess.run(command, input=given, env=environment, stdout=2).returncode
         finally:
             free.put(environment)
         if status < 0:
@@ -100,9 +89,7 @@ def slurm_options(tier: str, jobs: int, given: dict[str, Any]) -> dict[str, Any]
     names = [*given, *(given.get("slurm_additional_parameters") or ())]
     asked = {name.removeprefix("slurm_").replace("-", "_") for name in names}
     defaults = dict(SLURM_DEFAULTS[tier])
-    if devices.asked() == "cpu":
-        defaults.pop("gpus_per_node", None)
-    elif devices.asked().startswith("cuda"):
+    if devices.asked().startswith("cuda") or (tier == "paper" and devices.asked() != "cpu"):
         defaults["gpus_per_node"] = 1
     kept = {name: value for name, value in defaults.items() if not asked & {name, *SLURM_SYNONYMS[name]}}
     return {"slurm_array_parallelism": jobs, **kept, **given}

@@ -6,8 +6,6 @@ import re
 import shutil
 import textwrap
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,32 +20,19 @@ from amodalbench import catalog, scoring
 from amodalbench.catalog import Source
 from amodalbench.data import pixels
 from amodalbench.data.folders import splits_of
-from amodalbench.data.schema import Dataset, Id
+from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices
 from amodalbench.engine.checkpoint import freeze, frozen_parts, load_state, trained_state
 from amodalbench.engine.fit import TrainStats, Validation, fit
-from amodalbench.engine.infer import Predictions
 from amodalbench.engine.processes import claim, on_first_rank, say
 from amodalbench.errors import BadInput
-from amodalbench.files import key_of
+from amodalbench.files import content_digest, key_of
 from amodalbench.nn.pretrained import local_file
 from amodalbench.plugins import ShapePrior
+from amodalbench.runs import code, splits, weights
 from amodalbench.runs.cache import read_manifest, unfinished, write_manifest
-from amodalbench.runs.code import has_source
-from amodalbench.runs.leaks import leaked_frames
-from amodalbench.runs.provenance import scenes_seen, trained_on
-from amodalbench.runs.reads import files_read, reads_of, values_digest
-from amodalbench.runs.splits import is_one_split, split_of
-from amodalbench.runs.steps import Training, content_digest
-from amodalbench.runs.weights import (
-    BEST,
-    Header,
-    categories_of,
-    labels_by_name,
-    read_header,
-    read_state,
-    save_weights,
-)
+from amodalbench.runs.steps import Training
+from amodalbench.runs.weights import Header
 from amodalbench.store.record import Reads
 from amodalbench.tasks.adapter import Adapter
 from amodalbench.tasks.completion.caches import DiskCache
@@ -60,9 +45,16 @@ def train(step: Training, test: Source | None = None) -> None:
         if not missing:
             return
         say(f"{step}, with {hardware()}, in {step.path.parent}")
-        dataset = step.data.load()
-        with _noting_reads(step, len(dataset.categories)):
+        dataset, since, manifest = step.data.load(), time.time_ns(), read_manifest(step.path)
+        classes = len(dataset.categories)
+        manifest.reads = on_first_rank(lambda: manifest.reads or code.reads_of(step.adapter, classes))
+        on_first_rank(lambda: write_manifest(step, manifest))
+        try:
             model, header = _fit(step, dataset, test)
+        finally:  # a training that is stopped has read files too
+            if manifest.reads and dist.is_main_process():
+                manifest.reads.files |= code.files_read(step.adapter.method, since)
+                write_manifest(step, manifest)
         _finish(step.path, model, header)
 
 
@@ -76,51 +68,90 @@ def _fit(step: Training, dataset: Dataset, test: Source | None) -> tuple[nn.Modu
     _share_features(step, model)
     if schedule.start:
         _warm_start(model, adapter.plugin(model), _start_file(schedule.start, step.settings["train.start"]))
-    header = _header(step, dataset)
+    header = Header(
+        method=adapter.name,
+        method_version=adapter.method.info.version,
+        task=adapter.task,
+        settings=msgspec.to_builtins(adapter.settings),
+        categories=weights.categories_of(dataset),
+        stats=TrainStats(),
+        hardware=hardware(),
+        trained_on=splits.trained_on(step),
+        scenes=splits.scenes_seen(step),
+    )
     if isinstance(prior := getattr(adapter.plugin(model), "prior", None), ShapePrior):
         _give_prior(step, prior, dataset, header)
-    stats = fit(
-        model,
-        samples,
-        schedule,
-        unfinished(step.path),
-        step.seed,
-        str(step),
-        logs=step.path.parent,
-        about=msgspec.to_builtins(header),
-        **_watching(step, model, header, test),
-    )
+    watching = _watching(step, model, header, test)
+    watching |= {"logs": step.path.parent, "about": msgspec.to_builtins(header)}
+    stats = fit(model, samples, schedule, unfinished(step.path), step.seed, str(step), **watching)
     return model, replace(header, stats=stats)
 
 
-@contextmanager
-def _noting_reads(step: Training, classes: int) -> Iterator[None]:
-    """Write the manifest before the training, and add the files that it read once it ends or is stopped."""
-    since, manifest = time.time_ns(), read_manifest(step.path)
-    manifest.reads = on_first_rank(lambda: manifest.reads or reads_of(step, classes))
-    on_first_rank(lambda: write_manifest(step, manifest))
-    try:
-        yield
-    finally:
-        if manifest.reads and dist.is_main_process():
-            manifest.reads.files |= files_read(step, since)
-            write_manifest(step, manifest)
-
-
 def _watching(step: Training, model: nn.Module, header: Header, test: Source | None) -> dict[str, Any]:
-    """Return `fit`'s arguments for validation and the best weights."""
-    val = val_source(split_of(step).source) if step.adapter.settings.train.validations else None
-    if not val or not (validation := _validation(step.adapter, model, header.categories, val, test)):
+    """Return `fit`'s arguments for validation and the best weights. A useless split costs only those."""
+    if not step.adapter.settings.train.validations or not (val := val_source(step.split.source)):
         return {}
-    if test and is_one_split(val, test):
+    try:
+        validation = _validation(step.adapter, model, header, val, _tested_frames(val, test))
+    except BadInput as error:
+        say(f"No validation on {val}: {error}")
+        return {}
+    if test and splits.is_one_split(val, test):
         say(f"This run is scored on {val}, so validation draws its curve there but keeps no best weights.")
         return {"validation": validation}
     chosen = replace(header, trained_on=f"{header.trained_on} + chosen on {val}")
 
     def keep_best(stats: TrainStats) -> None:
-        save_weights(step.path.with_name(BEST), model, replace(chosen, stats=stats))
+        weights.save_weights(step.path.with_name(weights.BEST), model, replace(chosen, stats=stats))
 
     return {"validation": validation, "keep_best": keep_best}
+
+
+def val_source(train: Source) -> Source | None:
+    """Return None where the training split has no `val` beside it, or is itself no `train` split."""
+    val = dataclasses.replace(train, split="val")
+    whole = train.kind == "path" and not splits_of(Path(train.name))
+    return val if train.split == "train" and not whole and catalog.available(val) else None
+
+
+def _validation(adapter: Adapter, model: Any, header: Header, val: Source, barred: set[int]) -> Validation:
+    """Score a fixed part of `val`, which has none of the `barred` frames."""
+    whole = catalog.load(val)
+    labels = weights.labels_by_name(header.categories, whole)
+    if adapter.task == "completion" and adapter.uses_classes:
+        barred = barred | {each.frame for each in whole.instances if each.category_id not in labels}
+    if not (kept := _sample(whole, adapter.settings.train.val_frames, barred)):
+        raise BadInput("each of its scenes shows a test image, lacks amodal masks or has unknown classes")
+    truth = whole.subset(kept)
+    if adapter.inputs & {"rgb", "flow"}:
+        pixels.require_images(truth)
+    return Validation(
+        *adapter.test(model, truth, labels),
+        lambda predictions: scoring.evaluate(truth, predictions, task=adapter.task).metrics,
+        scoring.TASKS[adapter.task].main_metric,
+    )
+
+
+def _tested_frames(val: Source, test: Source | None) -> set[int]:
+    """Return the frames that show a scene of the set's own test split, or of the run's."""
+    tests = {dataclasses.replace(val, split="test")}
+    if test and not splits.is_one_split(test, val):
+        tests.add(test)
+    return {at for each in tests if catalog.available(each) for at in splits.leaked_frames(val, each)}
+
+
+def _sample(dataset: Dataset, frames: int, barred: set[int]) -> set[int]:
+    """Take whole labelled scenes, in a fixed random order, until there are this many frames."""
+    scenes: dict[Any, list[int]] = {}
+    for at, frame in enumerate(dataset.frames):
+        scenes.setdefault(at if frame.video_id is None else frame.video_id, []).append(at)
+    labelled = {each.frame for each in dataset.instances if each.amodal is not None}
+    usable = [each for each in scenes.values() if not labelled.isdisjoint(each) and barred.isdisjoint(each)]
+    kept: set[int] = set()
+    for number in np.random.default_rng(0).permutation(len(usable)):
+        if len(kept) < frames:
+            kept.update(usable[number])
+    return kept
 
 
 def _give_prior(step: Training, prior: ShapePrior, dataset: Dataset, header: Header) -> None:
@@ -130,41 +161,27 @@ def _give_prior(step: Training, prior: ShapePrior, dataset: Dataset, header: Hea
         if missing:
             shapes, schedule = adapter.prior_shapes(dataset), adapter.settings.prior
             stats = fit_prior(prior, shapes, schedule, unfinished(path), step.seed, title, path.parent)
-            _finish(path, prior, replace(header, stats=stats, scenes=""))
-    read_header(path)  # names a damaged file, where loading it would raise
-    load_state(prior, read_state(path), path)
+            _finish(path, prior, replace(header, stats=stats, scenes=b""))
+    weights.read_header(path)  # names a damaged file, where loading it would raise
+    load_state(prior, weights.read_state(path), path)
     prior.freeze()
 
 
-def _header(step: Training, dataset: Dataset) -> Header:
-    return Header(
-        method=step.adapter.name,
-        method_version=step.adapter.method.info.version,
-        task=step.adapter.task,
-        settings=msgspec.to_builtins(step.adapter.settings),
-        categories=categories_of(dataset),
-        stats=TrainStats(),
-        hardware=hardware(),
-        trained_on=trained_on(step),
-        scenes=scenes_seen(step),
-    )
-
-
 def _finish(path: Path, module: nn.Module, header: Header) -> None:
-    on_first_rank(lambda: save_weights(path, module, header))
+    on_first_rank(lambda: weights.save_weights(path, module, header))
     on_first_rank(lambda: shutil.rmtree(unfinished(path)))
 
 
 def _share_features(step: Training, model: Any) -> None:
     """Keep what `encode_frame` gives on disk, for resuming and for other seeds, schedules and datasets."""
-    if not (cache := getattr(model, "training_features", None)) or not has_source(step.adapter.method):
+    if not (cache := getattr(model, "training_features", None)) or not code.has_source(step.adapter.method):
         return
-    frozen = values_digest(it for part in frozen_parts(model).values() for it in part.state_dict().values())
+    frozen = [tensor for part in frozen_parts(model).values() for tensor in part.state_dict().values()]
     settings = msgspec.to_builtins(step.adapter.settings)
     given = [settings[name] for name in ("crop", "backbone") if step.adapter.asks_for(name)]
     reads = read_manifest(step.path).reads or Reads()
     machine = (devices.device().type, torch.__version__)
-    key = key_of(step.method, settings["model"], given, frozen, reads.files, machine)
+    key = key_of(step.method, settings["model"], given, code.values_digest(frozen), reads.files, machine)
     cache.disk = DiskCache(f"{step.adapter.name}-{key}")
 
 
@@ -172,7 +189,7 @@ def _start_file(start: str, digest: str) -> Path:
     """`digest` is the content that the training's key stands for."""
     if not (path := local_file(start)):
         raise BadInput(f"train.start: {start} is not a file")
-    if not read_header(path):
+    if not weights.read_header(path):
         raise BadInput(
             f"train.start takes weights that amodalbench trained, and {start} holds others. "
             "Name those in backbone.pretrained or detector.pretrained."
@@ -187,13 +204,11 @@ def _warm_start(model: nn.Module, method: nn.Module, path: Path) -> None:
 
     Frozen parts stay as pretrained, and a shape prior has its own training.
     """
-    stored, own = read_state(path), trained_state(model)
+    stored, own = weights.read_state(path), trained_state(model)
     place = next(f"{name}." for name, module in model.named_modules() if module is method)
     stored |= _moved(stored, place, list(trained_state(method)))
     wanted = {name for name in own if not name.startswith(f"{place}prior.")}
-    fitting = {
-        name: stored[name] for name in wanted if name in stored and stored[name].shape == own[name].shape
-    }
+    fitting = {name: it for name, it in stored.items() if name in wanted and it.shape == own[name].shape}
     trained = [name for name, each in model.named_parameters() if each.requires_grad and name in wanted]
     fresh = [name for name in trained if name not in fitting]
     if len(fresh) == len(trained):
@@ -211,64 +226,6 @@ def _moved(stored: dict[str, Tensor], place: str, names: list[str]) -> dict[str,
     places = (key.removesuffix(names[0]) for key in stored if key.endswith(f".{names[0]}"))
     found = next((each for each in places if all(each + name in stored for name in names)), None)
     return {place + name: stored[found + name] for name in names} if found else {}
-
-
-def val_source(train: Source) -> Source | None:
-    """Return None where the training split has no `val` beside it, or is itself no `train` split."""
-    val = dataclasses.replace(train, split="val")
-    whole = train.kind == "path" and not splits_of(Path(train.name))
-    return val if train.split == "train" and not whole and catalog.available(val) else None
-
-
-def _validation(
-    adapter: Adapter, model: Any, known: list[tuple[Id, str]], val: Source, test: Source | None
-) -> Validation | None:
-    """`known` lists the model's classes by label, and `test` is what the run is scored on.
-
-    A split that can't be used costs the validation, never the training.
-    """
-    try:
-        whole = catalog.load(val)
-        labels = labels_by_name(known, whole)
-        barred = _tested_frames(val, test)
-        if adapter.task == "completion" and adapter.uses_classes:
-            barred |= {each.frame for each in whole.instances if each.category_id not in labels}
-        if not (kept := _sample(whole, adapter.settings.train.val_frames, barred)):
-            raise BadInput("each of its scenes shows a test image, lacks amodal masks or has unknown classes")
-        truth = whole.subset(kept)
-        if adapter.inputs & {"rgb", "flow"}:
-            pixels.require_images(truth)
-        predictor, items = adapter.test(model, truth, labels)
-    except BadInput as error:
-        say(f"No validation on {val}: {error}")
-        return None
-
-    def score(predictions: Predictions) -> dict[str, float | None]:
-        return scoring.evaluate(truth, predictions, task=adapter.task).metrics
-
-    return Validation(predictor, items, score, scoring.TASKS[adapter.task].main_metric)
-
-
-def _tested_frames(val: Source, test: Source | None) -> set[int]:
-    """Return the frames that show a scene of the set's own test split, or of the run's."""
-    tests = {dataclasses.replace(val, split="test")}
-    if test and not is_one_split(test, val):
-        tests.add(test)
-    return {at for each in tests if catalog.available(each) for at in leaked_frames(val, each)}
-
-
-def _sample(dataset: Dataset, frames: int, barred: set[int]) -> set[int]:
-    """Take whole labelled scenes, in a fixed random order, until there are this many frames."""
-    scenes: dict[Any, list[int]] = {}
-    for at, frame in enumerate(dataset.frames):
-        scenes.setdefault(at if frame.video_id is None else frame.video_id, []).append(at)
-    labelled = {each.frame for each in dataset.instances if each.amodal is not None}
-    usable = [each for each in scenes.values() if not labelled.isdisjoint(each) and barred.isdisjoint(each)]
-    kept: set[int] = set()
-    for number in np.random.default_rng(0).permutation(len(usable)):
-        if len(kept) < frames:
-            kept.update(usable[number])
-    return kept
 
 
 def hardware() -> str:

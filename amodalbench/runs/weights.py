@@ -39,7 +39,7 @@ class Header(msgspec.Struct, kw_only=True):
     stats: TrainStats
     hardware: str
     trained_on: str = ""  # in words
-    scenes: str = ""  # the digests of those scenes, as `leaks.pack` writes them
+    scenes: bytes = b""  # the digests of those scenes, eight bytes each
 
 
 def save_weights(path: Path, module: nn.Module, header: Header) -> None:
@@ -83,17 +83,17 @@ def _header_of(checkpoint: dict[str, Any], path: Path) -> Header:
     return msgspec.convert({**checkpoint["about"], "stats": checkpoint["stats"]}, Header)
 
 
-def snapshot_weights(path: Path) -> Path:
-    """Return `path`, or a copy if a running training could replace it between keying and loading."""
-    if saved := peek_checkpoint(path):
+def snapshot_weights(name: str) -> str:
+    """Return `name`, or a copy's if a running training could replace the file between keying and loading."""
+    if saved := peek_checkpoint(path := Path(name)):
         content = _encoded(saved["model"], _header_of(saved, path))
     elif path.name == BEST and path.with_name("unfinished").exists():
         content = path.read_bytes()
     else:
-        return path
+        return name
     copy = work_dir() / "checkpoints" / f"{hashlib.sha256(content).hexdigest()[:16]}.safetensors"
     write_atomic(copy, content)
-    return copy
+    return str(copy)
 
 
 def categories_of(dataset: Dataset) -> list[tuple[Id, str]]:

@@ -1,1 +1,1 @@
-"""The stored results, and finding them. It imports no torch and no plugin."""
+"""Store results and find them. It imports no torch and no plugin."""

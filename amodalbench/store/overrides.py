@@ -1,4 +1,4 @@
-"""Settings as users write them: with dotted keys, nested, or both."""
+"""Handle settings as users write them: with dotted keys, nested, or both."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -24,7 +24,7 @@ class Keys(msgspec.Struct):
 
 
 class Reads(msgspec.Struct):
-    """What an outside plugin read in one step, beyond what the step's key covers."""
+    """It holds what an outside plugin read in one step, beyond what the step's key covers."""
 
     files: dict[str, str] = {}  # a digest of each file, folder and module, by its path
     tensors: str = ""  # a digest of what the plugin holds once it is built
@@ -32,7 +32,7 @@ class Reads(msgspec.Struct):
 
 
 class StepRecord(msgspec.Struct, omit_defaults=True):
-    """A training, a prediction or the scoring."""
+    """It describes a training, a prediction or the scoring."""
 
     name: str
     key: str
@@ -42,7 +42,7 @@ class StepRecord(msgspec.Struct, omit_defaults=True):
 
 
 class About(msgspec.Struct, omit_defaults=True):
-    """What a table says of a row, whether or not it has been run."""
+    """It holds what a table says of a row, whether or not it has been run."""
 
     title: str
     route: str  # direct, crops (a head doing completion), modal-detector, pseudo-labels or file
@@ -53,7 +53,7 @@ class About(msgspec.Struct, omit_defaults=True):
 
 
 class Stage(msgspec.Struct):
-    """One training."""
+    """It holds the statistics of one training."""
 
     name: str
     steps: int
@@ -62,8 +62,6 @@ class Stage(msgspec.Struct):
     data_seconds: float
     loss: float
     hardware: str
-
-    STATS: ClassVar = ("steps", "seconds", "cpu_seconds", "data_seconds", "loss")
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -133,7 +131,7 @@ def _seal(fields: dict[str, Any]) -> str:
 
 
 class Store:
-    """Where records are looked up: this work folder's first, then the shipped ones."""
+    """Records are looked up in this work folder first, and then among the shipped ones."""
 
     def __init__(self, own: bool = True, shipped: bool = True) -> None:
         self.own, self.shipped = own, shipped
@@ -149,11 +147,6 @@ class Store:
         return read_record(path) if path.exists() else None
 
     def of_method(self, name: str) -> Iterator[Record]:
-        return map(read_record, self._paths(name))
-
-    def files_for(self, request: Request) -> Iterator[Path]:
-        """Yield the records measured for it, current or not. A damaged record of its method raises."""
-        return (path for path in self._paths(request.method) if read_record(path).request == request)
-
-    def _paths(self, method: str) -> list[Path]:
-        return [path for folder in self.folders for path in sorted(folder.glob(f"{method}-{'?' * 16}.json"))]
+        """Yield its records, current or not. A damaged one raises."""
+        for folder in self.folders:
+            yield from map(read_record, sorted(folder.glob(f"{name}-{'?' * 16}.json")))

@@ -1,4 +1,4 @@
-"""What a user or a table asks to have measured."""
+"""A request is what a user or a table asks to have measured."""
 
 import json
 import shlex

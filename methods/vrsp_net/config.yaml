@@ -1,3 +1,4 @@
+parts: {model.autoencoder: mask_fcn_enc1.weight}
 smoke: {model: {width: 8, convs: 1, prior_depth: 2, codes: 4, neighbours: 2, classifier_width: 8}}
 mini:
   model: {prior_depth: 2, codes: 64, neighbours: 4}

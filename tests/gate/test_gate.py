@@ -9,7 +9,7 @@ import pytest
 from official_layouts import write_official
 
 from amodalbench.files import atomic
-from amodalbench.gate import reruns, smoke
+from amodalbench.gate import reruns
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs import measure
 from amodalbench.runs.plan import make_plan
@@ -125,37 +125,37 @@ def test_an_empty_results_folder_fails(cli, results):
 
 
 def test_every_method_and_protocol_has_a_committed_summary():
-    stored = smoke.stored_summaries()
-    for field, makers in smoke.subjects(method_names()).items():
+    stored = reruns.stored_summaries()
+    for field, makers in reruns.subjects(method_names()).items():
         assert getattr(stored, field).keys() == makers.keys()
 
 
 def outcomes(method):
-    return [next(smoke.check_smoke([method])).outcome]
+    return [next(reruns.check_smoke([method])).outcome]
 
 
 def failing(*methods):
-    return [finding.subject for finding in smoke.check_smoke(list(methods)) if finding.outcome != "pass"]
+    return [finding.subject for finding in reruns.check_smoke(list(methods)) if finding.outcome != "pass"]
 
 
 def test_a_changed_protocol_fails_until_it_has_a_new_version(results, monkeypatch):
-    smoke.store_summaries([])
-    scores = [tuple(each.metrics.values()) for each in smoke.stored_summaries().protocols.values()]
+    reruns.store_summaries([])
+    scores = [tuple(each.metrics.values()) for each in reruns.stored_summaries().protocols.values()]
     assert len(set(scores)) == len(scores) == 8
     assert failing() == []
     monkeypatch.setattr("amodalbench.scoring.detection.OCCLUDED_PERCENT", 16)
     monkeypatch.setitem(PROTOCOLS, "savos", dataclasses.replace(PROTOCOLS["savos"], mean_within="track"))
-    smoke.store_summaries([])
+    reruns.store_summaries([])
     assert failing() == ["protocol standard for detection at smoke", "protocol savos for completion at smoke"]
     monkeypatch.setitem(PROTOCOLS, "savos", dataclasses.replace(PROTOCOLS["savos"], version=2))
-    smoke.store_summaries([])
+    reruns.store_summaries([])
     assert failing() == ["protocol standard for detection at smoke"]
 
 
 @pytest.mark.parametrize("changed", ["infer", "loss"])
 def test_a_network_that_scores_alike_and_computes_otherwise_fails(results, monkeypatch, changed):
     eoras = get_method("eoras")
-    smoke.store_summaries(["eoras"])
+    reruns.store_summaries(["eoras"])
     infer, loss = eoras.infer, eoras.loss
     if changed == "infer":
         monkeypatch.setattr(eoras, "infer", lambda *args: {k: v.mT for k, v in infer(*args).items()})
@@ -168,7 +168,7 @@ def test_a_network_that_scores_alike_and_computes_otherwise_fails(results, monke
 
 def test_a_network_may_return_more_than_masks(results, monkeypatch):
     eoras = get_method("eoras")
-    smoke.store_summaries(["eoras"])
+    reruns.store_summaries(["eoras"])
     infer = eoras.infer
     monkeypatch.setattr(eoras, "infer", lambda *args: {**infer(*args), "stages": [1, 2]})
     assert outcomes("eoras") == ["pass"]
@@ -176,28 +176,28 @@ def test_a_network_may_return_more_than_masks(results, monkeypatch):
 
 def test_a_head_may_return_more_than_masks(results, monkeypatch):
     head = get_method("mask-rcnn")
-    smoke.store_summaries(["mask-rcnn"])
+    reruns.store_summaries(["mask-rcnn"])
     forward = head.forward
     monkeypatch.setattr(head, "forward", lambda it, x, labels: {**forward(it, x, labels), "iou": labels})
     assert failing("mask-rcnn") == []
 
 
 def test_a_method_that_crashes_fails_alone(results, monkeypatch):
-    smoke.store_summaries(["convex", "vm"])
+    reruns.store_summaries(["convex", "vm"])
     monkeypatch.setattr(get_method("convex"), "complete", lambda *args: {}["typo"])
-    crashed, *others = smoke.check_smoke(["convex", "vm"])
+    crashed, *others = reruns.check_smoke(["convex", "vm"])
     assert crashed.outcome == "FAIL" and "KeyError: 'typo'" in crashed.detail
     assert [finding.outcome for finding in others] == ["pass"] * 9
 
 
 def test_a_summary_of_a_method_that_is_not_installed_fails(results, monkeypatch):
-    smoke.store_summaries(["convex", "vm"])
-    monkeypatch.setattr(smoke, "method_names", lambda: ["vm"])
+    reruns.store_summaries(["convex", "vm"])
+    monkeypatch.setattr(reruns, "method_names", lambda: ["vm"])
     assert failing("vm") == ["convex at smoke"]
 
 
 def test_a_changed_scoring_rule_fails(results, monkeypatch):
-    smoke.store_summaries(["convex"])
+    reruns.store_summaries(["convex"])
     assert outcomes("convex") == ["pass"]
     evaluate = measure.scoring.evaluate
 
@@ -210,18 +210,18 @@ def test_a_changed_scoring_rule_fails(results, monkeypatch):
 
 def test_a_broken_loss_fails_and_cannot_be_stored_without_a_new_version(results, monkeypatch):
     eoras = get_method("eoras")
-    smoke.store_summaries(["eoras"])
+    reruns.store_summaries(["eoras"])
     assert outcomes("eoras") == ["pass"]
     loss = eoras.loss
     monkeypatch.setattr(eoras, "loss", lambda *args: dict([next(iter(loss(*args).items()))]))
-    smoke.store_summaries(["eoras"])
+    reruns.store_summaries(["eoras"])
     assert outcomes("eoras") == ["FAIL"]
 
 
 @pytest.mark.parametrize("changed", ["masks", "scores"])
 def test_a_head_that_trains_alike_and_predicts_otherwise_fails(results, monkeypatch, changed):
     head = get_method("mask-rcnn")
-    smoke.store_summaries(["mask-rcnn"])
+    reruns.store_summaries(["mask-rcnn"])
     assert outcomes("mask-rcnn") == ["pass"]
     forward = head.forward
 
@@ -232,20 +232,20 @@ def test_a_head_that_trains_alike_and_predicts_otherwise_fails(results, monkeypa
         monkeypatch.setattr(head, "forward", transposed_in_prediction)
     else:
         monkeypatch.setattr(head, "rescore", lambda self, features, labels, scores: scores**2)
-    smoke.store_summaries(["mask-rcnn"])
-    finding = next(smoke.check_smoke(["mask-rcnn"]))
+    reruns.store_summaries(["mask-rcnn"])
+    finding = next(reruns.check_smoke(["mask-rcnn"]))
     assert finding.outcome == "FAIL"
     assert "output went from" in finding.detail and "losses" not in finding.detail
 
 
 def test_a_summary_stored_without_outputs_passes_and_gains_them(results):
-    smoke.store_summaries(["pcnet"])
+    reruns.store_summaries(["pcnet"])
     stored = json.loads((path := results / "smoke.json").read_text())
     outputs = stored["methods"]["pcnet"].pop("outputs")
     path.write_text(json.dumps(stored))
     assert outcomes("pcnet") == ["pass"]
-    smoke.store_summaries(["pcnet"])
-    assert smoke.stored_summaries().methods["pcnet"].outputs == outputs
+    reruns.store_summaries(["pcnet"])
+    assert reruns.stored_summaries().methods["pcnet"].outputs == outputs
 
 
 def test_retraining_is_held_to_the_spread_of_the_seeds(results, work):
@@ -274,6 +274,6 @@ def test_a_seed_that_follows_committed_ones_is_published(cli, results, work, mon
     ("method", "moved", "fails"), [("silhouette", 0.1, False), ("silhouette", 0.6, True), ("vm", 0.1, True)]
 )
 def test_a_pretrained_network_may_round_otherwise_and_a_rule_may_not(method, moved, fails):
-    now = smoke.summarise(method)
-    stored = smoke.Summary(now.key, [], {name: value + moved for name, value in now.metrics.items()})
+    now = reruns.summarise(method)
+    stored = reruns.Summary(now.key, [], {name: value + moved for name, value in now.metrics.items()})
     assert bool(list(stored.changes(now))) == fails

@@ -194,9 +194,10 @@ def test_vrsp_runs_the_authors_autoencoder(tmp_path, paddings, size):
 
 def test_vrsp_trains_around_the_authors_autoencoder(cli, work, tmp_path):
     state = released_autoencoder(path := tmp_path / "recon_net.pth", 2)
-    words = ("--tier=smoke", "--task=completion", f"--set=model.autoencoder={path}")
-    status, _, error = cli("run", "vrsp-net", "tabletop", *words)
-    assert status == 0, error
+    words = ("run", "vrsp-net", "tabletop", "--tier=smoke", "--task=completion")
+    status, _, error = cli(*words, f"--weights={path}")
+    assert status == 0 and "train vrsp-net on" in error, error
+    assert "is cached" in cli(*words, f"--set=model.autoencoder={path}")[2]
     (prior,) = map(load_file, work.glob("training/*/prior.safetensors"))
     assert torch.equal(prior["decoder.4.weight"], state["outconv.0.weight"]) and prior["codebook"].any()
 

@@ -10,7 +10,7 @@ import torch
 from amodalbench import scenes
 from amodalbench.data.stand_in import look_of
 from amodalbench.engine import devices
-from amodalbench.gate import reruns, smoke
+from amodalbench.gate import reruns
 from amodalbench.plugins import CompletionNetwork, MethodInfo
 from amodalbench.runs.dry_run import estimate
 from amodalbench.runs.resolve import resolve
@@ -56,7 +56,7 @@ def test_paper_on_a_cpu_is_refused_unless_asked_for(cli, work, monkeypatch, more
 
 def test_the_gate_stays_on_the_cpu_of_a_machine_with_a_gpu(monkeypatch):
     monkeypatch.setenv(devices.VARIABLE, "cuda:99")  # any use of it fails
-    assert smoke.summarise("pcnet").losses
+    assert reruns.summarise("pcnet").losses
     assert "thread(s)" in reruns._rerun(Request(method="vm", test="tabletop", tier="smoke")).hardware
 
 
@@ -79,13 +79,15 @@ def test_a_pretrained_network_at_paper_is_refused_on_a_cpu_and_a_rule_is_not(cli
 def test_a_paper_table_lists_its_costs_and_downloads_without_the_data(cli, work, tmp_path, monkeypatch):
     monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path / "nothing"))
     rows = [{"name": "PCNet", "method": "pcnet", "set": {"model.widths": [8, 8], "train.steps": 500}}]
+    rows.append({"name": "By epochs", "method": "pcnet", "set": {"model.widths": [8, 8], "train.epochs": 2}})
+    rows[1]["set"]["train.batch_size"] = 32
     columns = [{"official": "kins"}, {"official": "d2sa"}]
     table = {"title": "", "task": "completion", "metrics": ["mIoU_full"], "rows": rows, "columns": columns}
     (path := tmp_path / "table.yaml").write_text(json.dumps(table))
     status, out, _ = cli("reproduce", path, "--tier", "paper", "--dry-run")
     assert status == 0 and not work.exists() and not (tmp_path / "nothing").exists()
     trainings = [line.split() for line in out.splitlines() if line.startswith("pcnet ")]
-    assert [words[-4] for words in trainings] == ["500", "500"]
+    assert sorted(words[-4] for words in trainings) == ["5,957", "500", "500", "817"]  # by the cards' objects
     assert all(float(number) > 0 for words in trainings for number in words[-3:])
     assert re.search(r"to download \([\d.]+ GB\): amodalbench data download d2sa", out)
 

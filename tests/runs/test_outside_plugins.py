@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -19,7 +21,7 @@ from amodalbench.store.request import Request
 NETWORK = """
 import sys
 from pathlib import Path
-import safetensors.torch, torch
+import cv2, safetensors.torch, torch
 from amodalbench.plugins import CompletionNetwork, MethodInfo
 HERE = Path(__file__).parent
 {top}
@@ -47,6 +49,7 @@ WAYS = {
         "forward": "sys.path.insert(0, 'vendor'); import vendored; self.offset = vendored.OFFSET"
     },
     "at import": {"top": "OFFSET = float(open('offset.txt').read())", "build": "self.offset = OFFSET"},
+    "OpenCV": {"forward": "self.offset = cv2.imread('offset.png').mean() - 100"},
     "compiled code": {"build": "self.offset = safetensors.torch.load_file('best.safetensors')['offset']"},
 }
 SMOKE = {"tier": "smoke"}
@@ -67,6 +70,7 @@ def project(tmp_path, monkeypatch, work):
     def write(way, offset):
         torch.save(torch.tensor(offset), "checkpoints/best.pt")
         save_file({"offset": torch.tensor(offset)}, "best.safetensors")
+        cv2.imwrite("offset.png", np.full((2, 2), offset + 100, np.uint8))
         Path("offset.txt").write_text(str(offset))
         Path("vendor/vendored.py").write_text(f"OFFSET = {offset}")
         Path(f"tables/{offset}.txt").write_text(str(offset if offset < 0 else 2 * offset))
@@ -101,6 +105,15 @@ def test_a_change_to_what_it_reads_trains_again_and_no_change_does_not(project, 
     second = run()
     assert second.stages != first.stages and second.scores.metrics != first.scores.metrics
     assert in_table() == second.scores.metrics["mIoU_full"]
+
+
+def test_a_detector_that_was_trained_on_its_old_output_is_set_aside_and_not_deleted(project, work, capsys):
+    project(WAYS["the working folder"], -10.0)
+    amodalbench.run("mine", "tabletop", task="detection", set={"route": "pseudo-labels"}, **SMOKE)
+    project(WAYS["the working folder"], 10.0)
+    amodalbench.run("mine", "tabletop", **SMOKE)
+    (detector,) = work.glob("training/mask-rcnn-*/weights.safetensors")
+    assert detector.parent.name.endswith("-outdated") and str(detector.parent) in capsys.readouterr().err
 
 
 def test_reproduce_gives_the_new_score(project, cli):

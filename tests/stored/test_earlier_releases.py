@@ -15,7 +15,7 @@ import torch
 import amodalbench
 from amodalbench.api import load_truth
 from amodalbench.engine.curve import read_curve
-from amodalbench.gate import smoke
+from amodalbench.gate import reruns
 from amodalbench.runs.measure import run
 from amodalbench.runs.plan import make_plan
 from amodalbench.runs.weights import read_state
@@ -128,10 +128,10 @@ def test_a_fresh_run_leaves_other_work_of_an_earlier_release_alone(stored):
 
 def test_the_smoke_summaries_open_and_publishing_brings_them_up_to_date(stored):
     written = json.loads((stored / "results/smoke.json").read_text())
-    assert smoke.stored_summaries().methods["vm"].metrics == written["methods"]["vm"]["metrics"]
-    assert smoke.stored_summaries().protocols.keys() == written["protocols"].keys()
-    smoke.store_summaries(["vm"])
-    assert next(smoke.check_smoke(["vm"])).outcome == "pass"
+    assert reruns.stored_summaries().methods["vm"].metrics == written["methods"]["vm"]["metrics"]
+    assert reruns.stored_summaries().protocols.keys() == written["protocols"].keys()
+    reruns.store_summaries(["vm"])
+    assert next(reruns.check_smoke(["vm"])).outcome == "pass"
 
 
 @only_second
