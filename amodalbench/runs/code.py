@@ -10,7 +10,7 @@ import hashlib
 import os
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stdout, suppress
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
@@ -88,7 +88,7 @@ def _read_code(method: type[Method]) -> _Code:
     return _Code(key_of([], sorted(files.values())), list(files), stamps(list(files)))
 
 
-_loaded = cache(_read_code)
+_loaded: Callable[..., _Code] = cache(_read_code)
 
 
 def _imported_names(tree: ast.AST, package: str) -> Iterator[str]:

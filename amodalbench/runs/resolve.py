@@ -8,7 +8,7 @@ the name of a tensor by which such a file is known.
 """
 
 import inspect
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from types import UnionType
@@ -28,6 +28,7 @@ from amodalbench.tasks.kinds import ADAPTERS, find_adapter
 _NARROWING = {*get_args(Task), "datasets", "base", *(each.config_group for each in ADAPTERS)}
 # Constructor arguments that the harness fills in.
 CONTEXT = ("num_classes", "crop", "backbone", "in_channels", "roi_size")
+_cache: Callable[..., Any] = cache  # mypy refuses classes as the arguments of a cached function
 
 
 def adapter_type(method: type[Method], task: Task) -> type[Adapter]:
@@ -115,7 +116,7 @@ class Field(NamedTuple):
     added: Added | None
 
 
-@cache
+@_cache
 def _options_of(method: type[Method]) -> dict[str, tuple[Any, Any]]:
     """Return the type and the default of each of a method's own options."""
     hints = get_type_hints(method.__init__, include_extras=True)
@@ -126,7 +127,7 @@ def _options_of(method: type[Method]) -> dict[str, tuple[Any, Any]]:
     }
 
 
-@cache
+@_cache
 def fields_of(kind: type[Adapter], method: type[Method]) -> dict[str, Field]:
     hints = {key: hint for key, hint in _hints(kind.Settings) if key != "model"}
     hints |= {f"model.{name}": hint for name, (hint, _) in _options_of(method).items()}

@@ -34,7 +34,7 @@ from amodalbench.runs.cache import read_manifest, unfinished, write_manifest
 from amodalbench.runs.steps import Training
 from amodalbench.runs.weights import Header
 from amodalbench.store.record import Reads
-from amodalbench.tasks.adapter import Adapter
+from amodalbench.tasks.adapter import Adapter, categories_of
 from amodalbench.tasks.completion.caches import DiskCache
 from amodalbench.tasks.heads import fit_prior
 
@@ -73,7 +73,7 @@ def _fit(step: Training, dataset: Dataset, test: Source | None) -> tuple[nn.Modu
         method_version=adapter.method.info.version,
         task=adapter.task,
         settings=msgspec.to_builtins(adapter.settings),
-        categories=weights.categories_of(dataset),
+        categories=categories_of(dataset),
         stats=TrainStats(),
         hardware=hardware(),
         trained_on=splits.trained_on(step),

@@ -22,7 +22,7 @@ from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir, write_atomic
 from amodalbench.scoring import Task
-from amodalbench.tasks.adapter import Adapter, Labels
+from amodalbench.tasks.adapter import Adapter, Classes, Labels, categories_of
 
 FORMAT_VERSION = 1
 BEST = "best.safetensors"  # beside the last weights
@@ -35,7 +35,7 @@ class Header(msgspec.Struct, kw_only=True):
     method_version: int
     task: Task
     settings: dict[str, Any]
-    categories: list[tuple[Id, str]]  # id and name, by label
+    categories: Classes  # id and name, by label
     stats: TrainStats
     hardware: str
     trained_on: str = ""  # in words
@@ -96,10 +96,6 @@ def snapshot_weights(name: str) -> str:
     return str(copy)
 
 
-def categories_of(dataset: Dataset) -> list[tuple[Id, str]]:
-    return [(id_, dataset.categories[id_]) for id_ in dataset.category_ids]
-
-
 def load_model(adapter: Adapter, path: Path | None, dataset: Dataset) -> tuple[Any, dict[Id, int]]:
     """Return the finished model, and the label of each of `dataset`'s classes that it knows."""
     header = read_header(path) if path else None
@@ -118,7 +114,7 @@ def load_model(adapter: Adapter, path: Path | None, dataset: Dataset) -> tuple[A
     return model, labels_by_name(known, dataset)
 
 
-def labels_by_name(known: list[tuple[Id, str]], dataset: Dataset) -> dict[Id, int]:
+def labels_by_name(known: Classes, dataset: Dataset) -> dict[Id, int]:
     """Ids mean nothing across datasets. `known` lists a model's classes by label."""
     if known == categories_of(dataset):
         return dataset.labels
