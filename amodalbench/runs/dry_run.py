@@ -189,7 +189,7 @@ def describe_costs(plans: Sequence[Plan]) -> Iterator[str]:
             cost, each = costs[alike], costs[alike].operations / 1e12
             steps, gib = _steps(step, cost.schedule), (cost.activations + cost.weights) / 2**30
             length = f"{steps:,}" if steps else f"{cost.schedule.epochs} epochs"
-            whole = f"{each * steps / 1000:,.1f}" if steps else ""
+            whole = f"{each * steps / 1000:,.2f}" if steps else ""
             rows.append([step.adapter.name, request, length, f"{each:.2f}", whole, f"{gib:.1f}"])
     if rows:
         header = ["Training", "For", "Steps", "TFLOP a step", "PFLOP in all", "GiB"]
