@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from amodalbench import scenes
-from amodalbench.data import digests, folders
+from amodalbench.data import digests, reading
 from amodalbench.data.cards import Pasting, Split, card_split, cards, how_to_get
 from amodalbench.data.digests import image_digests as image_digests
-from amodalbench.data.pasting import named
-from amodalbench.data.reading import join, read_dataset
-from amodalbench.data.schema import Dataset
-from amodalbench.data.soundness import require_sound
+from amodalbench.data.inspection import require_sound
+from amodalbench.data.schema import SPLITS, Dataset
 from amodalbench.errors import BadInput
 from amodalbench.files import data_dir, key_of, stamps
 
@@ -25,7 +23,7 @@ _clearings = 0
 
 @dataclass(frozen=True)
 class Source:
-    """One split. A known name wins over a path of that spelling, which `./` reaches."""
+    """A source names one split. A known name wins over a path of that spelling, which `./` reaches."""
 
     name: str
     split: str = "test"  # a path ignores it, unless it is a folder that holds splits
@@ -33,12 +31,10 @@ class Source:
     images: Path | None = None  # where the images are, if not in their usual place
 
     @classmethod
-    def parse(
-        cls, text: str, split: str = "test", tier: str = "mini", images: Path | None = None
-    ) -> "Source":
+    def parse(cls, text: str, split: str = "test", tier: str = "mini", images: Path | None = None) -> Self:
         """Parse `NAME` or `NAME:SPLIT`."""
         name, _, suffix = text.rpartition(":")
-        if name and suffix in folders.SPLITS and not Path(text).exists():
+        if name and suffix in SPLITS and not Path(text).exists():
             return cls(name, suffix, tier, images)
         return cls(text, split, tier, images)
 
@@ -48,7 +44,7 @@ class Source:
         return "generated" if self.name in scenes.NAMES else "official" if self.name in cards() else "path"
 
     def __str__(self) -> str:
-        whole = self.kind == "path" and not folders.splits_of(Path(self.name))
+        whole = self.kind == "path" and not reading.splits_of(Path(self.name))
         return self.name if whole else f"{self.name}:{self.split}"
 
 
@@ -67,9 +63,9 @@ def known() -> list[Known]:
 
 
 def available(source: Source) -> bool:
-    """Whether the annotations are there, or can be generated."""
+    """Tell whether the annotations are there, or can be generated."""
     if source.kind == "generated":
-        return source.split in folders.SPLITS
+        return source.split in SPLITS
     try:
         (_present if source.kind == "official" else _annotations)(source)
     except BadInput:
@@ -87,7 +83,7 @@ def clear_caches() -> None:
     """Forget what was read from folders, whose files may have been replaced since. Each command starts so."""
     global _clearings
     _clearings += 1
-    folders.clear_caches()
+    reading.parsed_split.cache_clear()
 
 
 def _stamps(paths: tuple[Path, ...]) -> object:
@@ -109,7 +105,7 @@ def count_mismatch(source: Source) -> str:
 
 def _count_mismatch(source: Source, dataset: Dataset) -> str:
     if pasting := _pasting(source):
-        return named.count_mismatch(pasting)
+        return pasting.count_mismatch()
     return card_split(source.name, source.split).count_mismatch(dataset) if source.kind == "official" else ""
 
 
@@ -122,7 +118,7 @@ def fingerprint(source: Source, files: Sequence[str] = ()) -> str:
         key = scenes.identity(source.name, source.tier, source.split)
     elif pasting := _pasting(source):
         _present(source)
-        key = key_of(named.identity(pasting), source.split)
+        key = key_of(pasting.identity(), source.split)
     else:
         key = key_of(_digests(paths := _annotations(source), _stamps(paths)))
         if source.kind == "official" and (only := card_split(source.name, source.split).only):
@@ -160,20 +156,20 @@ def _annotations(source: Source) -> tuple[Path, ...]:
     if source.kind == "official":
         split = _present(source)
         if pasting := _pasting(source):
-            return (named.folder(source.name, pasting) / f"{source.split}.json",)
+            return (pasting.folder(source.name) / f"{source.split}.json",)
         return tuple(data_dir() / name for name in split.annotations)
     if not Path(source.name).exists():
         names = ", ".join([*scenes.NAMES, *cards()])
         raise BadInput(f"{source.name} is not a file, a folder or a known dataset ({names})")
-    return (folders.locate(Path(source.name), source.split),)
+    return (reading.locate(Path(source.name), source.split),)
 
 
 @lru_cache(maxsize=4)
 def _read(source: Source, paths: tuple[Path, ...], stamp: object) -> Dataset:
     split = card_split(source.name, source.split) if source.kind == "official" else Split(())
     images = source.images or (data_dir() / split.images if split.images else None)
-    parts = [read_dataset(path, images) for path in paths]
-    dataset = join(parts, str(source)) if len(parts) > 1 else parts[0]
+    parts = [reading.read_dataset(path, images) for path in paths]
+    dataset = reading.join(parts, str(source)) if len(parts) > 1 else parts[0]
     if only := split.only:
         names = (Path(frame.path).name for frame in dataset.frames)
         dataset = dataset.subset(at for at, name in enumerate(names) if fnmatchcase(name, only))
@@ -187,4 +183,4 @@ def _read(source: Source, paths: tuple[Path, ...], stamp: object) -> Dataset:
 
 @lru_cache(maxsize=64)
 def _digests(paths: tuple[Path, ...], stamp: object) -> list[str]:
-    return [digest for path in paths for digest in folders.content(path)]
+    return [digest for path in paths for digest in reading.label_digests(path)]

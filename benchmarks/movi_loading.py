@@ -92,7 +92,11 @@ def fill_quickly(release: str) -> None:
         for frame in frames:
             frame.id, frame.video_id = f"{folder.name}/{frame.index}", folder.name
             frame.path = f"{folder.name}/{Path(frame.path).name}"
-        return (frames, instances) if isinstance(result, tuple) else type(result)(frames, instances)
+        return (
+            (frames, instances)
+            if isinstance(result, tuple)
+            else type(result)(frames=frames, instances=instances)
+        )
 
     movi.read_video = read_video
     if digests := sys.modules.get("amodalbench.data.digests"):

@@ -12,9 +12,10 @@ import msgspec
 import numpy as np
 from tabulate import tabulate
 
+from amodalbench.data.reading import read_dataset
 from amodalbench.masks import rle
 from amodalbench.scenes.config import NAMES, read_recipe
-from amodalbench.scenes.export import SceneLabels, join_scenes, write_scene
+from amodalbench.scenes.export import write_split
 
 
 def measure(name: str, tier: str, limit: int | None) -> dict[str, object]:
@@ -22,14 +23,11 @@ def measure(name: str, tier: str, limit: int | None) -> dict[str, object]:
     count = min(limit or recipe.scenes, recipe.scenes)
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        labels = [root / f"{index}.json" for index in range(count)]
         start = time.process_time()
-        for index, file in enumerate(labels):
-            write_scene(recipe, index, root, file)
+        write_split(msgspec.structs.replace(recipe, scenes=count), root / "annotations.json", jobs=1)
         seconds = time.process_time() - start
         size = sum(file.stat().st_size for file in root.rglob("*") if file.is_file())
-        scenes = (msgspec.json.decode(file.read_bytes(), type=SceneLabels) for file in labels)
-        dataset = join_scenes(recipe, root, scenes)
+        dataset = read_dataset(root / "annotations.json")
     masks = [(each.visible, each.amodal) for each in dataset.instances if each.visible and each.amodal]
     shares = np.array([rle.area(visible) / rle.area(amodal) for visible, amodal in masks])
     boxes = np.array([rle.box(amodal) for _, amodal in masks])

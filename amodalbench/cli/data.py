@@ -1,19 +1,22 @@
 """Define `amodalbench data download | check | show | generate | paste`."""
 
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 from amodalbench import catalog, scenes
 from amodalbench.catalog import Source
-from amodalbench.cli import download
-from amodalbench.data import folders, inspection
-from amodalbench.data.cards import Split, cards, how_to_get
-from amodalbench.data.pasting.splits import make_pasted
-from amodalbench.data.soundness import PICTURED, repeated_files
-from amodalbench.errors import BadInput
-from amodalbench.files import write_atomic
+from amodalbench.data import inspection
+from amodalbench.data.cards import Download, Split, cards, describe_size, download_card, how_to_get
+from amodalbench.data.download import arrivals, free_bytes, install, join_sample, needed_bytes
+from amodalbench.data.pasting import make_pasted
+from amodalbench.data.reading import PICTURED, splits_of
+from amodalbench.data.schema import SPLITS
+from amodalbench.errors import BadInput, RunFailed
+from amodalbench.files import data_dir, write_atomic
 from amodalbench.report.drawing import png
 from amodalbench.report.gallery import draw_samples
 
@@ -28,7 +31,10 @@ def configure(parser: ArgumentParser) -> None:
         command.set_defaults(action=action)
         return command
 
-    download.configure(add("download", download.run, "fetch, verify and unpack a dataset"))
+    fetch = add("download", _download, "fetch, verify and unpack a dataset")
+    fetch.add_argument("name", metavar="NAME", help="a set, NAME:SPLIT for a split, or released-checkpoints")
+    fetch.add_argument("--yes", action="store_true", help="accept the terms without being asked")
+    fetch.add_argument("--dry-run", action="store_true", help="show the sizes and terms, and fetch nothing")
 
     check = add("check", _check, "report what is missing or different, and the occlusion statistics")
     check.add_argument("dataset", nargs="?", help=f"{_DATASET} (default: every official dataset)")
@@ -41,20 +47,14 @@ def configure(parser: ArgumentParser) -> None:
 
     generate = add("generate", _generate, "make a generated set now rather than on first use")
     generate.add_argument("name", choices=scenes.NAMES)
-    generate.add_argument("--split", choices=folders.SPLITS, help="default: all")
+    generate.add_argument("--split", choices=SPLITS, help="default: all")
     generate.add_argument("--jobs", type=_within(1, 1024), help="processes (default: one a core)")
 
     paste = add("paste", _paste, "make an amodal set by laying a modal set's objects over each other")
-    paste.add_argument(
-        "dataset", metavar="MODAL", help="a COCO file, a folder of id masks, or any other dataset"
-    )
+    paste.add_argument("dataset", metavar="MODAL", help="a COCO file, a folder of id masks, or any dataset")
     paste.add_argument("--out", type=Path, required=True, help="a new or empty folder")
-    paste.add_argument(
-        "--count", type=_within(3, 10**6), default=2000, help="pictures in all (default: 2000)"
-    )
-    paste.add_argument(
-        "--size", type=_within(64, 1024), default=256, help="their side in pixels (default: 256)"
-    )
+    paste.add_argument("--count", type=_within(3, 10**6), default=2000, help="pictures (default: 2000)")
+    paste.add_argument("--size", type=_within(64, 1024), default=256, help="pixels a side (default: 256)")
 
     for command in (check, show, paste):
         command.add_argument("--images", type=Path, metavar="DIR", help="where the images are")
@@ -105,9 +105,9 @@ def _splits(source: Source) -> list[Source]:
     if source.kind == "official":
         names = list(cards()[source.name].splits)
     elif source.kind == "generated":
-        names = list(folders.SPLITS)
+        names = list(SPLITS)
     else:
-        names = list(folders.splits_of(Path(source.name))) or ["test"]
+        names = list(splits_of(Path(source.name))) or ["test"]
     sources = [replace(source, split=name) for name in ([source.split] if source.split else names)]
     for each in sources:
         catalog.require_known(each)
@@ -120,23 +120,28 @@ def _check_split(source: Source) -> bool:
     except BadInput as error:
         print(source, *(f"  PROBLEM {line}" for line in str(error).splitlines()), sep="\n")
         return False
-    print(_title(source), flush=True)
+    card, mismatch = cards().get(source.name), catalog.count_mismatch(source)
+    remarks = filter(None, [f"a sample of {card.sample_of}" if card and card.sample_of else "", mismatch])
+    print(f"{source} ({'; '.join(remarks)})".removesuffix(" ()"), flush=True)
     for label, value in inspection.describe(dataset) + inspection.occlusion(dataset):
         print(f"  {label:<22} {value}")
-    card = cards().get(source.name)
     split = card.splits[source.split] if card else Split(())
-    notes, problems = dataset.remarks, inspection.pixel_problems(dataset, split.photos)
+    notes, problems = dataset.remarks, inspection.pixel_problems(dataset, split.photos is None)
     if not dataset.instances:
         problems.append("it has no objects")
-    differences = inspection.count_differences(dataset, split.counts, card.counts_source if card else "")
-    if mismatch := catalog.count_mismatch(source):
+    differences = [
+        f"it has {dataset.counts[what]:,} {what}, where {count:,} are expected (source: {card.counts_source})"
+        for what, count in split.counts.items()
+        if card and dataset.counts[what] != count
+    ]
+    if mismatch:
         problems += differences or [f"it has {mismatch}"]
     else:
         notes += differences
     if dataset.format in PICTURED or not card:  # an official annotation file's can't be mended
         problems += dataset.unusable[: inspection.EXAMPLES]
     if not card:
-        problems += repeated_files(dataset)
+        problems += inspection.repeated_files(dataset)
     notes = [note for note in notes if note not in problems]
     for line in [*(f"note: {note}" for note in notes), *(f"PROBLEM {problem}" for problem in problems)]:
         print(f"  {line}")
@@ -145,15 +150,6 @@ def _check_split(source: Source) -> bool:
     if card and not dataset.root.is_dir():
         print(how_to_get(source.name))
     return not problems
-
-
-def _title(source: Source) -> str:
-    card = cards().get(source.name)
-    remarks = [
-        f"a sample of {card.sample_of}" if card and card.sample_of else "",
-        catalog.count_mismatch(source),
-    ]
-    return f"{source} ({'; '.join(filter(None, remarks))})" if any(remarks) else str(source)
 
 
 def _show(args: Namespace) -> int:
@@ -168,7 +164,7 @@ def _show(args: Namespace) -> int:
 
 
 def _generate(args: Namespace) -> int:
-    for split in [args.split] if args.split else folders.SPLITS:
+    for split in [args.split] if args.split else SPLITS:
         print(scenes.generate(args.name, args.tier, split, args.jobs))
     return 0
 
@@ -180,3 +176,52 @@ def _paste(args: Namespace) -> int:
     for note in source.remarks:
         print(f"note: {note}")
     return 0
+
+
+def _download(args: Namespace) -> int:
+    name, _, split = args.name.partition(":")
+    card = download_card(name, split)
+    if not card.downloads:
+        raise BadInput(f"{name} can't be downloaded. {how_to_get(name)}")
+    wanted = card.downloads_for(split)
+    by_hand = [each for each in wanted if each.by_hand and not (arrivals() / each.name).exists()]
+    automatic = [each for each in wanted if each not in by_hand]
+    if wanted:
+        _describe_downloads(wanted)
+        print(f"Terms: {card.licence}. Read each source's own terms too.")
+    if automatic and not args.dry_run:
+        if needed_bytes(automatic) > free_bytes():
+            raise RunFailed(f"{data_dir()} has too little free space; AMODALBENCH_DATA names another folder")
+        if not args.yes and not _agreed():
+            return 1
+        for download in automatic:
+            install(download)
+    for each in by_hand:
+        print(f"Fetch by hand: {each.what}\n  from {each.url}\n  to   {arrivals() / each.name}")
+    if by_hand:
+        print("Then run this command again, to put the files in their places.")
+    if args.dry_run and wanted:
+        return 0
+    if by_hand:
+        return 1
+    join_sample(name)
+    print(f"{args.name} is in {data_dir()}.")
+    return 0
+
+
+def _describe_downloads(downloads: list[Download]) -> None:
+    for what, group in groupby(downloads, lambda each: each.what):
+        files = list(group)
+        others = f", and {len(files) - 1} more" if len(files) > 1 else ""
+        print(f"{what} ({describe_size(files)}): {files[0].url}{others}")
+    print(f"To fetch: {describe_size(downloads)}. While an archive is unpacked, it takes twice its size.")
+    print(f"Free: {free_bytes() / 1e9:,.1f} GB in {data_dir()}")
+
+
+def _agreed() -> bool:
+    if not sys.stdin.isatty():
+        raise BadInput("there is no terminal to ask in; add --yes to accept the terms and download")
+    try:
+        return input("Accept the terms and download? [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:
+        return False

@@ -9,7 +9,7 @@ import msgspec
 from amodalbench import api
 from amodalbench.cli import options
 from amodalbench.cli.evaluate import print_scores
-from amodalbench.data.folders import SPLITS
+from amodalbench.data.schema import SPLITS
 from amodalbench.errors import BadInput
 from amodalbench.scoring import TASKS
 

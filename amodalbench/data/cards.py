@@ -1,17 +1,22 @@
-"""What we know of each named dataset that is not generated: one YAML card in `configs/datasets/`."""
+"""Read the cards in `configs/datasets/`, which describe each named dataset that is not generated."""
 
+import shutil
+import sys
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
+from filelock import FileLock
 from msgspec import Struct
 
-from amodalbench.data.folders import SPLITS
-from amodalbench.data.schema import Dataset
+from amodalbench.data import digests
+from amodalbench.data.formats.jsonfile import read_json
+from amodalbench.data.reading import read_dataset
+from amodalbench.data.schema import SPLITS, Dataset
 from amodalbench.errors import BadInput
-from amodalbench.files import configs_dir, data_dir
+from amodalbench.files import configs_dir, data_dir, key_of, stamps, work_dir, write_atomic
 
 CHECKPOINTS = "released-checkpoints"
 TOLERANCE = 0.02  # of a count: the sources of the counts disagree a little among themselves
@@ -24,13 +29,11 @@ class Split(Struct, frozen=True, forbid_unknown_fields=True):
     images: str | None = None  # video sets find their own
     also: tuple[str, ...] = ()  # what else the reader opens
     only: str | None = None  # a shell pattern: the split is the images with such a file name
-    photos: int | None = None  # how many of the images come with it, if not all
+    photos: Literal[0] | None = None  # 0 if the images don't come with it
     counts: dict[str, int] = {}  # of `images` and `instances`, where a source gives them
     at_least: dict[str, int] = {}  # where none does: fewer than this can only be an excerpt
 
     def count_mismatch(self, dataset: Dataset) -> str:
-        if not self.counts and not self.at_least:
-            return ""
         found = dataset.counts
         for what, count in self.counts.items():
             if found[what] < (1 - TOLERANCE) * count:
@@ -40,13 +43,13 @@ class Split(Struct, frozen=True, forbid_unknown_fields=True):
         for what, count in self.at_least.items():
             if found[what] < count:
                 return f"only {found[what]:,} of its {what}"
-        if len(dataset.unusable) > TOLERANCE * found["instances"]:
+        if len(dataset.unusable) > TOLERANCE * found["instances"] and (self.counts or self.at_least):
             return f"{len(dataset.unusable):,} unusable labels"
         return ""
 
 
 class Download(Struct, frozen=True, forbid_unknown_fields=True):
-    """One file or archive to fetch."""
+    """A download is one file or archive."""
 
     what: str
     url: str
@@ -93,6 +96,41 @@ class Pasting(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def present_sources(self) -> dict[str, str]:
         return {name: folder for name, folder in self.sources.items() if (data_dir() / name).exists()}
+
+    def identity(self) -> str:
+        """Hash all that decides the pictures, without making them."""
+        from amodalbench.data.pasting import VERSION  # other sets don't wait for the image libraries
+
+        photos = self._source()
+        labels = [(each.frame, each.category_id, each.crowd, each.amodal) for each in photos.instances]
+        return key_of(VERSION, self.count, self.size, self.seed, labels, digests.files_key(photos, "images"))
+
+    def folder(self, name: str) -> Path:
+        """Return the folder of splits, which is made on first use. It exists only once it is whole."""
+        from amodalbench.data.pasting import make_pasted
+
+        out = work_dir() / "pasted" / f"{name}-{self.identity()}"
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(out.with_suffix(".lock")):
+            if not out.exists():
+                print(f"Pasting the {self.count:,} pictures of {name}", file=sys.stderr)
+                shutil.rmtree(draft := out.with_suffix(".partial"), ignore_errors=True)  # of a killed process
+                make_pasted(self._source(), draft, self.count, self.size, self.seed)
+                draft.rename(out)
+        return out
+
+    def count_mismatch(self) -> str:
+        found, listed = len(self._source().frames), len(self.image_ids)
+        enough = found >= (1 - TOLERANCE) * listed
+        return "" if enough else f"{found:,} source photos in place of its {listed:,}"
+
+    def _source(self) -> Dataset:
+        """Return the listed photos with their objects, in the order of their ids wherever they come from."""
+        sources = self.present_sources
+        key = key_of(sources, stamps([data_dir() / name for name in sources]), self.photos)
+        if not (excerpt := work_dir() / "cache" / f"coco-excerpt-{key}.json").exists():
+            write_atomic(excerpt, _excerpt(sources, self.image_ids))
+        return _read_excerpt(excerpt)
 
     def photo_downloads(self) -> Iterator[Download]:
         """Yield each photo by itself, since COCO's archives are 200 times as large as these photos."""
@@ -171,3 +209,37 @@ def card_split(name: str, split: str) -> Split:
     if split not in splits:
         raise BadInput(f"{name} has no split {split!r}; it has {', '.join(splits)}")
     return splits[split]
+
+
+class _CocoFile(msgspec.Struct):
+    """Its entries are left unparsed, since few of COCO's 900,000 objects are wanted."""
+
+    images: list[msgspec.Raw]
+    annotations: list[msgspec.Raw]
+    categories: msgspec.Raw
+
+
+class _Entry(msgspec.Struct):
+    id: int
+    image_id: int = 0
+
+
+def _excerpt(sources: dict[str, str], wanted: set[int]) -> bytes:
+    """Write one COCO file of the wanted photos, whose names start from the data folder."""
+    entry = msgspec.json.Decoder(_Entry).decode
+    images: dict[int, dict[str, Any]] = {}
+    annotations: list[msgspec.Raw] = []
+    for name, images_folder in sources.items():
+        file = read_json(data_dir() / name, _CocoFile)
+        here = wanted - images.keys()
+        for image in (msgspec.json.decode(each) for each in file.images if entry(each).id in here):
+            images[image["id"]] = image | {"file_name": f"{images_folder}/{image['file_name']}"}
+        annotations += [each for each in file.annotations if entry(each).image_id in here]
+    annotations.sort(key=lambda each: (entry(each).image_id, entry(each).id))
+    by_id = [images[id_] for id_ in sorted(images)]
+    return msgspec.json.encode({"images": by_id, "annotations": annotations, "categories": file.categories})
+
+
+@lru_cache(maxsize=1)
+def _read_excerpt(excerpt: Path) -> Dataset:
+    return read_dataset(excerpt, data_dir())

@@ -2,23 +2,26 @@
 
 import errno
 import hashlib
+import json
 import shutil
 import tarfile
 import zipfile
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PureWindowsPath
-from typing import IO
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from amodalbench.data.cards import Download
+from amodalbench.data.cards import Download, cards
+from amodalbench.data.pixels import image_size
 from amodalbench.errors import BadInput, RunFailed
-from amodalbench.files import data_dir, file_digest
+from amodalbench.files import data_dir, file_digest, write_atomic
 
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tar.xz")
 RETRIES, TIMEOUT_SECONDS = 3, 60
+
+T = TypeVar("T")
 
 
 def arrivals() -> Path:
@@ -103,36 +106,30 @@ def _unpack(archive: Path, gives: tuple[str, ...]) -> None:
     folder = arrivals() / "unpacking"
     shutil.rmtree(folder, ignore_errors=True)  # A killed process may have left it.
     try:
-        for name, content in tqdm(_members(archive), f"unpack {archive.name}", unit=" files", delay=2):
-            # A Windows path splits at both kinds of slash, and knows drives.
-            if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
-                raise BadInput(f"{archive} is refused: its entry {name!r} points outside its folder")
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with (folder / name).open("wb") as file:
-                shutil.copyfileobj(content, file)
+        if archive.suffix == ".zip":
+            with zipfile.ZipFile(archive) as zipped:
+                zipped.extractall(folder, _inside(archive, zipped.namelist(), str))
+        else:
+            with tarfile.open(archive) as tar:
+                tar.extractall(folder, _inside(archive, tar, lambda it: it.name), filter="data")
         absent = [data_dir() / path for path in gives if not (data_dir() / path).exists()]
         for source, target in [(_find(folder, path, archive), path) for path in absent]:
             _move(source, target)
+    except tarfile.FilterError as error:
+        raise BadInput(f"{archive} is refused: {error}") from error
     except (zipfile.BadZipFile, tarfile.TarError, EOFError) as error:
         raise BadInput(f"{archive} is damaged ({error}). Delete it to fetch it again.") from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
-    """Yield the name and the content of each file."""
-    if archive.suffix == ".zip":
-        with zipfile.ZipFile(archive) as zipped:
-            yield from ((it.filename, zipped.open(it)) for it in zipped.infolist() if not it.is_dir())
-        return
-    with tarfile.open(archive) as tar:
-        for member in tar:
-            if member.isfile() and (content := tar.extractfile(member)):
-                yield member.name, content
-            elif not member.isdir():
-                raise BadInput(
-                    f"{archive} is refused: {member.name!r} is a link, which could point outside it"
-                )
+def _inside(archive: Path, members: Iterable[T], name_of: Callable[[T], str]) -> Iterator[T]:
+    """Yield the entries, and refuse one that points outside. Python would quietly rename some of those."""
+    for member in tqdm(members, f"unpack {archive.name}", unit=" files", delay=2):
+        path = PureWindowsPath(name_of(member))  # it splits at both kinds of slash, and knows drives
+        if path.anchor or ".." in path.parts:
+            raise BadInput(f"{archive} is refused: its entry {name_of(member)!r} points outside its folder")
+        yield member
 
 
 def _find(folder: Path, target: Path, archive: Path) -> Path:
@@ -149,7 +146,53 @@ def _move(source: Path, target: Path) -> None:
     """Let the target appear only once it is whole, even where a link puts it on another disk."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.partial")
-    with suppress(FileNotFoundError, NotADirectoryError):
-        shutil.rmtree(partial)
+    shutil.rmtree(partial, ignore_errors=True)
     shutil.move(source, partial)
     partial.rename(target)
+
+
+def join_sample(name: str) -> None:
+    """Write a sample's annotation file, if it is joined from public parts and is not there yet."""
+    join = {"cocoa-sample": _cocoa_sample, "cocoa-cls-heavy": _cocoa_cls_heavy}.get(name)
+    if join and not (path := data_dir() / cards()[name].splits["test"].annotations[0]).exists():
+        # With json's default spacing, these are the very bytes that the shipped records were measured on.
+        write_atomic(path, json.dumps(join(path.parent)).encode())
+
+
+def _cocoa_sample(folder: Path) -> dict[str, Any]:
+    """PCNet's demo has one record for each photo, and no list of images."""
+    records = [json.loads(path.read_bytes()) for path in sorted(folder.glob("parts/*.json"))]
+    images = []
+    for record in records:
+        name = f"COCO_val2014_{record['image_id']:012}.jpg"
+        height, width = image_size(folder / "val2014" / name)
+        images.append({"id": record["image_id"], "file_name": name, "height": height, "width": width})
+    return {"images": images, "annotations": records}
+
+
+def _cocoa_cls_heavy(folder: Path) -> dict[str, Any]:
+    """One file has the whole masks of the heavily hidden objects, and the other every visible mask."""
+    heavy, every = (json.loads((folder / f"parts/{it}.json").read_bytes()) for it in ("occluded", "visible"))
+    amodal = {each["id"]: each["segmentation"] for each in heavy["annotations"]}
+    frame_of = {id_: at for at, id_ in enumerate(sorted({it["image_id"] for it in heavy["annotations"]}))}
+    images = {each["id"]: each for each in every["images"]}
+    objects = (each for each in every["annotations"] if each["image_id"] in frame_of)
+    return {
+        "format": "amodalbench",
+        "version": 1,
+        "categories": [{"id": each["id"], "name": each["name"]} for each in every["categories"]],
+        "frames": [
+            {"id": it["id"], "path": it["file_name"], "height": it["height"], "width": it["width"]}
+            for it in map(images.__getitem__, frame_of)
+        ],
+        "instances": [
+            {
+                "id": each["id"],
+                "frame": frame_of[each["image_id"]],
+                "category_id": each["category_id"],
+                "amodal": amodal.get(each["id"]),
+                "visible": each["segmentation"],
+            }
+            for each in sorted(objects, key=lambda each: (each["image_id"], each["id"]))
+        ],
+    }

@@ -1,65 +1,92 @@
-"""Describe one split and find its problems, for `data check`."""
+"""Refuse labels that would give a wrong number, and describe a split and its problems for `data check`."""
 
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
+from posixpath import normpath
 
-from tqdm import tqdm
+from tqdm.contrib.concurrent import thread_map
 
-from amodalbench.data.pixels import read_flow, read_rgb
+from amodalbench.data.reading import PICTURED
 from amodalbench.data.schema import Dataset, Frame
-from amodalbench.data.soundness import PICTURED
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.runs import venn
+from amodalbench.masks.runs import areas, venn
 
-EXAMPLES = 3  # of unreadable files
+STRAY_SHARE = 0.002  # of a file's objects: COCO and other large sets have a few masks that enclose nothing
+SWAPPED_SHARE = 0.1
+EXAMPLES = 5
 
 
-def count_differences(dataset: Dataset, expected: dict[str, int], expected_by: str) -> list[str]:
-    found = dataset.counts
+def require_sound(dataset: Dataset, official: bool) -> list[str]:
+    """Return notes. An official set's labels are not the user's to mend, so more is let pass there."""
+    notes = repeated_files(dataset)
+    if count := len(dataset.unusable):
+        tolerated = 0.5 if official or dataset.format == "movi" else STRAY_SHARE
+        if count > tolerated * dataset.instance_count:
+            lines = [f"{dataset.name}: {each}" for each in dataset.unusable[:EXAMPLES]]
+            if count > EXAMPLES:
+                lines.append(f"and {count - EXAMPLES:,} more")
+            raise BadInput("\n".join(lines))
+        notes.append(f"{count:,} label(s) can't be used. The first: {dataset.unusable[0]}.")
+    # MOVi's files can't be swapped, and KITTI's visible masks are a tracker's guesses.
+    return notes if dataset.format in ("movi", "kitti-video") else notes + _swapped(dataset)
+
+
+def repeated_files(dataset: Dataset) -> list[str]:
+    """Return a sentence if a photo is listed under two ids. It would be scored twice, with split labels."""
+    first = {normpath(frame.path): frame for frame in reversed(dataset.frames)}
+    repeats = [frame for frame in dataset.frames if frame.path and first[normpath(frame.path)] is not frame]
     return [
-        f"it has {found[what]:,} {what}, where {count:,} are expected (source: {expected_by})"
-        for what, count in expected.items()
-        if found[what] != count
+        f"{len(repeats):,} image(s) repeat the file of another; the first is {frame.path}, "
+        f"with the ids {first[normpath(frame.path)].id!r} and {frame.id!r}."
+        for frame in repeats[:1]
     ]
 
 
-def pixel_problems(dataset: Dataset, photos: int | None = None) -> list[str]:
-    """Decode every image and flow file, since an interrupted download leaves good headers.
+def _swapped(dataset: Dataset) -> list[str]:
+    """Refuse visible masks that exceed the amodal ones. Masks that were drawn separately stray a little."""
+    objects = [each for each in dataset.instances if each.amodal and each.visible and not each.crowd]
+    amodal = areas([each.amodal for each in objects if each.amodal])
+    visible = areas([each.visible for each in objects if each.visible]) * (amodal > 0)
+    larger = visible > 1.25 * amodal + 10
+    if visible.sum() <= 1.01 * amodal.sum() and not larger.any():
+        return []
+    worst = (visible - amodal).argmax()
+    example = f"{dataset.describe(objects[worst])} shows {visible[worst]:,} pixels of {amodal[worst]:,}"
+    if visible.sum() > 1.01 * amodal.sum() or larger.mean() > SWAPPED_SHARE:
+        raise BadInput(
+            f"{dataset.name}: visible masks are larger than the amodal ones: {example}. Are the two swapped?"
+        )
+    return [f"{larger.sum():,} object(s) have a visible mask far larger than the amodal one: {example}."]
 
-    `photos` is how many of its images the set comes with, if not all.
-    """
-    frames = dataset.frames
-    if photos is not None:
-        present = [frame for frame in frames if (dataset.root / frame.path).is_file()]
-        frames = present if len(present) >= photos else frames
-    with ThreadPoolExecutor(8) as threads:
-        outcomes = threads.map(partial(_pixel_problem, dataset), frames)
-        progress = tqdm(outcomes, "reading images", len(frames), leave=False, delay=2, mininterval=1)
-        problems = [problem for problem in progress if problem]
+
+def pixel_problems(dataset: Dataset, all_photos: bool = True) -> list[str]:
+    """Decode every image and flow file, since an interrupted download leaves good headers."""
+    from amodalbench.data.pixels import read_flow, read_rgb  # scoring doesn't wait for the image libraries
+
+    def problem(frame: Frame) -> str | None:
+        try:
+            read_rgb(dataset, frame)
+            if frame.flow is not None:
+                read_flow(dataset, frame)
+        except BadInput as error:
+            return str(error).removeprefix(f"{dataset.name}: ")
+        return None
+
+    frames = [frame for frame in dataset.frames if all_photos or (dataset.root / frame.path).is_file()]
+    outcomes = thread_map(problem, frames, desc="reading images", max_workers=8, leave=False, delay=2)
+    problems = list(filter(None, outcomes))
     rest = len(problems) - EXAMPLES
     return problems[:EXAMPLES] + ([f"{rest:,} more images have such problems"] if rest > 0 else [])
 
 
-def _pixel_problem(dataset: Dataset, frame: Frame) -> str | None:
-    try:
-        read_rgb(dataset, frame)
-        if frame.flow is not None:
-            read_flow(dataset, frame)
-    except BadInput as error:
-        return str(error).removeprefix(f"{dataset.name}: ")
-    return None
-
-
 def describe(dataset: Dataset) -> list[tuple[str, str]]:
     """Return the counts, as labelled lines."""
-    videos = {frame.video_id for frame in dataset.frames} - {None}
     objects = [each for each in dataset.instances if not each.crowd]
+    used = {each.category_id for each in objects}
     lines = [("format", dataset.format), ("images", f"{len(dataset.frames):,}")]
-    if videos:
+    if videos := dataset.counts["videos"]:
         lines += [
-            ("videos", f"{len(videos):,}, with {len(dataset.tracks):,} tracks"),
+            ("videos", f"{videos:,}, with {len(dataset.tracks):,} tracks"),
             ("with flow", f"{sum(frame.flow is not None for frame in dataset.frames):,} images"),
         ]
     labelled = sum(each.amodal is not None for each in objects)
@@ -68,10 +95,7 @@ def describe(dataset: Dataset) -> list[tuple[str, str]]:
     return [
         *lines,
         ("objects", f"{len(objects):,}, {masks}; {crowds:,} crowds besides"),
-        (
-            "classes",
-            f"{len(dataset.categories):,}, of which {len({each.category_id for each in objects}):,} occur",
-        ),
+        ("classes", f"{len(dataset.categories):,}, of which {len(used):,} occur"),
     ]
 
 
@@ -103,7 +127,7 @@ def occlusion(dataset: Dataset) -> list[tuple[str, str]]:
 def is_input(dataset: Dataset, picture: Path) -> bool:
     """Tell whether the picture is one of the set's photos, or lies where the set keeps its masks."""
     picture, root = picture.resolve(), dataset.root.resolve()
-    if dataset.format in (*PICTURED, "davis") and root in picture.parent.parents:
+    if dataset.format in PICTURED and root in picture.parent.parents:
         return True
     named = (root / frame.path for frame in dataset.frames if frame.path.endswith(picture.name))
     return any(each.resolve() == picture for each in named)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from amodalbench.data.listing import SUFFIXES, images_in
 from amodalbench.data.mask_images import read_masks
-from amodalbench.data.pixels import checked_size, image_size, open_image
+from amodalbench.data.pixels import image_size, open_image, require_size
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks.rle import Rle
@@ -15,18 +15,19 @@ def read_frames(path: Path, categories: Mapping[Id, str], video: bool) -> Datase
     """Read one image, or a folder's in the order of their numbers. A frame's id is its file's stem."""
     frames: list[Frame] = []
     for time, (stem, file) in enumerate(_images(path).items()):
-        height, width = checked_size(file, *image_size(file))
+        size = image_size(file)
         with open_image(file) as image:  # a phone's MPO has a depth map as its second frame
             if image.format != "MPO" and getattr(image, "is_animated", False):
                 raise BadInput(f"{file} holds several frames; save each as a file of its own, in one folder")
-        if video and frames and (height, width) != (frames[0].height, frames[0].width):
-            raise BadInput(
-                f"{file} is {width}x{height}, but the video's first frame is "
-                f"{frames[0].width}x{frames[0].height}. If these are separate photos, add --stills."
+        if video and frames:
+            first, advice = (
+                (frames[0].height, frames[0].width),
+                ". If these are separate photos, add --stills",
             )
+            require_size(file, size, "the video's first frame", first, advice)
         video_id = path.resolve().name if video else None
-        frames.append(Frame(stem, file.name, height, width, video_id, time if video else 0))
-    return Dataset(str(path), "images", path if path.is_dir() else path.parent, dict(categories), frames, [])
+        frames.append(Frame(stem, file.name, *size, video_id, time if video else 0))
+    return Dataset(str(path), "images", path if path.is_dir() else path.parent, dict(categories), frames)
 
 
 def add_masks(dataset: Dataset, path: Path, category_id: Id) -> list[str]:
@@ -41,7 +42,8 @@ def add_masks(dataset: Dataset, path: Path, category_id: Id) -> list[str]:
         raise BadInput(f"{path}: no mask is named like its image, such as {absent[0].id}.png")
     masked = {at: files[str(frame.id)] for at, frame in enumerate(dataset.frames) if frame.id in files}
     for position, file in masked.items():
-        _require_fit(file, dataset.frames[position])
+        frame = dataset.frames[position]
+        require_size(file, image_size(file), frame.path, (frame.height, frame.width))
     if dataset.frames[0].video_id is None:
         read = [read_masks([file])[0] for file in masked.values()]
     else:
@@ -74,12 +76,3 @@ def _images(path: Path) -> dict[str, Path]:
     if not (files := images_in(path)):
         raise BadInput(f"{path} holds no images ({', '.join(SUFFIXES)}); subfolders are not searched")
     return files
-
-
-def _require_fit(path: Path, frame: Frame) -> None:
-    if (size := image_size(path)) != (frame.height, frame.width):
-        turned = size == (frame.width, frame.height)
-        raise BadInput(
-            f"{path} is {size[1]}x{size[0]}, but {frame.path} is {frame.width}x{frame.height}"
-            + ("; was the mask drawn without the photo's EXIF rotation?" if turned else "")
-        )

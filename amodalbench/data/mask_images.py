@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from amodalbench.data.pixels import checked_size, deep_samples, image_size, open_image
+from amodalbench.data.pixels import checked_size, deep_samples, image_size, open_image, require_size
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.background import find_background
@@ -25,6 +25,10 @@ _BLACK, _WHITE, _GREY_STEP = 0, 0xFFFFFF, 0x010101
 _VIRIDIS_ZERO = 0x440154  # what matplotlib's `imsave` makes of 0
 _DARK = 64  # nobody paints this dark, so such levels are ids, and no blend of each other
 _NOISE = 8  # how far from the line between two colours rounding can put their blend
+_WHITE_AND_GREY = (
+    "{} has white and {} other grey level(s), which could be soft edges or objects. "
+    "Save it as 0 and 255, or number the objects from 1."
+)
 
 
 class _Segment(NamedTuple):
@@ -79,25 +83,22 @@ def read_single_masks(paths: Sequence[Path]) -> list[Rle]:
     """Read pictures of one object each, or of none. They share one background, so one may be a wall's."""
     files = list(map(_read_file, paths))
     background, masks = _background(files), []
-    for file in files:
+    for path, file in zip(paths, files, strict=True):
         objects = _objects(file, background) or _objects(file, background, void=None)
-        if len(found := _united(objects, lambda segment: segment.key)) > 1:
-            raise BadInput(
-                f"{file.path} has {len(found)} values besides the background; save it as 0 and 255"
-            )
-        masks.append(found.popitem()[1] if found else empty(*image_size(file.path)))
+        if len(found := _united(objects)) > 1:
+            raise BadInput(f"{path} has {len(found)} values besides its background; save it as 0 and 255")
+        masks.append(found.popitem()[1] if found else empty(*image_size(path)))
     return masks
 
 
 def read_mask(path: Path, size: Sequence[int] | None = None) -> Rle:
     """Read a picture of one object, or of none. `size` is the height and width that it must have."""
     (mask,) = read_single_masks([path])
-    if size and mask["size"] != list(size):
-        raise BadInput(f"{path} is {mask['size'][1]}x{mask['size'][0]}, but its image is {size[1]}x{size[0]}")
+    require_size(path, mask["size"], "its image", size or mask["size"])
     return mask
 
 
-def _united(segments: list[_Segment], key: Callable[[_Segment], int]) -> dict[int, Rle]:
+def _united(segments: list[_Segment], key: Callable[[_Segment], int] = lambda it: it.key) -> dict[int, Rle]:
     masks: dict[int, Rle] = {}
     for segment in segments:
         earlier = masks.get(key(segment))
@@ -107,7 +108,7 @@ def _united(segments: list[_Segment], key: Callable[[_Segment], int]) -> dict[in
 
 def _background(files: list[_File]) -> int | None:
     """Return the key of the segment that is the background, or None if the blank one is."""
-    frames = [_united(file.segments, lambda segment: segment.key) for file in files]
+    frames = [_united(file.segments) for file in files]
     try:
         return find_background(frames, _describe, ids=all(file.ids for file in files))
     except BadMask as error:
@@ -135,7 +136,7 @@ def _objects(file: _File, background: int | None, void: int | None = _VOID) -> l
         objects = [each._replace(slot=None) for each in objects]
     colours = {each.colour for each in objects}
     if len(colours) > 1 and _WHITE in colours and all(map(_is_grey, colours)):
-        raise _white_and_grey(file.path, len(colours) - 1)
+        raise BadInput(_WHITE_AND_GREY.format(file.path, len(colours) - 1))
     if _has_soft_edges(objects, behind.colour if behind else file.blank or _BLACK):
         raise BadInput(
             f"{file.path} has soft edges: some of its {len(objects)} colours are blends of the others, and "
@@ -152,7 +153,7 @@ def _read_file(path: Path) -> _File:
         if getattr(image, "n_frames", 1) > 1:
             raise BadInput(f"{path} holds several frames or layers; save each as a file of its own")
         if (ids := _whole_numbers(path, image)) is not None:
-            return _File(path, _id_segments(_Runs(path, ids)), ids=True)
+            return _id_file(_Runs(path, ids))
         ImageOps.exif_transpose(image, in_place=True)
         if (mode := image.mode) in ("1", "L", "P"):
             runs = _Runs(path, np.asarray(image).view(np.uint8))
@@ -194,24 +195,18 @@ def _whole_numbers(path: Path, image: Image.Image) -> NDArray[Any] | None:
     return None
 
 
-def _id_segments(runs: "_Runs") -> list[_Segment]:
+def _id_file(runs: "_Runs") -> _File:
+    """Read a file of more than 8 bits. Its highest value is white, which is paint and no id."""
     masks = runs.masks(runs.values, np.isin(runs.values, (0, _MOTS_IGNORE)))
     if max(masks, default=0) in (255, 65535):
         if len(masks) > 1:
-            raise _white_and_grey(runs.path, len(masks) - 1)
+            raise BadInput(_WHITE_AND_GREY.format(runs.path, len(masks) - 1))
         masks = {1: masks[max(masks)]}
-    return [_Segment(mask, _BLACK, id=id_) for id_, mask in masks.items()]
-
-
-def _white_and_grey(path: Path, greys: int) -> BadInput:
-    return BadInput(
-        f"{path} has white and {greys} other grey level(s), which could be soft edges or objects. "
-        "Save it as 0 and 255, or number the objects from 1."
-    )
+    return _File(runs.path, [_Segment(mask, _BLACK, id=id_) for id_, mask in masks.items()], ids=True)
 
 
 class _Runs:
-    """A picture as runs of equal pixels down its columns, so that later steps cost only its outlines."""
+    """It holds a picture as runs of equal pixels down its columns, so that later steps are quick."""
 
     def __init__(self, path: Path, pixels: NDArray[Any]) -> None:
         self.path, (self.height, self.width) = path, pixels.shape

@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 
 class Ragged:
-    """Lists of numbers, in one array."""
+    """It holds lists of numbers in one array."""
 
     def __init__(self, flat: NDArray[Any], lengths: Ints) -> None:
         self.flat, self._ends = flat, np.r_[0, np.cumsum(lengths)]
@@ -40,7 +40,7 @@ class Ragged:
 
 
 class Packed(Generic[T]):
-    """Items of a msgspec type, as `lines` wrote them. Each read makes a new copy of the item."""
+    """It holds items of a msgspec type, as `lines` wrote them. Each read makes a new copy of the item."""
 
     def __init__(self, text: NDArray[np.uint8], lengths: Ints, type_: Any) -> None:
         self._decoder, self._lines = msgspec.json.Decoder(type_), Ragged(text, lengths)
@@ -81,7 +81,7 @@ def seen_tracks(dataset: Dataset) -> list[list[Instance]]:
 
 
 class Labels(NamedTuple):
-    """A dataset's N instances as arrays."""
+    """It holds a dataset's N instances as arrays."""
 
     text: NDArray[np.uint8]  # their `lines`
     lengths: Ints  # (N,)
@@ -106,6 +106,7 @@ class Labels(NamedTuple):
             )
 
     def save(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
         for name, array in self._asdict().items():
             np.save(folder / f"{name}.npy", array)
 
@@ -116,7 +117,7 @@ class Labels(NamedTuple):
 
 
 class Stored(Dataset):
-    """A dataset whose instances become Python objects only if they are asked for. Training never asks."""
+    """This dataset's instances become Python objects only if they are asked for. Training never asks."""
 
     packed: Labels | None = None  # a copy made by `dataclasses.replace` has instances of its own instead
 

@@ -14,8 +14,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from amodalbench.data.schema import Dataset, FlowFile, Frame, Id
 from amodalbench.errors import BadInput
-from amodalbench.masks.encodings import check_size
-from amodalbench.masks.runs import BadMask
+from amodalbench.masks.encodings import checked_size
 
 Rgb = NDArray[np.uint8]
 """An image, (H, W, 3)."""
@@ -30,7 +29,7 @@ _ELSEWHERE = "if the images are in another folder, name it with --images"
 
 @dataclass
 class InMemory(Dataset):
-    """A dataset whose images are arrays, by frame id."""
+    """This dataset's images are arrays, by frame id."""
 
     images: Mapping[Id, Rgb] = field(default_factory=dict)
 
@@ -52,15 +51,7 @@ def image_size(path: Path) -> tuple[int, int]:
     with open_image(path) as image:
         # Asking a PNG for its EXIF decodes it whole, unless the tag precedes the pixels.
         turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-        return image.size if turned else image.size[::-1]
-
-
-def checked_size(path: Path, height: int, width: int) -> tuple[int, int]:
-    try:
-        check_size(height, width)
-    except BadMask as error:
-        raise BadInput(f"{path}: {error}") from None
-    return height, width
+        return checked_size(path, *(image.size if turned else image.size[::-1]))
 
 
 def deep_samples(path: Path, image: Image.Image) -> NDArray[np.uint16] | None:
@@ -107,7 +98,7 @@ def read_rgb(dataset: Dataset, frame: Frame) -> Rgb:
     if not path.is_file():
         raise BadInput(f"{dataset.name}: image {frame.id!r}: there is no file {path}; {_ELSEWHERE}")
     rgb = read_image(path, _bits_used if frame.video_id is None else lambda _: _video_bits(dataset, frame))
-    _require_size(dataset, frame, rgb.shape[:2])
+    _require_fit(dataset, frame, rgb.shape[:2])
     return rgb
 
 
@@ -139,17 +130,22 @@ def require_images(dataset: Dataset, frames: Sequence[Frame] | None = None) -> N
     for frame in frames[:: 1 + len(frames) // _HEADERS_READ]:
         if (size := image_size(dataset.root / frame.path)) != (frame.height, frame.width):
             size = read_image(dataset.root / frame.path).shape[:2]  # a PNG's tag may follow its pixels
-        _require_size(dataset, frame, size)
+        _require_fit(dataset, frame, size)
 
 
-def _require_size(dataset: Dataset, frame: Frame, size: Sequence[int]) -> None:
-    if tuple(size) != (frame.height, frame.width):
-        swapped = tuple(size) == (frame.width, frame.height)
-        raise BadInput(
-            f"{dataset.name}: image {frame.id!r}: `width` and `height` say {frame.width}x{frame.height}, "
-            f"but {dataset.root / frame.path} is {size[1]}x{size[0]}"
-            + ("; if it was labelled without its EXIF rotation, remove that tag" if swapped else "")
-        )
+def require_size(
+    what: object, size: Sequence[int], other: str, wanted: Sequence[int], more: str = ""
+) -> None:
+    """Refuse a picture that doesn't fit another. Sizes are height and width, and `more` ends the message."""
+    if tuple(size) != tuple(wanted):
+        if tuple(size) == tuple(wanted)[::-1]:
+            more += ". If the photo was labelled without its EXIF rotation, remove that tag."
+        raise BadInput(f"{what} is {size[1]}x{size[0]}, but {other} is {wanted[1]}x{wanted[0]}{more}")
+
+
+def _require_fit(dataset: Dataset, frame: Frame, size: Sequence[int]) -> None:
+    what, wanted = f"{dataset.name}: image {frame.id!r}: its `width` by `height`", (frame.height, frame.width)
+    require_size(what, wanted, str(dataset.root / frame.path), size)
 
 
 def read_flow(dataset: Dataset, frame: Frame) -> NDArray[np.float32]:

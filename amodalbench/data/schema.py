@@ -12,6 +12,7 @@ from msgspec import UNSET, Struct, UnsetType, structs
 from amodalbench.masks.rle import Box, Rle
 
 Id = int | str
+SPLITS = ("train", "val", "test")
 
 
 def class_key(name: str) -> str:
@@ -20,7 +21,7 @@ def class_key(name: str) -> str:
 
 
 class FlowFile(Struct, frozen=True, gc=False):
-    """Optical flow from a frame to the next one; `amodalbench.data.pixels.read_flow` opens it."""
+    """This file holds the optical flow from a frame to the next one. `pixels.read_flow` opens it."""
 
     path: str  # relative to Dataset.root
     encoding: Literal["npz", "flo", "kubric-png"]
@@ -40,7 +41,7 @@ class Frame(Struct, gc=False):
 
 
 class Instance(Struct, gc=False):
-    """One object in one frame. Boxes come from the masks, since files get them wrong."""
+    """An instance is one object in one frame. Boxes come from the masks, since files get them wrong."""
 
     frame: int  # position in Dataset.frames
     category_id: Id
@@ -61,14 +62,14 @@ class Instance(Struct, gc=False):
 
 @dataclass
 class Dataset:
-    """One split."""
+    """A dataset is one split, or a part of one that is being read."""
 
-    name: str  # a known name or the path that the user gave, for messages
-    format: str
-    root: Path  # the folder that Frame.path starts from
-    categories: dict[Id, str]  # id to name
-    frames: list[Frame]
-    instances: list[Instance]
+    name: str = ""  # a known name or the path that the user gave, for messages
+    format: str = ""
+    root: Path = Path()  # the folder that Frame.path starts from
+    categories: dict[Id, str] = field(default_factory=dict)  # id to name
+    frames: list[Frame] = field(default_factory=list)
+    instances: list[Instance] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # sentences that belong beside any score on it
     left_out: dict[str, int] = field(default_factory=dict)  # annotations that became no instance, by reason
     unusable: list[str] = field(default_factory=list)  # empty or damaged labels: record, field and cause
@@ -76,9 +77,7 @@ class Dataset:
     modal: bool = False  # the file has one plain mask for each object, which may be just what shows
     # The JSON of an object's `bbox` and amodal polygons, by its amodal mask's `counts`, for training as
     # AISFormer's code does. A mask that replaces the file's has no entry.
-    as_written: dict[str, tuple[bytes, bytes]] = field(
-        default_factory=dict, compare=False, repr=False, kw_only=True
-    )
+    as_written: dict[str, tuple[bytes, bytes]] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def remarks(self) -> list[str]:
@@ -89,6 +88,17 @@ class Dataset:
     def leave_out(self, reason: str, count: int = 1) -> None:
         if count:
             self.left_out[reason] = self.left_out.get(reason, 0) + count
+
+    def extend(self, part: "Dataset") -> None:
+        """Add the frames and objects of another set after its own, with all that is known of them."""
+        self.instances += [structs.replace(it, frame=it.frame + len(self.frames)) for it in part.instances]
+        self.frames += part.frames
+        self.notes += part.notes
+        self.unusable += part.unusable
+        self.same_class |= part.same_class
+        self.as_written |= part.as_written
+        for reason, count in part.left_out.items():
+            self.leave_out(reason, count)
 
     def as_modal(self) -> "Dataset":
         """Take a modal file's one mask as the visible one, for training without amodal labels."""

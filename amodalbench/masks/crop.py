@@ -13,41 +13,33 @@ def doubled(box: Box, height: int, width: int) -> Box:
     """Double the box about its centre and clip it to the frame, as EoRaS's authors do."""
     x0, y0, x1, y1 = box
     x, y, half_width, half_height = (x0 + x1) // 2, (y0 + y1) // 2, x1 - x0, y1 - y0
-    return (
-        max(0, x - half_width),
-        max(0, y - half_height),
-        min(width, x + half_width + 1),
-        min(height, y + half_height + 1),
-    )
+    return clipped((x - half_width, y - half_height, x + half_width + 1, y + half_height + 1), height, width)
 
 
-def _overlap(window: Box, height: int, width: int) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
-    """Return the pixels that window and frame share, as slices of the frame and of the window."""
+def clipped(window: Box, height: int, width: int) -> Box:
     x0, y0, x1, y1 = window
-    left, top = max(x0, 0), max(y0, 0)
-    right, bottom = max(min(x1, width), left), max(min(y1, height), top)
-    return np.s_[top:bottom, left:right], np.s_[top - y0 : bottom - y0, left - x0 : right - x0]
+    return min(max(x0, 0), width), min(max(y0, 0), height), min(max(x1, 0), width), min(max(y1, 0), height)
 
 
-def _cut(frame: NDArray[Any], window: Box) -> NDArray[Any]:
+def cut(frame: NDArray[Any], window: Box) -> NDArray[Any]:
+    """Return a window of (H, W, ...), which may be a view. Outside the frame is zero."""
     x0, y0, x1, y1 = window
-    in_frame, in_window = _overlap(window, *frame.shape[:2])
-    patch = frame[in_frame]
-    if patch.shape[:2] == (y1 - y0, x1 - x0):
-        return patch
+    inside = frame[max(y0, 0) : max(y1, 0), max(x0, 0) : max(x1, 0)]
+    if inside.shape[:2] == (y1 - y0, x1 - x0):
+        return inside
     padded = np.zeros((y1 - y0, x1 - x0, *frame.shape[2:]), frame.dtype)
-    padded[in_window] = patch
+    padded[max(-y0, 0) :, max(-x0, 0) :][: inside.shape[0], : inside.shape[1]] = inside
     return padded
 
 
 def crop_image(image: NDArray[Any], window: Box, size: tuple[int, int]) -> NDArray[Any]:
     """Stretch a window of (H, W, C) to `size` (height, width), bilinearly. Outside the frame is zero."""
-    return cv2.resize(_cut(image, window), size[::-1], interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(cut(image, window), size[::-1], interpolation=cv2.INTER_LINEAR)
 
 
 def crop_mask(mask: Mask, window: Box, size: tuple[int, int]) -> Mask:
     """Stretch a window of a mask to `size` (height, width), taking the pixel under each centre."""
-    patch = _cut(mask, window).view(np.uint8)
+    patch = cut(mask, window).view(np.uint8)
     return cv2.resize(patch, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT).view(np.bool_)
 
 
@@ -57,7 +49,4 @@ def paste(
     """Stretch (h, w) probabilities over the window, and threshold them into an empty frame."""
     x0, y0, x1, y1 = window
     patch = cv2.resize(probabilities, (x1 - x0, y1 - y0), interpolation=cv2.INTER_LINEAR) > threshold
-    in_frame, in_window = _overlap(window, height, width)
-    mask = np.zeros((height, width), np.bool_)
-    mask[in_frame] = patch[in_window]
-    return mask
+    return np.ascontiguousarray(cut(patch, (-x0, -y0, width - x0, height - y0)))

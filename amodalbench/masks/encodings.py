@@ -7,8 +7,9 @@ import numpy as np
 from hotcoco import mask as hot
 from msgspec import Meta
 
+from amodalbench.errors import BadInput
 from amodalbench.masks.rle import Mask, Rle, intersection, union
-from amodalbench.masks.runs import BadMask, checked_areas, from_lengths, inverted
+from amodalbench.masks.runs import BadMask, checked_areas, from_lengths, lengths_of
 
 MAX_SIDE = 16_384
 MAX_PIXELS = 1 << 26
@@ -28,11 +29,11 @@ WrittenMask = WrittenRle | list[Coordinate | list[Coordinate] | WrittenRle]
 """RLE, compressed or not; one flat polygon; or a list of polygons or RLEs, which are united."""
 
 
-def check_size(height: int, width: int) -> None:
-    if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE and height * width <= MAX_PIXELS):
-        raise BadMask(
-            f"{height}×{width} is outside the limits: 1 to {MAX_SIDE} a side, and {MAX_PIXELS} pixels"
-        )
+def checked_size(place: object, height: int, width: int) -> tuple[int, int]:
+    if 0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE and height * width <= MAX_PIXELS:
+        return height, width
+    limits = f"1 to {MAX_SIDE} a side, and {MAX_PIXELS} pixels"
+    raise BadInput(f"{place}: {height}×{width} (height×width) is outside the limits: {limits}")
 
 
 @lru_cache(maxsize=64)
@@ -41,7 +42,8 @@ def empty(height: int, width: int) -> Rle:
 
 
 def without(mask: Rle, removed: Rle) -> Rle:
-    return intersection([mask, inverted(removed)])
+    inverted = from_lengths([0, *lengths_of(removed).tolist()], *removed["size"])
+    return intersection([mask, inverted])
 
 
 def placed(pixels: Mask, left: int, top: int, height: int, width: int) -> Rle:
@@ -79,8 +81,6 @@ def to_rle(written: WrittenMask, height: int, width: int) -> Rle:
             raise BadMask("the list mixes numbers with polygons")
         elif len(part) >= 6:  # fewer than three points enclose nothing
             rles.append(_polygon(part, height, width))
-    if len(rles) == 1:
-        return rles[0]
     return union(rles) if rles else empty(height, width)
 
 

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from amodalbench.masks import rle as full
 from amodalbench.masks import runs
-from amodalbench.masks.crop import crop_mask, paste
+from amodalbench.masks.crop import clipped, crop_mask, cut, paste
+from amodalbench.masks.encodings import placed
 from amodalbench.masks.rle import Box, Mask, Rle
 
 _SMALL_FRAME = 1 << 16  # pixels; below it, compiled code does a whole frame sooner than NumPy does a box
@@ -41,7 +42,7 @@ class Patch:
         cls, probabilities: NDArray[np.float32], window: Box, height: int, width: int, threshold: float = 0.5
     ) -> Self:
         """Stretch (h, w) probabilities over the window, which may reach outside the frame, and threshold."""
-        x0, y0, x1, y1 = box = _clipped(window, height, width)
+        x0, y0, x1, y1 = box = clipped(window, height, width)
         return cls(paste(probabilities, _from(box, window), y1 - y0, x1 - x0, threshold), box, height, width)
 
     @property
@@ -57,10 +58,9 @@ class Patch:
 
     def within(self, window: Box) -> Mask:
         """Return a new array of the window's pixels. Outside the frame is false."""
-        found = np.zeros((window[3] - window[1], window[2] - window[0]), np.bool_)
-        if self.meets(window):
-            found[_slices(self.box, window)] = self.pixels[_slices(window, self.box)]
-        return found
+        if not self.meets(window):
+            return np.zeros((window[3] - window[1], window[2] - window[0]), np.bool_)
+        return np.require(cut(self.pixels, _from(self.box, window)), requirements=["C", "OWNDATA"])
 
     def crop(self, window: Box, size: tuple[int, int]) -> Mask:
         """Stretch the window to `size` (height, width), taking the pixel under each centre."""
@@ -75,11 +75,7 @@ class Patch:
     def rle(self) -> Rle:
         if self.height * self.width <= _SMALL_FRAME:
             return full.encode(self.mask())
-        columns = np.pad(self.pixels.T, ((0, 0), (1, 1)))
-        x, y = np.nonzero(columns[:, 1:] != columns[:, :-1])
-        edges = (x + self.box[0]) * self.height + y + self.box[1]
-        lengths = np.diff(edges, prepend=0, append=self.height * self.width)
-        return runs.from_lengths(lengths.tolist(), self.height, self.width)
+        return placed(self.pixels, *self.box[:2], self.height, self.width)
 
     def mirrored(self) -> "Patch":
         x0, y0, x1, y1 = self.box
@@ -97,20 +93,10 @@ class Patch:
         return self.mask().astype(dtype or np.bool_, copy=False)
 
 
-def _clipped(window: Box, height: int, width: int) -> Box:
-    x0, y0, x1, y1 = window
-    return min(max(x0, 0), width), min(max(y0, 0), height), min(max(x1, 0), width), min(max(y1, 0), height)
-
-
 def _from(origin: Box, box: Box) -> Box:
     """Return `box`, counted from the other's top left corner."""
     x, y = origin[:2]
     return box[0] - x, box[1] - y, box[2] - x, box[3] - y
-
-
-def _slices(part: Box, whole: Box) -> tuple[slice, slice]:
-    x0, y0, x1, y1 = _from(whole, part)
-    return np.s_[max(y0, 0) : y1, max(x0, 0) : x1]
 
 
 def _decode(code: Rle, box: Box) -> Mask:

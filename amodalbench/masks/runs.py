@@ -119,10 +119,6 @@ def from_lengths(lengths: Sequence[int], height: int, width: int) -> Rle:
     return {"size": [height, width], "counts": code["counts"].decode()}
 
 
-def inverted(rle: Rle) -> Rle:
-    return from_lengths([0, *_parse([rle]).lengths.tolist()], *rle["size"])
-
-
 def checked_areas(rles: Sequence[Rle]) -> Ints:
     """Count each mask's pixels, or raise `BadMask`. Call it before compiled code sees a user's masks.
 

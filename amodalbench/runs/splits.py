@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from amodalbench import catalog
 from amodalbench.catalog import Source
-from amodalbench.data.folders import locate, splits_of
+from amodalbench.data.reading import locate, splits_of
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from amodalbench import catalog, scoring
 from amodalbench.catalog import Source
 from amodalbench.data import pixels
-from amodalbench.data.folders import splits_of
+from amodalbench.data.reading import splits_of
 from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices
 from amodalbench.engine.checkpoint import freeze, frozen_parts, load_state, trained_state

@@ -4,11 +4,11 @@ from functools import cache
 from typing import Annotated, Any
 
 import msgspec
-import yaml
 from msgspec import Meta
 
+from amodalbench.data.schema import SPLITS
 from amodalbench.errors import BadInput
-from amodalbench.files import configs_dir, key_of
+from amodalbench.files import configs_dir, key_of, read_yaml
 from amodalbench.settings import Amount, Count, Section
 
 # Raise it with any change that alters a pixel or a label: caches and records are keyed on it.
@@ -22,7 +22,6 @@ DESCRIPTIONS = {
     "tabletop": "stills of products piled under an overhead camera",
 }
 NAMES = tuple(DESCRIPTIONS)
-SPLITS = ("train", "val", "test")
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Side = Annotated[int, Meta(ge=16, le=2048)]
@@ -44,10 +43,14 @@ class Recipe(Section, frozen=True, kw_only=True):
     min_visible: Share = 0.0  # a scene that shows less of some object is drawn again
     seed: Annotated[int, Meta(ge=0)] = 0
 
+    def __post_init__(self) -> None:
+        if self.objects[0] > self.objects[1]:
+            raise ValueError("`objects` gives the fewest first, then the most")
+
 
 @cache
 def _sets() -> dict[str, Any]:
-    return yaml.safe_load((configs_dir() / "scenes.yaml").read_bytes())
+    return read_yaml(configs_dir() / "scenes.yaml")
 
 
 def read_recipe(name: str, tier: str, split: str) -> Recipe:
@@ -55,23 +58,15 @@ def read_recipe(name: str, tier: str, split: str) -> Recipe:
         raise BadInput(f"There is no generated set {name!r}. Choose from {', '.join(NAMES)}.")
     tiers = dict(_sets()[name])
     shared = tiers.pop("all")
-    if tier not in tiers:
-        raise BadInput(f"{name} has no tier {tier!r}. Choose from {', '.join(tiers)}.")
-    if split not in SPLITS:
-        raise BadInput(f"{name} has no split {split!r}. Choose from {', '.join(SPLITS)}.")
+    for what, asked, known in (("tier", tier, tiers), ("split", split, SPLITS)):
+        if asked not in known:
+            raise BadInput(f"{name} has no {what} {asked!r}. Choose from {', '.join(known)}.")
     values = shared | tiers[tier] | {"name": name, "split": split}
-    where = f"{configs_dir() / 'scenes.yaml'}: {name}, {tier}"
+    values["scenes"] = counts.get(split) if isinstance(counts := values.get("scenes"), dict) else None
     try:
-        counts = msgspec.convert(values.get("scenes"), dict[str, int])
+        return msgspec.convert(values, Recipe)
     except msgspec.ValidationError as error:
-        raise BadInput(f"{where}: `scenes` needs a count for each split: {error}") from None
-    try:
-        recipe = msgspec.convert(values | {"scenes": counts.get(split)}, Recipe)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"{where}: {error}") from None
-    if recipe.objects[0] > recipe.objects[1]:
-        raise BadInput(f"{where}: `objects` gives the fewest first, then the most")
-    return recipe
+        raise BadInput(f"{configs_dir() / 'scenes.yaml'}: {name}, {tier}, {split}: {error}") from None
 
 
 def identity(name: str, tier: str, split: str) -> str:

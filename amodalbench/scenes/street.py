@@ -4,12 +4,24 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from amodalbench.scenes.config import Recipe
-from amodalbench.scenes.materials import Material, hsv, muted, painted, paints, plain
 from amodalbench.scenes.meshes import Model, box, cylinder, frustum, points_of, posed, sphere, torus
-from amodalbench.scenes.outdoors import Parts, sky_and_ground, tree
-from amodalbench.scenes.world import Body, Camera, World, direction
+from amodalbench.scenes.world import (
+    Body,
+    Camera,
+    Material,
+    Parts,
+    World,
+    direction,
+    hsv,
+    muted,
+    painted,
+    paints,
+    sky_and_ground,
+    tree,
+)
 
 FOCAL = 0.85  # in image widths
 NEAREST = 8.0  # how far ahead of the camera objects begin
@@ -22,7 +34,7 @@ def _wheels(axle: float, track: float, diameter: float) -> Model:
     return [(wheel.moved((x, y, diameter / 2)), RUBBER) for x in (-axle, axle) for y in (-track, track)]
 
 
-def _car(rng: np.random.Generator) -> Model:
+def _car(rng: Generator) -> Model:
     length, cabin, offset = rng.uniform(3.7, 4.4), rng.uniform(2.3, 2.8), rng.uniform(-0.5, -0.1)
     return [
         (frustum((length, 1.75, 0.66), (0.95, 0.95), (0, 0, 0.6)), 1),
@@ -32,7 +44,7 @@ def _car(rng: np.random.Generator) -> Model:
     ]
 
 
-def _van(rng: np.random.Generator) -> Model:
+def _van(rng: Generator) -> Model:
     length = rng.uniform(4.2, 4.9)
     return [
         (box((length, 1.85, 1.0), (0, 0, 0.82)), 1),
@@ -42,7 +54,7 @@ def _van(rng: np.random.Generator) -> Model:
     ]
 
 
-def _truck(rng: np.random.Generator) -> Model:
+def _truck(rng: Generator) -> Model:
     load = rng.uniform(1.9, 2.3)
     return [
         (box((3.7, 2.05, load), (-0.85, 0, 0.85 + load / 2)), 1),
@@ -65,14 +77,14 @@ def _person(stride: float, lean: float) -> Model:
     return [(mesh.turned("y", lean), tone) for mesh, tone in upper] + legs
 
 
-def _cyclist(rng: np.random.Generator) -> Model:
+def _cyclist(rng: Generator) -> Model:
     wheel = torus(0.18).scaled(0.76).turned("x", 90)
     rider = [(mesh.moved((-0.2, 0, 1.05)), tone) for mesh, tone in _person(rng.uniform(5, 20), 22)]
     frame = [(box((1.1, 0.1, 0.14), (0, 0, 0.7)), 0.8), (box((0.1, 0.12, 0.8), (0.52, 0, 0.78)), 0.8)]
     return [*rider, *frame, *((wheel.moved((x, 0, 0.38)), RUBBER) for x in (-0.56, 0.56))]
 
 
-CLASSES: dict[str, Callable[[np.random.Generator], Model]] = {
+CLASSES: dict[str, Callable[[Generator], Model]] = {
     "car": _car,
     "van": _van,
     "truck": _truck,
@@ -103,7 +115,7 @@ LANES = (
 )
 
 
-def street_scene(recipe: Recipe, rng: np.random.Generator) -> World:
+def street_scene(recipe: Recipe, rng: Generator) -> World:
     travel = recipe.step * recipe.frames
     speeds = [recipe.step * rng.uniform(*lane.speed) for lane in LANES]
     taken: list[list[tuple[float, float]]] = [[] for _ in LANES]
@@ -134,11 +146,11 @@ def street_scene(recipe: Recipe, rng: np.random.Generator) -> World:
     return World(objects, Body("scenery", _roadside(rng, travel + recipe.spread + 70)), cameras, sun)
 
 
-def _roadside(rng: np.random.Generator, length: float) -> Parts:
+def _roadside(rng: Generator, length: float) -> Parts:
     grey = rng.uniform(0.36, 0.52)
     asphalt = Material(hsv(0.6, 0.05, grey), hsv(0.6, 0.08, 0.75 * grey), "grain", 7, rng.random())
     parts = sky_and_ground(rng, asphalt, length + 40)
-    paving, white = muted(rng, ("tiles",), 5), plain(hsv(0, 0, 0.88))
+    paving, white = muted(rng, ("tiles",), 5), Material(hsv(0, 0, 0.88), hsv(0, 0, 0.88))
     for x in np.arange(rng.uniform(0, 5), length, 5):
         parts.append((box((2.2, 0.16, 0.004), (x, 1.7, 0)), white))
     for side in (-1, 1):

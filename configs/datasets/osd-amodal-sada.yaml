@@ -17,9 +17,9 @@ splits:
   val: # part of `test`, as the set has no split of its own
     annotations: [osd-amodal/OSD_load_all.json]
     only: learn*
-    photos: 1
+    photos: 0
     counts: {images: 45, instances: 112}
   test:
     annotations: [osd-amodal/OSD_load_all.json]
-    photos: 6
+    photos: 0
     counts: {images: 111, instances: 472}

@@ -213,7 +213,7 @@ def test_a_link_a_damaged_archive_and_another_layout(server, monkeypatch, data, 
         archive.addfile(member)
     whole = packed(".tar.gz", {"test/a": np.random.default_rng(0).bytes(100_000)})
     for name, content, message in [
-        ("a.tar", linked.getvalue(), "is a link"),
+        ("a.tar", linked.getvalue(), "outside the destination"),
         ("b.tar.gz", whole[:50_000], "is damaged"),
         ("c.zip", b"<html>Sign in</html>", "is damaged"),
         ("d.zip", packed(".zip", {"other/a": b""}), "holds no test"),

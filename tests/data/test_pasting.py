@@ -8,12 +8,11 @@ from PIL import Image
 
 from amodalbench import catalog
 from amodalbench.catalog import Source
+from amodalbench.data import pasting
 from amodalbench.data.cards import Card, Pasting, cards
-from amodalbench.data.folders import SPLITS
-from amodalbench.data.pasting import composites
-from amodalbench.data.pasting.cutouts import whole_mask
+from amodalbench.data.pasting import whole_mask
 from amodalbench.data.pixels import read_rgb
-from amodalbench.data.schema import Instance
+from amodalbench.data.schema import SPLITS, Instance
 from amodalbench.masks import rle
 
 # Each photo is one flat colour that survives tinting, and its object's class is its number.
@@ -67,10 +66,10 @@ def test_seams_do_not_show_who_is_in_front():
     def layer(rgb, start, stop):
         mask = np.zeros((32, 32), bool)
         mask[8:24, start:stop] = True
-        return composites.Layer(rgb, mask, None)
+        return pasting.Layer(rgb, mask, None)
 
-    left_in_front = composites.flatten(backdrop, [layer(left_rgb, 4, 16), layer(right_rgb, 10, 28)])
-    right_in_front = composites.flatten(backdrop, [layer(right_rgb, 16, 28), layer(left_rgb, 4, 22)])
+    left_in_front = pasting.flatten(backdrop, [layer(left_rgb, 4, 16), layer(right_rgb, 10, 28)])
+    right_in_front = pasting.flatten(backdrop, [layer(right_rgb, 16, 28), layer(left_rgb, 4, 22)])
     assert np.array_equal(left_in_front, right_in_front)
     assert np.array_equal(left_in_front[9:23, 5:15], left_rgb[9:23, 5:15])
     assert not np.array_equal(left_in_front[9:23, 15], left_rgb[9:23, 15])

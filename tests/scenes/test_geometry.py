@@ -10,15 +10,13 @@ from scipy.spatial import ConvexHull
 from scipy.stats import chi2_contingency
 
 from amodalbench.scenes import NAMES
-from amodalbench.scenes.casting import Caster, depth_order, ray_target
 from amodalbench.scenes.config import read_recipe
 from amodalbench.scenes.export import LAYOUTS, draw_scene, scene_rng
-from amodalbench.scenes.materials import hsv, plain
 from amodalbench.scenes.meshes import box, sphere
-from amodalbench.scenes.shading import Shader
-from amodalbench.scenes.world import Body, Camera, World, direction
+from amodalbench.scenes.rendering import Caster, Shader, depth_order, ray_target
+from amodalbench.scenes.world import Body, Camera, Material, World, direction, hsv
 
-GREY = plain(hsv(0, 0, 0.8))
+GREY = Material(hsv(0, 0, 0.8), hsv(0, 0, 0.8))
 
 
 @cache

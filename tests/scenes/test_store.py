@@ -147,7 +147,8 @@ def test_workers_give_the_same_bytes_from_an_unguarded_script_with_torch(expecte
     code = """
 import multiprocessing, torch
 torch.ones(64, 64) @ torch.ones(64, 64)
-scenes.store.PIXELS_WORTH_WORKERS = 0
+from amodalbench.scenes import export
+export.PIXELS_WORTH_WORKERS = 0
 scenes.generate(*SPLIT, jobs=2)
 print("workers:", len(multiprocessing.active_children()))
 """

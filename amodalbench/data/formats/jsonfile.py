@@ -31,27 +31,25 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 def read_json(path: Path, shape: Any) -> Any:
     """Return the file's content as `shape`, a msgspec type."""
-    content = read_bytes(path, MAX_FILE_BYTES).removeprefix(codecs.BOM_UTF8)
-    if not content:
+    if not (content := read_bytes(path, MAX_FILE_BYTES).removeprefix(codecs.BOM_UTF8)):
         raise BadInput(f"{path}: the file is empty, or cut short")
+    return parse_json(path, content, shape)
+
+
+def parse_json(file: object, content: bytes | msgspec.Raw, shape: Any, start: str = "") -> Any:
+    """Decode a file's content, or the part of it that lies at the place `start`."""
     try:
-        return _decode(content, shape)
+        try:
+            return msgspec.json.decode(content, type=shape, strict=False)
+        except msgspec.DecodeError as error:
+            if isinstance(error, msgspec.ValidationError) or "truncated" in str(error):
+                raise
+        # Python writes NaN and Infinity, which JSON lacks. As null, they matter only in a field that we read.
+        return msgspec.json.decode(msgspec.json.encode(json.loads(bytes(content))), type=shape, strict=False)
     except msgspec.ValidationError as error:
-        raise BadInput(f"{path}: {explain(error)}") from None
+        raise BadInput(f"{file}: {explain(error, start)}") from None
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
-        raise BadInput(f"{path}: not valid JSON, or cut short: {error}") from None
-
-
-def _decode(content: bytes, shape: Any) -> Any:
-    try:
-        return msgspec.json.decode(content, type=shape, strict=False)
-    except msgspec.ValidationError:
-        raise
-    except msgspec.DecodeError as error:
-        if "truncated" in str(error):
-            raise
-    # Python writes NaN and Infinity, which JSON lacks. As null, they matter only in a field that we read.
-    return msgspec.json.decode(msgspec.json.encode(json.loads(content)), type=shape, strict=False)
+        raise BadInput(f"{file}: not valid JSON, or cut short: {error}") from None
 
 
 def explain(error: msgspec.ValidationError, start: str = "") -> str:

@@ -6,6 +6,7 @@ import hashlib
 import io
 import math
 import os
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
@@ -16,11 +17,11 @@ from PIL import Image
 from amodalbench.data.formats import shapes
 from amodalbench.data.formats.jsonfile import WrittenId, plain_id, posix_path, read_json
 from amodalbench.data.listing import ImageFinder, by_number, is_image
-from amodalbench.data.pixels import checked_size, image_size
+from amodalbench.data.pixels import image_size
 from amodalbench.data.schema import Dataset, Frame
 from amodalbench.errors import BadInput
 from amodalbench.files import file_digest, work_dir, write_atomic
-from amodalbench.masks.encodings import Coordinate, check_size, placed
+from amodalbench.masks.encodings import Coordinate, checked_size, placed
 from amodalbench.masks.rle import Rle
 from amodalbench.masks.runs import BadMask
 
@@ -59,10 +60,8 @@ def _json_files(folder: Path) -> list[Path]:
 
 def _is_work(folder: Path) -> bool:
     """Tell whether this run, or an earlier one that started among the labels, keeps its output there."""
-    earlier = folder.name == "work" and any(
-        (folder / it).is_dir() for it in ("records", "cache", "predicted")
-    )
-    return earlier or folder.resolve() == work_dir().resolve()
+    used = (folder / name for name in ("records", "cache", "predicted"))
+    return (folder.name == "work" and any(map(Path.is_dir, used))) or folder.resolve() == work_dir().resolve()
 
 
 def digests(folder: Path) -> list[str]:
@@ -87,7 +86,7 @@ def read(path: Path, images: Path | None) -> Dataset:
         drawn += _shapes(dataset, file, content.shapes)
     if others:
         dataset.notes.append(f"{len(others):,} JSON file(s) are not LabelMe's; the first is {others[0]}.")
-    shapes.add_objects(dataset, drawn, background="_background_")
+    shapes.add_objects(dataset, drawn, background="_background_", labels=())
     return dataset
 
 
@@ -124,34 +123,31 @@ def _embedded(file: Path, content: _File, name: str) -> str | None:
     return str(path) if photo else None
 
 
-def _shapes(dataset: Dataset, file: Path, written: list[_Shape]) -> list[shapes.DrawnShape]:
-    frame, found, place = dataset.frames[-1], [], f"{file}: shapes"
-    try:
-        shapes.require_few(len(written))
-        for number, shape in enumerate(written):
-            kind, label = (shape.shape_type or "polygon").strip().lower(), str(shape.label)
-            place = f"{file}: shapes[{number}] ({label})"
-            if kind in _NO_AREA:
-                dataset.leave_out("points, lines and cuboids enclose nothing")
-            elif label.strip().lower() == "__ignore__":
-                dataset.leave_out("`__ignore__` is no class")
-            else:
-                mask = _mask(shape, kind, (frame.height, frame.width))
-                found.append(made := shapes.DrawnShape(len(dataset.frames) - 1, label, mask, place))
-                group = "" if shape.group_id is None else str(plain_id(shape.group_id)).strip()
-                made.group, made.scaled = group or None, shapes.looks_scaled(shape.points)
-    except BadMask as error:
-        raise BadInput(f"{place}: {error}") from None
-    return found
+def _shapes(dataset: Dataset, file: Path, written: list[_Shape]) -> Iterator[shapes.DrawnShape]:
+    """Yield the shapes of the dataset's last frame."""
+    shapes.require_few(str(file), len(written))
+    at, size = len(dataset.frames) - 1, (dataset.frames[-1].height, dataset.frames[-1].width)
+    for number, shape in enumerate(written):
+        kind, label = (shape.shape_type or "polygon").strip().lower(), str(shape.label)
+        place = f"{file}: shapes[{number}] ({label})"
+        group = "" if shape.group_id is None else str(plain_id(shape.group_id)).strip()
+        if kind in _NO_AREA:
+            dataset.leave_out("points, lines and cuboids enclose nothing")
+        elif label.strip().lower() == "__ignore__":
+            dataset.leave_out("`__ignore__` is no class")
+        else:
+            try:
+                mask, scaled = _mask(shape, kind, size, place), shapes.looks_scaled(shape.points)
+            except BadMask as error:
+                raise BadInput(f"{place}: {error}") from None
+            yield shapes.DrawnShape(at, label, mask, place, group or None, scaled=scaled)
 
 
-def _mask(shape: _Shape, kind: str, size: shapes.Size) -> Rle:
+def _mask(shape: _Shape, kind: str, size: shapes.Size, place: str) -> Rle:
     if kind in _POLYGONS or (kind == "rectangle" and len(shape.points) == 4):
         return shapes.polygon(shape.points, size)
     if kind not in _POINT_COUNTS:
-        raise BadMask(
-            f"shape_type: {kind!r} is not one of {', '.join([*_POLYGONS, *_POINT_COUNTS, *_NO_AREA])}"
-        )
+        raise BadMask(f"shape_type: {kind!r} is not in: {', '.join([*_POLYGONS, *_POINT_COUNTS, *_NO_AREA])}")
     if len(shape.points) != _POINT_COUNTS[kind]:
         raise BadMask(f"points: a {kind} has {_POINT_COUNTS[kind]}, and this one has {len(shape.points)}")
     (x0, y0), (x1, y1) = shape.points[:2]
@@ -166,7 +162,7 @@ def _mask(shape: _Shape, kind: str, size: shapes.Size) -> Rle:
         return shapes.ellipse(x0, y0, radius, radius, size)
     try:
         with Image.open(io.BytesIO(base64.b64decode(shape.mask or ""))) as image:
-            check_size(image.height, image.width)
+            checked_size(place, image.height, image.width)
             return placed(np.asarray(image.convert("L")) > 0, int(min(x0, x1)), int(min(y0, y1)), *size)
     except (OSError, SyntaxError, binascii.Error, Image.DecompressionBombError):
         raise BadMask("mask: not a picture in base64") from None

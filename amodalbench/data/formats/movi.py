@@ -1,6 +1,7 @@
 """Read Kubric's video folders: EoRaS's MOVi-B and MOVi-D, and C2F-Seg's MOViD-A."""
 
 import re
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -10,18 +11,19 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from amodalbench.data.folders import movi_list
 from amodalbench.data.formats.jsonfile import read_json
-from amodalbench.data.formats.parsed import Part, SplitLayout, Watched
-from amodalbench.data.pixels import checked_size, open_image
-from amodalbench.data.schema import FlowFile, Frame, Instance
+from amodalbench.data.formats.parsed import SplitLayout, Watched
+from amodalbench.data.pixels import checked_size, open_image, require_size
+from amodalbench.data.reading import movi_list
+from amodalbench.data.schema import Dataset, FlowFile, Frame, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 
 Objects = dict[int, int]
-"""A video's listed objects: each one's number, and the value that it has in the masks."""
+"""It maps the number of each of a video's listed objects to the value that it has in the masks."""
 
 Row = tuple[float, float, float]
+Matrix = tuple[Row, Row, Row]
 
 
 class _Extent(Struct):
@@ -31,7 +33,7 @@ class _Extent(Struct):
 
 
 class _Camera(Struct):
-    K: tuple[Row, Row, Row] | None = None
+    K: Matrix | None = None
 
 
 class _Metadata(Struct):
@@ -50,37 +52,42 @@ class _Ranges(Struct):
 
 
 def layout(folder: Path) -> SplitLayout:
-    whole = folder.absolute()
-    listing = cast(Path, movi_list(whole))
+    listing = cast(Path, movi_list(folder))
     videos, watched = read_object_list(listing), []
     for name, objects in videos.items():
         if not (folder / name).is_dir():
             raise BadInput(f"{listing} lists video {name}, but there is no folder {folder / name}")
-        masks = (f"segmentation_{each}_" for each in ("full", *objects))
-        watched.append(
-            Watched(folder / name, (*masks, "metadata.json", "data_ranges.json"), ("forward_flow_",))
-        )
-    return SplitLayout("movi", watched, partial(_parts, whole, videos), facts=videos)
+        opened = (*(f"segmentation_{it}_" for it in ("full", *objects)), "metadata.json", "data_ranges.json")
+        watched.append(Watched(folder / name, opened, ("forward_flow_",)))
+    return SplitLayout([*watched, Watched(listing.parent, (listing.name,))], _parts(folder, videos))
 
 
-def _parts(folder: Path, videos: dict[str, Objects]) -> list[Any]:
-    names = sorted(videos, key=lambda name: (len(name), name))  # numbers come out in order
-    for name in names:  # what would end the parse is found before it starts
-        _intrinsics(folder / name, read_json(folder / name / "metadata.json", _Metadata).camera, 1, 1)
-        _flow_range(folder / name)
-    return [partial(read_video, folder / name, videos[name]) for name in names]
+def _parts(folder: Path, videos: dict[str, Objects]) -> Iterator[Callable[[], Dataset]]:
+    for name in sorted(videos, key=lambda name: (len(name), name)):  # numbers come out in order
+        _metadata(folder / name)  # what would end the parse is found before it starts
+        yield partial(read_video, folder / name, videos[name])
+
+
+def _metadata(folder: Path) -> tuple[_Extent, Matrix | None, tuple[float, float] | None]:
+    """Return a video's size, its camera, and the range of its flow files, which only some methods need."""
+    metadata, path = read_json(folder / "metadata.json", _Metadata), folder / "data_ranges.json"
+    if matrix := metadata.camera.K:
+        (fx, _, _), (_, fy, _), last = matrix
+        if last != (0, 0, -1) or not (fx > 0 > fy) or not np.isfinite(matrix).all():
+            raise BadInput(f"{folder / 'metadata.json'}: `camera.K` is not in Kubric's form: {matrix}")
+    ranges = read_json(path, _Ranges) if path.is_file() and any(folder.glob("forward_flow_*")) else _Ranges()
+    scale = ranges.forward_flow_full or ranges.forward_flow
+    return metadata.metadata, matrix, (scale.min, scale.max) if scale else None
 
 
 def read_object_list(path: Path) -> dict[str, Objects]:
     """Return each video's objects. MOVi's object k has the value k + 1, and MOViD-A's list states it."""
-    if path.suffix == ".npy":
-        form, pattern = "VIDEO-OBJECT", r"(\w[\w.-]*)-(\d{1,5})()"
-    else:
-        form, pattern = "VIDEO_OBJECT_VALUE", r"(\d+)_(\d{1,5})_(\d{1,5})"
     try:
         if path.suffix == ".npy":
+            form, pattern = "VIDEO-OBJECT", r"(\w[\w.-]*)-(\d{1,5})()"
             entries = np.load(path, mmap_mode="r").astype(str).ravel().tolist()
         else:
+            form, pattern = "VIDEO_OBJECT_VALUE", r"(\d+)_(\d{1,5})_(\d{1,5})"
             entries = path.read_text("utf-8-sig").split()
     except (ValueError, EOFError) as error:
         raise BadInput(f"{path}: not a list of {form} strings ({error})") from None
@@ -95,10 +102,9 @@ def read_object_list(path: Path) -> dict[str, Objects]:
     return videos
 
 
-def read_video(folder: Path, objects: Objects) -> Part:
+def read_video(folder: Path, objects: Objects) -> Dataset:
     """Read one video, and count its damaged masks. The frames' paths start from the folder's parent."""
-    metadata = read_json(folder / "metadata.json", _Metadata)
-    extent, part = metadata.metadata, Part()
+    (extent, matrix, flow_range), part, name = _metadata(folder), Dataset(), folder.name
     for t in range(extent.num_frames):
         path = folder / f"segmentation_full_{t:05d}.png"
         try:
@@ -107,23 +113,23 @@ def read_video(folder: Path, objects: Objects) -> Part:
             part.unusable += [f"{error}, so object {number} is lost there" for number in objects]
             continue
         height, width = ids.shape
-        if (extent.height or height, extent.width or width) != ids.shape:
-            raise BadInput(
-                f"{path} is {width}x{height}, but `width` and `height` in metadata.json "
-                f"say {extent.width}x{extent.height}"
-            )
-        image = f"{folder.name}/rgba_full_{t:05d}.png"
-        intrinsics = _intrinsics(folder, metadata.camera, height, width)
+        stated = extent.height or height, extent.width or width
+        require_size(path, ids.shape, "`width` by `height` in metadata.json", stated)
         _add_instances(part, folder, t, ids, objects)
-        part.frames.append(Frame(f"{folder.name}/{t}", image, height, width, folder.name, t, intrinsics))
-    _attach_flow(folder, part.frames)
+        frame = Frame(f"{name}/{t}", f"{name}/rgba_full_{t:05d}.png", height, width, name, t)
+        part.frames.append(frame)
+        if matrix:  # Kubric's maps to 0..1, from a camera with y up that looks along -z
+            (fx, _, cx), (_, fy, cy), _ = matrix
+            frame.intrinsics = fx * width, -fy * height, -cx * width, -cy * height
+        if (flow := folder / f"forward_flow_full_{t:05d}.png").is_file():
+            frame.flow = FlowFile(f"{name}/{flow.name}", "kubric-png", flow_range)
     return part
 
 
-def _add_instances(part: Part, folder: Path, t: int, ids: NDArray[Any], objects: Objects) -> None:
+def _add_instances(part: Dataset, folder: Path, t: int, ids: NDArray[Any], objects: Objects) -> None:
     # Objects that the list leaves out are no instances, but they still occlude.
     unlisted = len(np.unique(ids[~np.isin(ids, [0, *objects.values()])]))
-    part.left_out["the split's list lacks the object"] += unlisted
+    part.leave_out("the split's list lacks the object", unlisted)
     for number, value in sorted(objects.items()):
         visible = ids == value
         path = folder / f"segmentation_{number}_{t:05d}.png"
@@ -136,7 +142,7 @@ def _add_instances(part: Part, folder: Path, t: int, ids: NDArray[Any], objects:
             part.instances.append(instance)
 
 
-def _amodal(part: Part, path: Path, value: int, visible: rle.Mask) -> rle.Rle | None:
+def _amodal(part: Dataset, path: Path, value: int, visible: rle.Mask) -> rle.Rle | None:
     """Read an amodal mask. An empty one is kept, since the authors' loader trains on it."""
     try:
         amodal = _read_ids(path) == value
@@ -157,31 +163,3 @@ def _read_ids(path: Path) -> NDArray[Any]:
         if len(image.getbands()) > 1:
             raise BadInput(f"{path}: a mask must be a palette or grey image of ids, and this is {image.mode}")
         return np.asfortranarray(image)  # the order that run-length coding reads
-
-
-def _intrinsics(
-    folder: Path, camera: _Camera, height: int, width: int
-) -> tuple[float, float, float, float] | None:
-    """Convert Kubric's matrix, which maps to 0..1 from a camera with y up that looks along -z."""
-    if camera.K is None:
-        return None
-    (fx, _, cx), (_, fy, cy), last = camera.K
-    if last != (0, 0, -1) or not (fx > 0 > fy) or not np.isfinite(camera.K).all():
-        raise BadInput(f"{folder / 'metadata.json'}: `camera.K` is not in Kubric's form: {camera.K}")
-    return fx * width, -fy * height, -cx * width, -cy * height
-
-
-def _attach_flow(folder: Path, frames: list[Frame]) -> None:
-    names = {frame.index: f"forward_flow_full_{frame.index:05d}.png" for frame in frames}
-    value_range = _flow_range(folder)
-    for frame in frames:
-        if (folder / names[frame.index]).is_file():
-            frame.flow = FlowFile(f"{folder.name}/{names[frame.index]}", "kubric-png", value_range)
-
-
-def _flow_range(folder: Path) -> tuple[float, float] | None:
-    """Return the range of the flow files. Without one, only the methods that read flow are stopped."""
-    path = folder / "data_ranges.json"
-    ranges = read_json(path, _Ranges) if path.is_file() and any(folder.glob("forward_flow_*")) else _Ranges()
-    scale = ranges.forward_flow_full or ranges.forward_flow
-    return (scale.min, scale.max) if scale else None

@@ -8,12 +8,12 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from amodalbench.data.depth import derive_visible
 from amodalbench.data.formats.jsonfile import posix_path, read_json
+from amodalbench.data.occluders import derive_visible
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
-from amodalbench.masks.encodings import check_size
+from amodalbench.masks.encodings import checked_size
 from amodalbench.masks.runs import BadMask, checked_areas
 
 VERSION = 1
@@ -46,8 +46,7 @@ def write_native(dataset: Dataset, path: Path) -> None:
 
 
 def read_native(path: Path) -> Dataset:
-    version = read_json(path, _Header).version
-    if version != VERSION:
+    if (version := read_json(path, _Header).version) != VERSION:
         raise BadInput(f"{path}: version: it is {version}, and this amodalbench reads version {VERSION}")
     file = read_json(path, _File)
     _refuse_repeats(path, "categories", "id", [category.id for category in file.categories])
@@ -68,22 +67,17 @@ def _refuse_repeats(path: Path, section: str, field: str, keys: Sequence[Hashabl
 
 def _check_frames(path: Path, dataset: Dataset) -> None:
     _refuse_repeats(path, "frames", "id", [frame.id for frame in dataset.frames])
-    moments = [
-        frame.id if frame.video_id is None else (frame.video_id, frame.index) for frame in dataset.frames
-    ]
+    moments = [it.id if it.video_id is None else (it.video_id, it.index) for it in dataset.frames]
     _refuse_repeats(path, "frames", "index", moments)
     for position, frame in enumerate(dataset.frames):
         frame.path = posix_path(frame.path)
         if frame.flow:
             frame.flow = replace(frame.flow, path=posix_path(frame.flow.path))
-        try:
-            check_size(frame.height, frame.width)
-        except BadMask as error:
-            raise BadInput(f"{path}: frames[{position}], height×width: {error}") from None
+        checked_size(f"{path}: frames[{position}]", frame.height, frame.width)
 
 
 def _check_instances(path: Path, dataset: Dataset) -> None:
-    masks, places = [], []
+    masks = {}
     for position, instance in enumerate(dataset.instances):
         place = f"{path}: instances[{position}]"
         if not 0 <= instance.frame < len(dataset.frames):
@@ -97,23 +91,17 @@ def _check_instances(path: Path, dataset: Dataset) -> None:
             raise BadInput(f"{place}.id: an object needs an `id`, or in a video a `track_id`")
         for field in ("amodal", "visible", "others_visible"):
             if (mask := getattr(instance, field)) is not None:
-                if mask["size"] != [frame.height, frame.width]:
-                    raise BadInput(
-                        f"{place}.{field}: the mask's size is {mask['size']}, "
-                        f"but image {frame.id!r} is {[frame.height, frame.width]} (height, width)"
-                    )
-                masks.append(mask)
-                places.append((position, field))
+                if mask["size"] != (size := [frame.height, frame.width]):
+                    raise BadInput(f"{place}.{field}: `size` is {mask['size']}, but its frame's is {size}")
+                masks[position, field] = mask
     addresses = [tuple(dataset.address(instance).values()) for instance in dataset.instances]
     _refuse_repeats(path, "instances", "id (or track_id and frame)", addresses)
     try:
-        area = dict(zip(places, checked_areas(masks).tolist(), strict=True))
+        area = dict(zip(masks, checked_areas(list(masks.values())).tolist(), strict=True))
     except BadMask as error:
-        position, field = places[error.position]
+        position, field = list(masks)[error.position]
         raise BadInput(f"{path}: instances[{position}].{field}: {error}") from None
     for position, instance in enumerate(dataset.instances):
         out_of_view = instance.track_id is not None and not area.get((position, "visible"))
         if area.get((position, "amodal")) == 0 and not out_of_view and not instance.crowd:
-            dataset.unusable.append(
-                f"instances[{position}].amodal: the mask is empty (null means unlabelled)"
-            )
+            dataset.unusable.append(f"instances[{position}].amodal: the mask is empty; null means no label")

@@ -8,17 +8,16 @@ from typing import cast
 
 import numpy as np
 
-from amodalbench.data.depth import depth_notes, uncovered
+from amodalbench.data.occluders import depth_notes, uncovered
 from amodalbench.data.schema import Dataset, Instance, class_key
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.encodings import SCALED, empty, is_scaled, placed, to_rle, without
 from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import BadMask
 
 MAX_SHAPES = 2000  # in one image
 
-Size = tuple[int, int]  # height, width
+Size = Sequence[int]  # height, width
 
 
 @dataclass
@@ -71,14 +70,12 @@ def looks_scaled(points: Sequence[Sequence[float]]) -> bool:
     return is_scaled([list(point) for point in points] * 2)  # a box has only two points
 
 
-def require_few(count: int) -> None:
+def require_few(place: str, count: int) -> None:
     if count > MAX_SHAPES:
-        raise BadMask(f"{count:,} shapes are more than the limit of {MAX_SHAPES:,} in one image")
+        raise BadInput(f"{place}: {count:,} shapes are more than the limit of {MAX_SHAPES:,} in one image")
 
 
-def add_objects(
-    dataset: Dataset, shapes: list[DrawnShape], background: str, labels: Iterable[str] = ()
-) -> None:
+def add_objects(dataset: Dataset, shapes: list[DrawnShape], background: str, labels: Iterable[str]) -> None:
     """Fill the classes and instances. `labels` are those that the file declares, which come first.
 
     A shape that is labelled `background` is no object, and cuts a hole in the shapes under it.
@@ -159,21 +156,17 @@ def _shown_by_depth(objects: list[list[DrawnShape]]) -> list[Rle | None]:
     return [None if None in each else rle.union(cast(list[Rle], each)) for each in pieces]
 
 
-def _add(
-    dataset: Dataset, parts: list[DrawnShape], category_id: int, visible: Rle | None, region: int
-) -> None:
+def _add(dataset: Dataset, parts: list[DrawnShape], class_id: int, visible: Rle | None, region: int) -> None:
     first, amodal = parts[0], _united(parts, "", "amodal")
     depths = [shape.depth for shape in parts if shape.depth is not None]
-    instance = Instance(first.frame, category_id, amodal, visible, depth_order=min(depths, default=None))
+    instance = Instance(first.frame, class_id, amodal, visible, depth_order=min(depths, default=None))
     if first.track is None:
         instance.id, instance.region = len(dataset.instances) + 1, region
     instance.track_id = first.track
     dataset.instances.append(instance)
     if scaled := next((shape for shape in parts if shape.scaled), None):
         instance.amodal = None
-        problem = f"{scaled.place}, points: {SCALED}"
+        dataset.unusable.append(f"{scaled.place}, points: {SCALED}".removeprefix(f"{dataset.name}: "))
     elif amodal and not rle.area(amodal) and first.track is None:  # a track may drift out of view
         problem = f"{first.place}: the shape covers no pixel of the image"
-    else:
-        return
-    dataset.unusable.append(problem.removeprefix(f"{dataset.name}: "))
+        dataset.unusable.append(problem.removeprefix(f"{dataset.name}: "))

@@ -1,1 +1,0 @@
-"""Amodal data made by laying a modal set's objects over each other."""
