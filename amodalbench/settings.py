@@ -1,4 +1,4 @@
-"""Typed settings that plugins and both tasks share. Every field can be changed with `--set`."""
+"""Plugins and both tasks share these typed settings. Every field can be changed with `--set`."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -13,7 +13,7 @@ Dashboard = Literal["tensorboard", "wandb"]
 
 
 class Shapes(Enum):
-    """What a setting can change, as in `Annotated[float, Shapes.PREDICTION]`. The default is TRAINING."""
+    """Says what a setting changes, as in `Annotated[float, Shapes.PREDICTION]`. TRAINING is the default."""
 
     TRAINING = "training"
     PREDICTION = "prediction"  # the same weights serve every value
@@ -68,7 +68,7 @@ class Schedule(Section, frozen=True, kw_only=True):
 
 
 class Crop(Section, frozen=True, kw_only=True):
-    """How a track becomes a clip."""
+    """Says how a track becomes a clip."""
 
     size: Count = 128  # S: the side of the input crops
     mask_size: Count = 128  # M: the side of the targets
@@ -79,7 +79,7 @@ class Crop(Section, frozen=True, kw_only=True):
 
 
 class Inference(Section, frozen=True, kw_only=True):
-    """How a completion method is run on a test set."""
+    """Says how a completion method is run on a test set."""
 
     batch_size: Annotated[Count, Shapes.NOTHING] = 32  # the most crops in a pass, unless one track has more
     # Threads that prepare inputs and encode outputs while the network runs. None: by the cores.
@@ -87,7 +87,7 @@ class Inference(Section, frozen=True, kw_only=True):
 
 
 class Backbone(Section, frozen=True, kw_only=True):
-    """The ResNet and pyramid that encode crops. The defaults are EoRaS's FPN50."""
+    """Describes the ResNet and pyramid that encode crops. The defaults are EoRaS's FPN50."""
 
     blocks: tuple[Count, ...] = (3, 4, 6, 3)
     width: Count = 64

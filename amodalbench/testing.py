@@ -1,4 +1,4 @@
-"""The conformance checks that every built-in method passes, for any plugin.
+"""Run the conformance checks that every built-in method passes on any plugin.
 
     @pytest.mark.parametrize("task", TASKS)
     @pytest.mark.parametrize("check", CHECKS)

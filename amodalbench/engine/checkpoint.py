@@ -1,4 +1,4 @@
-"""A model's trained tensors, and the checkpoint of an unfinished training, which holds no code."""
+"""Pick out a model's trained tensors, and store an unfinished training's checkpoint, which holds no code."""
 
 import io
 import pickle

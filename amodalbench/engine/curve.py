@@ -1,4 +1,4 @@
-"""A training's curve: what was logged as it ran. Reading one needs no torch.
+"""Read a training's curve, which is what was logged as it ran. This needs no torch.
 
 The file lies beside the weights. Each line is a JSON object with a `step` and MMEngine's scalar names:
 `train/loss`, `train/loss/NAME`, `train/lr`, `train/time`, `train/data_time` and `train/grad_norm`, or

@@ -1,4 +1,4 @@
-"""The one place that says which device networks run on.
+"""Decide which device networks run on.
 
 The choice lives in an environment variable, so that the processes of a sweep inherit it.
 """

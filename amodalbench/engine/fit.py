@@ -84,6 +84,9 @@ class TrainStats(msgspec.Struct):
     loss: float = 0.0  # a running mean over about the last 50 steps
 
 
+KeepBest = Callable[[TrainStats], None]
+
+
 class ResumableLoop(IterBasedTrainLoop):
     """Starts at `stats.steps` directly, where MMEngine's loop would load every skipped batch.
 
@@ -180,32 +183,48 @@ class ResumableLoop(IterBasedTrainLoop):
 class CheckpointHook(Hook):
     """Saves now and then, and after each validation.
 
-    `keep_if_best` follows a validation's checkpoint, and is called again on resuming, so that no kill can
+    `keep_best` follows a validation's checkpoint, and is called again on resuming, so that no kill can
     set the two at odds.
     """
 
     priority = "VERY_LOW"  # after the step has been logged
 
-    def __init__(self, path: Path, state: Callable[[], Any], keep_if_best: Callable[[], None]) -> None:
-        self.path, self.state, self.keep_if_best = path, state, keep_if_best
+    def __init__(
+        self, path: Path, model: nn.Module, rows: list[Row], about: Any, keep_best: KeepBest | None
+    ) -> None:
+        self.path, self.model, self.rows, self.about, self.keep_best = path, model, rows, about, keep_best
         self.due = time.monotonic() + CHECKPOINT_SECONDS
 
     def before_train(self, runner: Any) -> None:
-        self.keep_if_best()
+        self._keep_if_best(runner.train_loop)
 
     def after_train_iter(self, runner: Any, **step: Any) -> None:
         # A run that resumed from just before a validation would skip it.
         if time.monotonic() >= self.due and runner.iter + 1 not in runner.train_loop.val_steps:
-            self._save()
+            self._save(runner)
 
     def after_validation(self, runner: Any) -> None:
-        self._save()
-        self.keep_if_best()
+        self._save(runner)
+        self._keep_if_best(runner.train_loop)
 
-    def _save(self) -> None:
+    @dist.master_only
+    def _keep_if_best(self, loop: ResumableLoop) -> None:
+        if self.keep_best and loop.validation and loop.validation.best_step(self.rows) == loop.iter:
+            self.keep_best(loop.stats)
+
+    @dist.master_only
+    def _save(self, runner: Any) -> None:
         started = time.monotonic()
-        if dist.is_main_process():
-            save_checkpoint(self.path, self.state())
+        state = {
+            "model": trained_state(self.model),
+            "optimizer": runner.optim_wrapper.state_dict(),
+            "stats": msgspec.to_builtins(runner.train_loop.stats),
+            "curve": self.rows,
+            # A resumed run needs the values since the curve's last row, to make the next one.
+            "unlogged": {name: it.data[0].tolist() for name, it in runner.message_hub.log_scalars.items()},
+            "about": self.about,
+        }
+        save_checkpoint(self.path, state)
         self.due = started + max(CHECKPOINT_SECONDS, (time.monotonic() - started) / CHECKPOINT_SHARE)
 
 
@@ -220,7 +239,7 @@ def fit(
     logs: Path | None = None,
     about: Any = None,
     validation: Validation | None = None,
-    keep_best: Callable[[TrainStats], None] | None = None,
+    keep_best: KeepBest | None = None,
 ) -> TrainStats:
     """Train `model` in place, from the checkpoint in `folder` if there is one.
 
@@ -243,24 +262,7 @@ def fit(
             for value in values:
                 runner.message_hub.update_scalar(name, value)
     runner._train_loop = ResumableLoop(runner, schedule, stats, validation, title)
-
-    def state() -> dict[str, Any]:
-        return {
-            "model": trained_state(model),
-            "optimizer": runner.optim_wrapper.state_dict(),
-            "stats": msgspec.to_builtins(stats),
-            "curve": curve.rows,
-            # A resumed run needs the values since the curve's last row, to make the next one.
-            "unlogged": {name: it.data[0].tolist() for name, it in runner.message_hub.log_scalars.items()},
-            "about": about,
-        }
-
-    def keep_if_best() -> None:
-        is_best = validation and validation.best_step(curve.rows) == runner.iter
-        if is_best and keep_best and dist.is_main_process():
-            keep_best(stats)
-
-    runner.register_hook(CheckpointHook(folder / FILE_NAME, state, keep_if_best))
+    runner.register_hook(CheckpointHook(folder / FILE_NAME, model, curve.rows, about, keep_best))
     torch.set_flush_denormal(True)  # tiny gradients otherwise slow a CPU several times over
     try:
         with closing(runner.visualizer):
@@ -297,8 +299,7 @@ def _workers(schedule: Schedule, batches: Batches) -> int:
 
 def _resume(model: nn.Module, path: Path) -> dict[str, Any]:
     """Load the checkpoint's weights and return the rest of it, which is empty if there is none."""
-    saved = load_checkpoint(path)
-    if saved is None:
+    if (saved := load_checkpoint(path)) is None:
         return {}
     try:
         load_state(model, saved.pop("model"), path)

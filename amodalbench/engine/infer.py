@@ -1,4 +1,4 @@
-"""The prediction loop that `run`, `predict` and `load` share, and the file that `run` writes from it."""
+"""Predict in the one loop that `run`, `predict` and `load` share, and write the file of a `run`."""
 
 import shutil
 from collections import deque
@@ -25,7 +25,7 @@ _Result = TypeVar("_Result")
 
 
 class Items(Protocol):
-    """A test set as a model's inputs. If it has `workers`, that many threads read items before their turn."""
+    """Gives a test set as a model's inputs. If it has `workers`, that many threads read items early."""
 
     def __len__(self) -> int: ...
 

@@ -1,4 +1,4 @@
-"""What a `Schedule` means for each step: its samples, its passes, the optimiser and the learning rate."""
+"""Turn a `Schedule` into each step's samples, passes and learning rate, and into the optimiser."""
 
 import math
 from typing import Any, Protocol

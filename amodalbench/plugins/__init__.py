@@ -1,4 +1,4 @@
-"""Everything a method plugin imports."""
+"""A method plugin imports everything from here."""
 
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.masks.crop import crop_image, crop_mask, doubled

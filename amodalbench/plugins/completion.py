@@ -1,4 +1,4 @@
-"""The two kinds of completion method.
+"""A completion method is a rule or a network.
 
 B is clips in a batch, T frames in a clip, S the side of a crop and M the side of its mask. Crops and masks
 cover the same window of the frame.
@@ -66,7 +66,7 @@ class Completer(Method):
 
 
 class Rule(Completer):
-    """A completion method that is not trained here."""
+    """A rule completes masks without being trained here."""
 
     def complete(self, track: Track) -> Iterable[Mask | Patch]:
         """Return or yield one amodal mask for each frame of the track."""
@@ -74,7 +74,7 @@ class Rule(Completer):
 
 
 class CompletionNetwork(Completer):
-    """A trained completion method. Only `forward` is required; the other steps have defaults."""
+    """A network is trained on crops. Only `forward` is required; the other steps have defaults."""
 
     # Which of `amodal`, `visible` and `occluder` the loss reads.
     # Without `amodal`, the method is self-supervised and is never shown an amodal label.
@@ -151,7 +151,7 @@ class CompletionNetwork(Completer):
 
 
 class Clip(NamedTuple):
-    """A run of a test track, cut for the network."""
+    """Holds a run of a test track, cut for the network."""
 
     windows: list[Box]
     arrays: Arrays

@@ -1,4 +1,4 @@
-"""The two kinds of detection method.
+"""A detection method is a mask head or a whole detector.
 
 For a mask head, N is regions (it can be 0), C channels, S the side of a region's features, and M = 2S the
 side of its masks. Both cover the amodal box in detection, and the doubled visible box in completion.
@@ -16,7 +16,7 @@ from amodalbench.plugins.info import Method
 
 
 class ShapePrior(nn.Module):
-    """A model of amodal shapes. It is trained, cached and frozen before the head that owns it."""
+    """Models amodal shapes. It is trained, cached and frozen before the head that owns it."""
 
     frozen = False
 

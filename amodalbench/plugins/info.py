@@ -1,4 +1,4 @@
-"""What a plugin says about itself."""
+"""A plugin declares its name, its inputs and where its weights come from."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from amodalbench.scoring import Task as Task
 
 @dataclass(frozen=True, kw_only=True)
 class Pretrained:
-    """Weights that were trained elsewhere."""
+    """Names weights that were trained elsewhere."""
 
     source: str | Path  # a Hugging Face name, or a file such as one in the plugin's package
     trained_on: str  # in plain words, for tables
@@ -36,7 +36,7 @@ class MethodInfo:
 
 
 class Method(nn.Module):
-    """The base of the four kinds of plugin: `Rule`, `CompletionNetwork`, `MaskHead` and `WholeDetector`.
+    """`Rule`, `CompletionNetwork`, `MaskHead` and `WholeDetector` all derive from this class.
 
     The constructor's keyword arguments are the method's options, set under `model` in its config. Arguments
     with the following names are filled in by the harness instead:

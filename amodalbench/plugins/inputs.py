@@ -1,9 +1,10 @@
-"""The one definition of each input: how it is read, cropped, mirrored and fingerprinted.
+"""Define each input once: how it is read, cropped, mirrored and fingerprinted.
 
 T is a track's frames, and a size is height, then width. `Track` says what each input holds in the full frame.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import cv2
@@ -11,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from amodalbench.data import pixels
-from amodalbench.data.schema import Dataset, Frame, Instance
+from amodalbench.data.packed import seen
+from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.masks.crop import crop_image, crop_mask
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Box, Mask
@@ -80,21 +82,18 @@ def _stretch_rows(image: NDArray[np.float32], count: int) -> NDArray[np.float32]
 
 
 class Reader(Protocol):
-    """What an input may ask of a dataset. None of it depends on an amodal label."""
+    """Holds all that an input may ask of a dataset. None of it depends on an amodal label."""
 
     dataset: Dataset
-
-    def visible(self, instance: Instance) -> Patch: ...
-
-    def label(self, instance: Instance) -> int: ...
-
-    def neighbours(self, instance: Instance) -> list[tuple[Patch, int | None]]: ...
-
-    def pictures(self, name: str, instances: Sequence[Instance]) -> Frames: ...
+    inputs: Collection[str]
+    labels: Mapping[Id, int]
+    is_neighbour: Callable[[Instance], bool]
+    others: Callable[[Instance], list[Instance]]  # gives the other objects of its frame
+    picture: Callable[[str, int], Array]  # takes an input's name and a frame's position
 
 
 class Windows(NamedTuple):
-    """The part of each frame that becomes a crop of `size`."""
+    """Names the part of each frame that becomes a crop of `size`."""
 
     boxes: Sequence[Box]
     size: Size
@@ -102,12 +101,12 @@ class Windows(NamedTuple):
 
     @property
     def corners(self) -> Array:
-        """The x and y (T, 2) of each window's top left corner."""
+        """Return the x and y (T, 2) of each window's top left corner."""
         return np.array(self.boxes, np.float32)[:, :2]
 
     @property
     def zoom(self) -> Array:
-        """The factors (T, 2) by which x and y are stretched."""
+        """Return the factors (T, 2) by which x and y are stretched."""
         sides = np.array(self.boxes, np.float32)[:, 2:] - self.corners
         return np.array(self.size[::-1], np.float32) / sides
 
@@ -139,7 +138,7 @@ class Definition:
 
 
 class Picture(Definition):
-    """An input with one array (H, W, channels) for each frame, which the harness caches."""
+    """Such an input has one array (H, W, channels) for each frame, which the harness caches."""
 
     name: str
     dtype: type[np.generic]
@@ -154,7 +153,7 @@ class Picture(Definition):
         return True
 
     def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
-        return reader.pictures(self.name, instances)
+        return Frames(partial(reader.picture, self.name), [each.frame for each in instances])
 
     def crop(self, track: Track, windows: Windows) -> Array:
         antialias = windows.antialias and self.blurs
@@ -212,7 +211,7 @@ class Flow(Picture):
 
 class VisibleBox(Definition):
     def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
-        return [each.stated_box or reader.visible(each).box for each in instances]
+        return [each.stated_box or visible_patch(each).box for each in instances]
 
     def crop(self, track: Track, windows: Windows) -> Array:
         points = np.array(track.visible_box, np.float32).reshape(-1, 2, 2)
@@ -227,7 +226,7 @@ class VisibleBox(Definition):
 
 class VisibleMask(Definition):
     def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
-        return Masks(Lazy(reader.visible, instances))
+        return Masks(Lazy(visible_patch, instances))
 
     def crop(self, track: Track, windows: Windows) -> Array:
         return crop_masks(track.visible_mask, windows.boxes, windows.size)[:, None]
@@ -238,7 +237,12 @@ class VisibleMask(Definition):
 
 class NeighbourMasks(Definition):
     def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
-        return Neighbours(Lazy(reader.neighbours, instances))
+        def around(instance: Instance) -> list[tuple[Patch, int | None]]:
+            others = filter(reader.is_neighbour, seen(reader.others(instance)))
+            labelled = "category" in reader.inputs
+            return [(visible_patch(it), reader.labels[it.category_id] if labelled else None) for it in others]
+
+        return Neighbours(Lazy(around, instances))
 
     def crop(self, track: Track, windows: Windows) -> Array:
         merged = np.zeros((len(track), 1, *windows.size), np.float32)
@@ -276,7 +280,7 @@ class Intrinsics(Definition):
 
 class Category(Definition):
     def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
-        return reader.label(instances[0])
+        return reader.labels[instances[0].category_id]
 
     def crop(self, track: Track, windows: Windows) -> Array:
         return np.array(track.category)
@@ -295,6 +299,11 @@ INPUTS: dict[str, Definition] = {
     "category": Category(),
 }
 PICTURES = {name: each for name, each in INPUTS.items() if isinstance(each, Picture)}
+
+
+def visible_patch(instance: Instance) -> Patch:
+    assert instance.visible is not None
+    return Patch.from_rle(instance.visible)
 
 
 def files_of(inputs: Collection[str]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""What a completion method is given. T is a track's frames, and H, W the frame's size."""
+"""A completion method is given tracks and scenes. T is a track's frames, and H, W the frame's size."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -92,7 +92,7 @@ class _DeclaredInputs:
 
 
 class Track(_DeclaredInputs):
-    """One object over the frames where it has a visible pixel. It holds only the declared inputs."""
+    """Follows one object over the frames where it has a visible pixel. It holds only the declared inputs."""
 
     rgb: Sequence[NDArray[np.uint8]]  # T × (H, W, 3), read-only
     visible_box: Sequence[Box]  # T
@@ -136,7 +136,7 @@ class Track(_DeclaredInputs):
 
 
 class Scene(_DeclaredInputs):
-    """One still, or one video, with all its objects. `len(scene)` counts its frames."""
+    """Holds one still, or one video, with all its objects. `len(scene)` counts its frames."""
 
     rgb: Sequence[NDArray[np.uint8]]  # for each frame, (H, W, 3), read-only
     features: Sequence[dict[str, Tensor]]  # for each frame, what the method's `encode_frame` gave
@@ -166,7 +166,7 @@ class Scene(_DeclaredInputs):
 
 @dataclass(frozen=True)
 class Example:
-    """A training clip with its labels, in the full frame."""
+    """Holds a training clip with its labels, in the full frame."""
 
     track: Track
     visible: Sequence[Mask]  # T × (H, W)

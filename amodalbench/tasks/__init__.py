@@ -1,1 +1,1 @@
-"""The adapters that put each kind of method on each task."""
+"""Adapters put each kind of method on each task."""

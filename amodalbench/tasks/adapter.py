@@ -32,7 +32,7 @@ PROBES = 6
 
 @dataclass(frozen=True)
 class Adapter:
-    """A method with its resolved settings: all that it takes to build, train and test a model.
+    """Holds a method with its resolved settings, which is all that it takes to build, train and test a model.
 
     A model has `load_pretrained()`, `forward(batch) -> losses` and `predict(item) -> results`.
     """

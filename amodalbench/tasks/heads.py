@@ -1,4 +1,4 @@
-"""What a mask head's two adapters share, and the stage that trains a head's shape prior."""
+"""Define what a mask head's two adapters share, and train a head's shape prior."""
 
 import inspect
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Every adapter. A new kind of method is one file, and its name here."""
+"""List every adapter. A new kind of method takes one class, and its name here."""
 
 from amodalbench.plugins.info import Method, Task
 from amodalbench.tasks.adapter import Adapter

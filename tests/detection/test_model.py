@@ -11,11 +11,10 @@ import torch
 from detection_data import CATEGORIES, detector_of, ellipses
 from torch import nn
 
-from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.plugins import MaskHead
-from amodalbench.tasks.detection import architecture, samples
-from amodalbench.tasks.detection.model import DetectionModel
+from amodalbench.tasks.detection import samples
+from amodalbench.tasks.detection.model import DetectionModel, ScoredBoxes
 from amodalbench_methods.aisformer import AISFormer
 from amodalbench_methods.mask_rcnn import MaskRCNN
 
@@ -119,9 +118,7 @@ def test_no_detections(dataset):
 
 def test_results_are_in_the_original_frame(dataset, monkeypatch):
     model = build(Probe(), test_short_side=32)
-    found = architecture.ScoredBoxes(
-        torch.tensor([[4.0, 6, 24, 16]]), torch.tensor([1]), torch.tensor([0.75])
-    )
+    found = ScoredBoxes(torch.tensor([[4.0, 6, 24, 16]]), torch.tensor([1]), torch.tensor([0.75]))
     monkeypatch.setattr(model.detector.roi_head, "detect", lambda *_: found)
     (result,) = msgspec.json.decode(msgspec.json.encode(model.predict(item_of(model, dataset))))
     assert (result["image_id"], result["category_id"], result["score"]) == (100, 7, 0.75)
@@ -143,7 +140,7 @@ def test_rescoring_comes_before_selection_and_in_bounded_chunks(dataset, monkeyp
             self.regions.append(len(features))
             return torch.where(labels == 1, 0.5, scores / 100)
 
-    monkeypatch.setattr(architecture, "REGIONS_AT_ONCE", 2)
+    monkeypatch.setattr("amodalbench.tasks.detection.model.REGIONS_AT_ONCE", 2)
     model = build(PrefersGreen(), max_detections=1)
     results = model.predict(item_of(model, dataset))
     assert [(each["category_id"], each["score"]) for each in results] == [(7, 0.5)]
@@ -166,8 +163,6 @@ def test_attention_covers_the_detections(dataset):
     attention, results = model.attention(item), model.predict(item)
     assert attention.scores.tolist() == [each["score"] for each in results]
     assert attention.maps["amodal"].shape == (len(results), 16, 16)
-    with pytest.raises(BadInput, match="mask-rcnn has no attention maps"):
-        build(MaskRCNN(16, 3, width=8)).attention(item)
 
 
 def test_autocast_leaves_boxes_in_full_precision(dataset):

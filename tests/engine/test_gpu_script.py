@@ -28,7 +28,7 @@ def test_a_failed_check_stops_no_other_and_fails_the_whole(gpu, work, monkeypatc
         return gpu.main(["--out", str(work / "gpu.json")]), json.loads((work / "gpu.json").read_text())
 
     monkeypatch.setattr(gpu.devices, "on_cuda", lambda: True)
-    monkeypatch.setattr(gpu.machine, "hardware", lambda: "a GPU")
+    monkeypatch.setattr(gpu, "hardware", lambda: "a GPU")
     fine = ("fine", lambda: {"ok": True})
     status, found = report(("broken", lambda: 1 / 0), fine)
     assert (status, found["ok"], found["part"]["fine"]["ok"]) == (1, False, True)

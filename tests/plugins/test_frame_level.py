@@ -139,6 +139,16 @@ def test_a_scene_needs_each_mask_once(change, message, encoded, monkeypatch, tmp
         predict(plan_of("by-scene", str(write_awkward(tmp_path / "set", video=True, changed=()))).prediction)
 
 
+def test_a_foreign_file_may_lack_the_frozen_parts(encoded, tmp_path):
+    plan = plan_of("tuned")
+    adapter, source = plan.prediction.adapter, plan.prediction.adapter.pretrained.source
+    state = adapter.build_method(1).state_dict()
+    torch.save({key: each for key, each in state.items() if "encoder" not in key}, tmp_path / "theirs.pth")
+    method = adapter.load_foreign(tmp_path / "theirs.pth", plan.truth.load())[0].method
+    assert same(method.encoder.state_dict(), load_file(source))
+    assert torch.equal(method.decoder.weight, state["decoder.weight"])
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_pretrained_plugins_conform(name, installed, tmp_path):
     for check in CHECKS:

@@ -1,1 +1,1 @@
-"""The completion task."""
+"""In the completion task, a method extends each object's visible part to its whole shape."""

@@ -1,4 +1,4 @@
-"""The adapters that put rules, networks and mask heads on the completion task."""
+"""These adapters put rules, networks and mask heads on the completion task."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

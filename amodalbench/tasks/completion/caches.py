@@ -1,4 +1,4 @@
-"""Caches of what is slow to make for a frame: its pictures, and a method's features of it.
+"""Cache what is slow to make for a frame: its pictures, and a method's features of it.
 
 The latest frames are in memory, and others may be on disk. No result depends on what a cache holds.
 """
@@ -41,7 +41,7 @@ _RECOUNT_SHARE = 0.01  # other processes write here too, so each counts afresh a
 
 
 class DiskCache:
-    """One folder of the cache. It deletes idle folders to make room, and skips writes when that fails.
+    """Keeps one folder of the cache. It deletes idle folders for room, and skips writes when that fails.
 
     The folder outlives this process, so its name and each file's must cover all that the content depends on.
     """

@@ -1,8 +1,7 @@
 """Present a completion method to the engine: its loss on a batch, and its predictions for a test set."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -27,7 +26,7 @@ from amodalbench.plugins.completion import (
     with_features,
 )
 from amodalbench.plugins.info import Method
-from amodalbench.plugins.inputs import PICTURES, crop_frame
+from amodalbench.plugins.inputs import PICTURES, crop_frame, visible_patch
 from amodalbench.plugins.track import Lazy, Scene
 from amodalbench.settings import Crop
 from amodalbench.tasks.completion.caches import FeatureCache
@@ -49,8 +48,7 @@ Maps = dict[str, NDArray[np.float32]]
 _CPU_ROUNDING, _GPU_ROUNDING = 1e-4, 2e-2
 
 
-@dataclass(frozen=True)
-class TestItem:
+class TestItem(NamedTuple):
     """The lists go by track. A method gets `scene` or `clips`, and the rest is for the harness."""
 
     scene: Scene
@@ -89,7 +87,7 @@ class TestScenes:
             scene,
             self._clips(scene, tracks) if self.batches else None,
             [list(map(self.address, track)) for track in tracks],
-            [Lazy(reader.visible, track) for track in tracks],
+            [Lazy(visible_patch, track) for track in tracks],
         )
 
     def _shares(self, tracks: list[list[Instance]]) -> Iterator[list[list[Instance]]]:
@@ -234,10 +232,9 @@ class CompletionModel(nn.Module):
     def _pasted(self, item: TestItem, maps: list[Maps]) -> Iterator[Output]:
         paste = self.method.paste if overrides(self.method, "paste") else Patch.pasted
         for track, clip, named in zip(item.scene.tracks, item.clips or (), maps, strict=True):
+            size = track.height, track.width
             for step, window in enumerate(clip.windows):
-                masks = {
-                    name: paste(it[step], window, track.height, track.width) for name, it in named.items()
-                }
+                masks = {name: paste(it[step], window, *size) for name, it in named.items()}
                 yield track.number, step, masks
 
     def _encoded(self, item: TestItem, outputs: Iterable[Output]) -> Predictions:
@@ -276,16 +273,13 @@ def _checked(mask: Any, height: int, width: int, name: str) -> Patch:
     if isinstance(mask, Patch):
         (x0, y0, x1, y1), pixels = mask.box, np.asarray(mask.pixels)
         inside = (mask.height, mask.width) == (height, width) and min(x0, y0, width - x1, height - y1) >= 0
-        if not inside or pixels.shape != (y1 - y0, x1 - x0) or pixels.dtype != np.bool_:
-            raise RunFailed(
-                f"{name} returned a Patch of {pixels.dtype} pixels {pixels.shape} at {mask.box}; they must "
-                f"be boolean and fill the box, within a frame of {(height, width)}"
-            )
-        return mask
-    mask = np.asarray(mask)
-    if mask.shape != (height, width) or mask.dtype != np.bool_:
+        fits, place = inside and pixels.shape == (y1 - y0, x1 - x0), f"its box {mask.box} within the frame"
+    else:
+        mask = pixels = np.asarray(mask)
+        fits, place = pixels.shape == (height, width), "the full frame"
+    if not fits or pixels.dtype != np.bool_:
         raise RunFailed(
-            f"{name} returned a {mask.dtype} mask of shape {mask.shape}; "
-            f"it must be boolean, in the full frame {(height, width)}"
+            f"{name} returned a {pixels.dtype} mask of shape {pixels.shape}; "
+            f"it must be boolean, and fill {place} {(height, width)}"
         )
     return Patch.of(mask)

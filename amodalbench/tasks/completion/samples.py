@@ -10,15 +10,15 @@ import numpy as np
 import torch
 
 from amodalbench.data.occluders import occluder_mask
-from amodalbench.data.packed import PASTE_ADVICE, Labels, Packed, Ragged, seen, seen_tracks
+from amodalbench.data.packed import PASTE_ADVICE, Labels, Packed, Ragged, seen_tracks
 from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Rle
 from amodalbench.masks.runs import Ints
 from amodalbench.plugins.completion import Arrays, CompletionNetwork, Tensors, overrides, promised
-from amodalbench.plugins.inputs import INPUTS, Definition
-from amodalbench.plugins.track import Example, Frames, Lazy, Masks, Scene, Track
+from amodalbench.plugins.inputs import INPUTS, Array, Definition, visible_patch
+from amodalbench.plugins.track import Example, Lazy, Masks, Scene, Track
 from amodalbench.settings import Crop
 from amodalbench.tasks.completion.caches import FeatureCache, PictureCache
 
@@ -40,7 +40,8 @@ class TrackReader:
     ) -> None:
         self.dataset, self.inputs, self.labels, self.is_neighbour = dataset, inputs, labels, is_neighbour
         self.cache = PictureCache(dataset)
-        self.others: Callable[[Instance], list[Instance]] = self._others  # of its frame
+        self.picture: Callable[[str, int], Array] = self.cache.read
+        self.others: Callable[[Instance], list[Instance]] = self._others
 
     def scenes(self) -> list[list[list[Instance]]]:
         """Group the objects' tracks by their still or video."""
@@ -68,23 +69,6 @@ class TrackReader:
         if features:
             inputs["features"] = Lazy(features, positions)
         return Scene(len(positions), [self.track(track, features) for track in tracks], **inputs)
-
-    def pictures(self, name: str, instances: Sequence[Instance]) -> Frames:
-        return Frames(partial(self.cache.read, name), [instance.frame for instance in instances])
-
-    def visible(self, instance: Instance) -> Patch:
-        assert instance.visible is not None
-        return Patch.from_rle(instance.visible)
-
-    def label(self, instance: Instance) -> int:
-        return self.labels[instance.category_id]
-
-    def neighbours(self, instance: Instance) -> list[tuple[Patch, int | None]]:
-        return [
-            (self.visible(other), self.label(other) if "category" in self.inputs else None)
-            for other in seen(self.others(instance))
-            if self.is_neighbour(other)
-        ]
 
     def _others(self, instance: Instance) -> list[Instance]:
         return [other for other in self.dataset.by_frame[instance.frame] if other is not instance]
@@ -131,12 +115,10 @@ class TrainingClips:
         wants_occluder = self.supervised and "occluder" in self.network.targets
         example = Example(
             track=self.reader.track(instances),
-            visible=Masks(Lazy(self.reader.visible, instances)),
+            visible=Masks(Lazy(visible_patch, instances)),
             amodal=_masks(amodal),
             occluder=_masks([self._occluder(at) if wants_occluder else None for at in positions]),
-            other_patch=lambda: self.reader.visible(
-                self.instances[self.objects[rng.integers(len(self.objects))]]
-            ),
+            other_patch=lambda: visible_patch(self.instances[self.objects[rng.integers(len(self.objects))]]),
         )
         clip, targets, mirrored = self._pair(example, rng)
         if self.encodes:

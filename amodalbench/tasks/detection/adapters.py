@@ -1,4 +1,4 @@
-"""The adapters that put mask heads and whole detectors on the detection task."""
+"""These adapters put mask heads and whole detectors on the detection task."""
 
 from collections.abc import Sequence
 from pathlib import Path
