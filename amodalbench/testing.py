@@ -13,6 +13,7 @@ import json
 import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 from unittest import mock
@@ -26,9 +27,10 @@ from amodalbench.data.awkward import write_awkward
 from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices
 from amodalbench.engine.checkpoint import frozen_parts
+from amodalbench.engine.infer import predict_items
 from amodalbench.masks import rle
 from amodalbench.nn.pretrained import local_file
-from amodalbench.plugins import Input, Mask, Method, ShapePrior
+from amodalbench.plugins import Input, Mask, Method, Rule, ShapePrior, WholeDetector
 from amodalbench.plugins.inputs import files_of
 from amodalbench.plugins.registry import get_method
 from amodalbench.runs.measure import measure, predict
@@ -41,6 +43,8 @@ from amodalbench.scoring import Task
 from amodalbench.store.record import Store
 from amodalbench.store.request import TIERS, Request
 from amodalbench.tasks.adapter import Adapter
+from amodalbench.tasks.detection.samples import as_test_image
+from amodalbench.tasks.heads import HeadAdapter
 from amodalbench.tasks.kinds import find_adapter
 
 __all__ = ["CHECKS", "TASKS", "conform"]
@@ -144,7 +148,25 @@ def declaration(trial: _Trial) -> None:
         _require(pinned or local_file(str(pretrained.source)), "a hub model needs its revision and sha256")
     model = adapter.build([0, 1])
     _require(pretrained or not frozen_parts(model), "frozen parts are not stored, so they must be pretrained")
-    adapter.check(model)
+    plugin = adapter.plugin(model)
+    if isinstance(plugin, Rule):
+        untrained = pretrained or not list(model.parameters())
+        _require(untrained, "a Rule is never trained, so it can have no parameters but pretrained ones")
+        return
+    targets = {"amodal", "visible", "occluder"}
+    if plugin.task == "detection":
+        targets.add("invisible")
+        _require(
+            inputs == {"rgb"}, "a detector or a mask head sees only the image, so its inputs are {'rgb'}"
+        )
+    _require(plugin.targets and set(plugin.targets) <= targets, f"targets must be some of {sorted(targets)}")
+    if isinstance(plugin, WholeDetector):
+        named = adapter.trained or (pretrained and plugin.classes)
+        _require(named, "a detector that is not trained must be pretrained, and name its `classes`")
+        for name in ("crop", "backbone", "in_channels", "roi_size"):
+            _require(
+                not adapter.asks_for(name), f"the argument `{name}` is reserved for other kinds of method"
+            )
 
 
 def builds(trial: _Trial) -> None:
@@ -182,7 +204,9 @@ def gradients(trial: _Trial) -> None:
         losses = model(samples.collate([samples.draw(each % draws, rng) for each in (index, index + 1)]))
         _require(all(loss.isfinite() for loss in losses.values()), f"a loss is not finite: {losses}")
         torch.autograd.backward([loss for loss in losses.values() if loss.requires_grad])
-    grads = {name: parameter.grad for name, parameter in adapter.trained_parameters(model).items()}
+    grads = {name: it.grad for name, it in adapter.plugin(model).named_parameters() if it.requires_grad}
+    if adapter.task == "completion":  # which has no box branch
+        grads = {name: grad for name, grad in grads.items() if not name.startswith("box_tower.")}
     unreached = [name for name, grad in grads.items() if grad is None or not grad.isfinite().all()]
     _require(not unreached, f"no finite gradient reaches {', '.join(unreached)}")
     _require(any(grad is not None and grad.any() for grad in grads.values()), "every gradient is zero")
@@ -211,8 +235,7 @@ def _same_alone(prediction: Prediction) -> bool:
     model, labels = load_model(adapter, prediction.weights.path if prediction.weights else None, dataset)
 
     def masks(part: Dataset) -> dict[str, Mask]:
-        items = adapter.test(model.eval(), part, labels)[1]
-        found = (each for index in range(len(items)) for each in model.predict(items[index]))
+        found = chain.from_iterable(predict_items(*adapter.test(model.eval(), part, labels)))
         return {str({**each, "segmentation": ""}): rle.decode(each["segmentation"]) for each in found}
 
     together = masks(dataset)
@@ -234,10 +257,24 @@ def awkward_inputs(trial: _Trial) -> None:
         _predict(plan)
         scores = measure(plan, Store(own=False, shipped=False)).scores
         _require(not scores.counts.get("missing"), "some objects have no completion")
-    trial.adapter().check_edge_cases()
+    _edge_cases(trial.adapter())
     if trial.task != trial.own_task:
         (nothing := trial.folder / "no-detections.json").write_text("[]")
         _require(not _predict(trial.plan(detections=str(nothing))).predictions, "no detections gave some")
+
+
+def _edge_cases(adapter: Adapter) -> None:
+    """Give a detection method input that no dataset is sure to give."""
+    if isinstance(adapter, HeadAdapter):
+        head, (channels, side) = adapter.build_method(2).eval(), adapter.features
+        for regions in (0, 1):
+            logits = head(torch.ones(regions, channels, side, side), torch.zeros(regions).long())
+            shape, expected = tuple(logits["amodal"].shape), (regions, 2 * side, 2 * side)
+            _require(shape == expected, f"{regions} region(s) gave logits of shape {shape}, not {expected}")
+    elif issubclass(adapter.method, WholeDetector):
+        model: Any = adapter.build(list(range(2 if adapter.trained else len(adapter.method.classes)))).eval()
+        for size in ((33, 97, 3), (97, 33, 3)):  # blank, and of sides that no stride divides
+            model.predict(as_test_image(np.zeros(size, np.uint8), 0, adapter.settings.detector))
 
 
 def same_seed(trial: _Trial) -> None:

@@ -1,4 +1,4 @@
-"""An adapter puts one kind of method on one task. Nothing else asks what kind a method is."""
+"""An adapter puts one kind of method on one task. No step of a run asks what kind a method is."""
 
 import inspect
 from collections.abc import Mapping
@@ -48,7 +48,6 @@ class Adapter:
     # Raise it when a change to the adapter or its model alters what the same settings train or predict.
     version: ClassVar[int] = 1
     config_group: ClassVar[str | None] = None  # the key of config files that narrows to this kind
-    targets: ClassVar[tuple[str, ...]] = ()  # that a method's loss may ask for
 
     @property
     def name(self) -> str:
@@ -155,19 +154,6 @@ class Adapter:
     def probe(self, model: Any, dataset: Dataset, rng: np.random.Generator) -> dict[str, Tensor]:
         """Return a few raw outputs on fixed input, for the gate."""
         return {}
-
-    def check(self, model: Any) -> None:
-        """Raise AssertionError if the method breaks a rule of its kind."""
-        targets = getattr(self.plugin(model), "targets", ())
-        if self.targets and not (targets and set(targets) <= set(self.targets)):
-            raise AssertionError(f"targets must be some of {self.targets}")
-
-    def check_edge_cases(self) -> None:
-        """Raise if it fails on input of its kind that no dataset is sure to give."""
-
-    def trained_parameters(self, model: Any) -> dict[str, nn.Parameter]:
-        """Return the method's own parameters that the loss must reach."""
-        return {name: each for name, each in self.plugin(model).named_parameters() if each.requires_grad}
 
     def plugin(self, model: nn.Module) -> Any:
         """Find the method's own instance within `build`'s result."""

@@ -84,7 +84,6 @@ def source_masks(targets: Sequence[str]) -> tuple[str, ...]:
 class HeadAdapter(Adapter):
     kind = MaskHead
     config_group = "heads"
-    targets = ("amodal", "visible", "invisible", "occluder")
 
     @property
     def features(self) -> tuple[int, int]:
@@ -108,16 +107,3 @@ class HeadAdapter(Adapter):
 
     def prior_shapes(self, dataset: Dataset) -> PriorShapes:
         return PriorShapes(dataset, self.region_of, 2 * self.features[1])
-
-    def check(self, model: Any) -> None:
-        super().check(model)
-        if self.method.inputs_for(self.settings.model) != {"rgb"}:
-            raise AssertionError("a mask head sees features of the image, so its inputs are {'rgb'}")
-
-    def check_edge_cases(self) -> None:
-        head, (channels, side) = self.build_method(2).eval(), self.features
-        for regions in (0, 1):
-            logits = head(torch.ones(regions, channels, side, side), torch.zeros(regions).long())
-            shape, expected = tuple(logits["amodal"].shape), (regions, 2 * side, 2 * side)
-            if shape != expected:
-                raise AssertionError(f"{regions} region(s) gave logits of shape {shape}, not {expected}")

@@ -101,14 +101,9 @@ class RuleAdapter(CompletionAdapter):
     def trained(self) -> bool:
         return False
 
-    def check(self, model: Any) -> None:
-        if not self.pretrained and list(model.parameters()):
-            raise AssertionError("a Rule is never trained, so it can have no parameters but pretrained ones")
-
 
 class NetworkAdapter(CompletionAdapter):
     kind: ClassVar[Any] = CompletionNetwork
-    targets: ClassVar[Any] = ("amodal", "visible", "occluder")
 
     def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
         schedule, crop = self.settings.train, self.settings.crop
@@ -158,10 +153,6 @@ class HeadOnCropsAdapter(HeadAdapter, NetworkAdapter):
 
     def _completer(self, num_classes: int) -> Any:
         return HeadOnCrops(self.build_method(1), self.settings.backbone, self.features[1])
-
-    def trained_parameters(self, model: Any) -> dict[str, nn.Parameter]:
-        named = super().trained_parameters(model)  # completion has no box branch
-        return {name: each for name, each in named.items() if not name.startswith("box_tower.")}
 
 
 class HeadOnCrops(CompletionNetwork):

@@ -49,7 +49,7 @@ class DiskCache:
     def __init__(self, name: str) -> None:
         self.folder = work_dir() / "cache" / "frames" / f"v{FORMAT_VERSION}-{name}"
         self.limit = _disk_limit()
-        self._room, self._full, self._touched = 0, False, 0.0
+        self._room, self._full = 0, False
 
     @classmethod
     def temporary(cls) -> Self:
@@ -60,9 +60,7 @@ class DiskCache:
     def get(self, name: str, read: Callable[[Path], Any]) -> Any:
         """Return what `read` makes of the file, or None if it is missing or damaged."""
         with suppress(OSError, ValueError, SafetensorError):
-            if time.time() - self._touched > _IN_USE_SECONDS / 10:
-                os.utime(self.folder)
-                self._touched = time.time()
+            os.utime(self.folder)  # which marks it as in use
             return read(self.folder / name)
 
     def put(self, name: str, content: bytes) -> None:

@@ -28,7 +28,6 @@ from amodalbench.tasks.detection.samples import (
     TestImages,
     TrainingImage,
     TrainingImages,
-    as_test_image,
     coco_result,
     full_targets,
 )
@@ -151,7 +150,6 @@ class HeadInDetectorAdapter(HeadAdapter, DetectionAdapter):
 
 class WholeDetectorAdapter(DetectionAdapter):
     kind = WholeDetector
-    targets = ("amodal", "visible", "invisible", "occluder")
     method: type[WholeDetector]
 
     def unused_settings(self) -> set[str]:
@@ -171,20 +169,6 @@ class WholeDetectorAdapter(DetectionAdapter):
     def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, Classes]:
         classes = foreign.stated_classes(self.settings.detector.classes, categories_of(dataset), str(path))
         return self.build_from_file(list(range(len(classes))), path), classes
-
-    def check(self, model: Any) -> None:
-        super().check(model)
-        if self.inputs != {"rgb"}:
-            raise AssertionError("a whole detector gets an image and no more, so its inputs are {'rgb'}")
-        if not self.trained and not (self.pretrained and self.method.classes):
-            raise AssertionError("a detector that is not trained must be pretrained, and name its `classes`")
-        for name in filter(self.asks_for, ("crop", "backbone", "in_channels", "roi_size")):
-            raise AssertionError(f"the argument `{name}` is reserved for other kinds of method; rename it")
-
-    def check_edge_cases(self) -> None:
-        model: Any = self.build(list(range(2 if self.trained else len(self.method.classes)))).eval()
-        for shape in ((33, 97, 3), (97, 33, 3)):  # blank, and of sides that no stride divides
-            model.predict(as_test_image(np.zeros(shape, np.uint8), 0, self.settings.detector))
 
 
 class WholeDetectorModel(nn.Module):
