@@ -25,8 +25,10 @@ def test_every_public_name_is_on_the_page():
 def test_the_built_in_methods_import_only_what_the_page_documents():
     imported = set()
     for file in (ROOT / "methods").rglob("*.py"):
-        if '__name__ == "__main__"' not in (text := file.read_text()):  # a tool, which no plugin imports
-            nodes = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.ImportFrom)]
+        if file.name not in ("remake.py", "drawn.py"):  # these make Silhouette's weights, and are no plugin
+            nodes = [
+                node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.ImportFrom)
+            ]
             imported |= {node.module for node in nodes if (node.module or "").startswith("amodalbench.")}
     public = set(re.findall(r"`(amodalbench\.(?:plugins|nn[.\w]*))`", PAGE))
     assert imported - public == set() and "amodalbench.plugins" in imported
