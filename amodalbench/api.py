@@ -166,8 +166,6 @@ def _request(method: str, dataset: PathLike, set: Mapping[str, Any] | None = Non
     request = _checked(fields, Request)
     if request.train and request.weights:
         raise BadInput("`weights` take the place of training, so `train` can't be given with them")
-    if not 0 <= request.seed < 2**32:
-        raise BadInput(f"the seed must be from 0 to {2**32 - 1}, and is {request.seed}")
     catalog.clear_caches()
     return request
 
@@ -219,6 +217,25 @@ def fill_tables(name: str, chosen: "Selection", published: bool = False) -> list
 
     catalog.clear_caches()
     return filled(name, chosen, published)
+
+
+def reproduce(
+    names: Sequence[str], chosen: "Selection", dry_run: bool, device: str | None, **options: Any
+) -> int:
+    """Run what the tables need, and return the exit status. `reproducing.reproduce` has the options."""
+    from amodalbench.engine import devices, processes
+    from amodalbench.report.text import markdown
+    from amodalbench.store.record import Store
+    from amodalbench.tables import cells, reproducing, selection
+
+    with devices.using(device):
+        specs = list(selection.select(names, chosen).values())
+        processes.start()
+        for table in (cells.fill(spec, chosen.tier, Store(own=False)) for spec in specs if not dry_run):
+            if any(line.records for line in table.lines):
+                heading = "The shipped table, which `amodalbench table` prints without a run"
+                processes.say(f"{heading}:\n\n{markdown(table)}")
+        return reproducing.reproduce(specs, chosen, dry_run=dry_run, **options)
 
 
 def judge_claims(tier: Tier) -> str:

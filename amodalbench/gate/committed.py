@@ -13,10 +13,11 @@ from amodalbench.report.publishing import rendered
 from amodalbench.runs.cache import why_stale
 from amodalbench.runs.plan import make_plan
 from amodalbench.store.record import Store, file_name, read_record
+from amodalbench.store.request import Request
 from amodalbench.tables.cells import Cell, fill, published_table
 from amodalbench.tables.lookup import index_entry, index_path, read_index
 from amodalbench.tables.published import published
-from amodalbench.tables.spec import TableSpec, load_table
+from amodalbench.tables.spec import load_table
 
 
 def check_records() -> Iterator[Finding]:
@@ -63,24 +64,24 @@ def check_published(required: list[str]) -> Iterator[Finding]:
     specs = {table: load_table(table) for table in dict.fromkeys(table for table, *_ in published())}
     methods = {row.method for spec in specs.values() for row in spec.rows if row.method}
     recorded = set(filter(_may_have_record, methods))
-    cells: list[Cell] = []
+    targets: dict[str, tuple[Cell, Request | None]] = {}
     for spec in specs.values():  # a cell that may have been measured replaces the merely published one
         planned = msgspec.structs.replace(spec, rows=[row for row in spec.rows if row.method in recorded])
-        cells += [*published_table(spec).cells, *fill(planned, "paper", Store(), replan=True).cells]
-    targets = {f"{it.table}/{it.published_on}/{it.row}/{it.metric}": it for it in cells if it.target}
-    for name, cell in targets.items():
-        if (cell.problem or cell.stale) and (files := ", ".join(_record_files(specs[cell.table], cell))):
+        for line in [*published_table(spec).lines, *fill(planned, "paper", Store(), replan=True).lines]:
+            for cell in (each for each in line.cells if each.target):
+                targets[f"{cell.table}/{cell.published_on}/{cell.row}/{cell.metric}"] = cell, line.request
+    for name, (cell, request) in targets.items():
+        if request and (cell.problem or cell.stale) and (files := ", ".join(_record_files(request))):
             stale = f"its record is stale. Delete {files} and measure again."
             yield Finding("FAIL", name, f"can't check {files}: {cell.problem}" if cell.problem else stale)
-            continue
-        if cell.measured is None or cell.published is None:
+        elif cell.measured is None or cell.published is None:
             why = "no current record" if cell.measured is None else " ".join([*cell.notes, cell.note])
             needed = any(_matches(name, pattern) for pattern in required)
             yield Finding("FAIL" if needed else "not run", name, cell.problem or why)
-            continue
-        tolerance = [value for pattern, value in tolerances.items() if _matches(name, pattern)][-1]
-        detail = f"measured {cell.measured:.2f}, published {cell.published} ± {tolerance}"
-        yield verdict(abs(cell.measured - cell.published) <= tolerance, name, detail)
+        else:
+            tolerance = [value for pattern, value in tolerances.items() if _matches(name, pattern)][-1]
+            detail = f"measured {cell.measured:.2f}, published {cell.published} ± {tolerance}"
+            yield verdict(abs(cell.measured - cell.published) <= tolerance, name, detail)
 
 
 def _may_have_record(method: str) -> bool:
@@ -89,11 +90,8 @@ def _may_have_record(method: str) -> bool:
     return any(catalog.nature(catalog.Source.parse(name)) in ("official", "own") for name in tested)
 
 
-def _record_files(spec: TableSpec, cell: Cell) -> list[str]:
-    row = next(row for row in spec.rows if row.name == cell.row)
-    column = next(column for column in spec.columns if column.title("paper") == cell.published_on)
-    request = spec.request(row, column, "paper")
-    paths = (path for folder in Store().folders for path in sorted(folder.glob(f"{row.method}-*.json")))
+def _record_files(request: Request) -> list[str]:
+    paths = (path for folder in Store().folders for path in sorted(folder.glob(f"{request.method}-*.json")))
     return [str(path) for path in paths if read_record(path).request == request]
 
 

@@ -135,11 +135,8 @@ class Store:
 
     def __init__(self, own: bool = True, shipped: bool = True) -> None:
         self.own, self.shipped = own, shipped
-        self.folders: list[Path] = []
-        if own:
-            self.folders.append(work_dir() / "records")
-        if shipped:
-            self.folders.append(results_dir() / "records")
+        roots = [(work_dir(), own), (results_dir(), shipped)]
+        self.folders = [root / "records" for root, is_asked in roots if is_asked]
 
     @staticmethod
     def find_in(folder: Path, request: Request, score_key: str) -> Record | None:

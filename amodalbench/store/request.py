@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
@@ -21,7 +21,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     task: Task | None = None  # None: the method's own
     train: str | None = None  # None: the training split of `test`
     shared_train: bool = False  # `train` is a whole table's, and applies only if the run trains
-    seed: int = 0
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
     overrides: dict[str, Any] = {}
     shared: dict[str, Any] = {}  # a whole table's settings, which apply only where the run reads them
     protocol: str = "standard"

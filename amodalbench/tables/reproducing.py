@@ -1,16 +1,20 @@
 """Reproduce tables: find the runs that they need here, do them, and compare with the shipped numbers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from mmengine import dist
 from msgspec.structs import replace
 from tabulate import tabulate
 
 from amodalbench import catalog
+from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput
 from amodalbench.runs.cache import cached_record, is_to_do
+from amodalbench.runs.dry_run import describe_costs
 from amodalbench.runs.plan import Plan, make_plan
+from amodalbench.runs.sweep import run_here, run_on_cluster
 from amodalbench.store.record import Record, Store
 from amodalbench.store.request import Request
 from amodalbench.tables.cells import Table, fill, lacks_photos, values_of
@@ -24,6 +28,38 @@ class Runs(NamedTuple):
     todo: list[Plan]
     refused: dict[str, list[Request]]  # by reason
     left_out: dict[str, list[Request]]  # by reason: rivals without their training data, which is no error
+
+
+def reproduce(
+    specs: list[TableSpec],
+    chosen: Selection,
+    show: Callable[[list[Table]], None],
+    seeds: int,
+    jobs: int,
+    slurm: list[tuple[str, Any]] | None,
+    dry_run: bool,
+) -> int:
+    """Do the runs and `show` the tables. Return 1 if a run failed, and else 2 if one could not start."""
+    if dist.is_distributed() and (jobs > 1 or slurm is not None):
+        raise BadInput("torchrun spreads one run over processes; --jobs and --slurm spread runs. Use one.")
+    estimating = dry_run and chosen.tier == "paper"
+    runs = plan_tables(specs, chosen, seeds, needs_data=not estimating)
+    dist.barrier()  # every rank has its runs before any record is written
+    for message in announcements(runs, jobs):
+        say(message)
+    if dry_run:
+        print(*listing(runs), *(describe_costs(runs.todo) if estimating else []), sep="\n")
+        return 2 if runs.refused else 0
+    todo = [plan.request for plan in runs.todo]
+    outcomes = run_on_cluster(todo, jobs, dict(slurm)) if slurm is not None and todo else run_here(todo, jobs)
+    if dist.is_main_process():
+        show(tables := [outcome(spec, chosen, runs) for spec in specs])
+        for message in filter(None, map(comparison, tables)):
+            say(message)
+    if failed := [str(request) for request, fine in zip(todo, outcomes, strict=True) if not fine]:
+        say(f"{len(failed)} of {len(todo)} run(s) failed: {'; '.join(failed)}")
+        return 1
+    return 2 if runs.refused else 0
 
 
 def plan_tables(specs: Iterable[TableSpec], chosen: Selection, seeds: int, needs_data: bool = True) -> Runs:
