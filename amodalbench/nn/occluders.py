@@ -17,6 +17,7 @@ from amodalbench.masks.rle import Mask
 Logits = NDArray[np.float32]
 
 POINTS = 24  # around each object
+MOST_PIECES = 4  # of an object, between which a point is tried too
 DISTANCE = 1 / 12  # of the points from the outline, over the square root of the object's area
 # Both are far below SAM's own 0.88 and 0.95, since a missed occluder costs more than a false one.
 MIN_QUALITY = 0.1
@@ -33,7 +34,7 @@ class Proposal(NamedTuple):
 
     @property
     def stability(self) -> float:
-        return np.count_nonzero(self.logits > 1) / max(np.count_nonzero(self.logits > -1), 1)
+        return int((self.logits > 1).sum()) / max(int((self.logits > -1).sum()), 1)
 
 
 def feature_maps(model: Any, features: Any) -> list[Tensor]:
@@ -81,6 +82,17 @@ def points_around(mask: Mask, count: int) -> NDArray[np.int32]:
     return points[np.unique(np.arange(count) * len(points) // count)] if len(points) else points
 
 
+def points_between(mask: Mask) -> NDArray[np.int32]:
+    """Return a point (N, 2) in the gap beside each larger piece, which may be too narrow for the others."""
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
+    points = []
+    for piece in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA])[1:MOST_PIECES]:
+        sides = pieces == piece, mask & (pieces != piece)
+        distances = [cv2.distanceTransform((~each).view(np.uint8), cv2.DIST_L2, 3) for each in sides]
+        points.append(np.unravel_index(np.maximum(*distances).argmin(), mask.shape)[::-1])
+    return np.array(points, np.int32).reshape(-1, 2)
+
+
 def find_occluders(
     model: Any, maps: Sequence[Tensor], objects: Sequence[Mask], points: int = POINTS
 ) -> list[Logits]:
@@ -89,7 +101,7 @@ def find_occluders(
     `maps` are the picture's `feature_maps`, and `points` are tried around each object.
     """
     taken = np.any(objects, axis=0)
-    around = np.concatenate([points_around(each, points) for each in objects])
+    around = np.concatenate([*(points_around(it, points) for it in objects), *map(points_between, objects)])
     around = around[~taken[around[:, 1], around[:, 0]]]
     offers = propose(model, maps, 4 * around + 1.5) if len(around) else []
     sound = [

@@ -51,7 +51,11 @@ class Evidence(NamedTuple):
 
 def _evidence(draft: Draft) -> Evidence:
     visible, amodal, neighbours, _ = draft
-    (window,) = cues.squares([amodal.box], WINDOW, span=0)
+    x, y, width, height = cv2.boundingRect(
+        amodal.pixels.view(np.uint8)
+    )  # Its own box is the network's window.
+    x, y = x + amodal.box[0], y + amodal.box[1]
+    (window,) = cues.squares([(x, y, x + width, y + height)], WINDOW, span=0)
     fine = (2 * GRID, 2 * GRID)
     seen, whole = (each.crop(window, fine).view(np.uint8) for each in (visible, amodal))
     inside, outside = (cv2.distanceTransform(each, cv2.DIST_L2, 3) for each in (whole, 1 - whole))

@@ -184,8 +184,7 @@ class Silhouette(CompletionNetwork):
                 outputs = (masks for part in even_parts(track, MOST_FRAMES) for masks in self._infer([part]))
                 yield from ((track.number, *each) for each in zip(track.times, outputs, strict=True))
             return
-        seen = (scene.at(time) for time in range(len(scene)))
-        frames = (self.draft(objects, self._nearby(objects)) for objects in seen)
+        frames = (self.draft(scene.at(time)) for time in range(len(scene)))
         agree = self.consistent and self.neighbours
         if agree:
             frames = (consistent(drafts) for drafts in frames)
@@ -207,8 +206,9 @@ class Silhouette(CompletionNetwork):
             nearby.append([masks[at] for at in near if listed[at] is not track])
         return nearby
 
-    def draft(self, objects: Sequence[Track], nearby: Sequence[Sequence[Patch]]) -> dict[int, Draft]:
-        """Complete each of one frame's objects from its own neighbours, and return them by their numbers."""
+    def draft(self, objects: Sequence[Track]) -> dict[int, Draft]:
+        """Complete each of one frame's objects by itself, and return them by their numbers."""
+        nearby = self._nearby(objects)
         tracks = [self._network_input(*each) for each in zip(objects, nearby, strict=True)]
         batches = (tracks[at : at + MOST_FRAMES] for at in range(0, len(tracks), MOST_FRAMES))
         outputs = (masks for batch in batches for masks in self._infer(batch))
@@ -220,7 +220,8 @@ class Silhouette(CompletionNetwork):
     def _network_input(self, track: Track, neighbours: Sequence[Patch]) -> Track:
         """Join thin pieces first, or the network would fill their gap with a blob as wide as its cells."""
         inputs = {name: getattr(track, name) for name in track.inputs}
-        inputs["visible_mask"] = [joined(track.visible_patch[0]) if self.join else track.visible_patch[0]]
+        visible = track.visible_patch[0]
+        inputs["visible_mask"] = [visible | joined(cues.without_specks(visible)) if self.join else visible]
         inputs["neighbours"] = [[Neighbour(each, None) for each in neighbours]]  # type: ignore[arg-type]
         return Track(1, track.height, track.width, **inputs)
 

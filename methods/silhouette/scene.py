@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from amodalbench.plugins import Box, Mask, Patch
 
 MOST_PIECES = 8  # of one mask that are tried in pairs, largest first
+LEAST_PIECE = 0.02  # of a visible mask; a smaller piece may be noise
 SLENDER = 4  # a piece's end is thin if it is this many times as long as it is thick
 WIDER = 1.25  # two ends line up if together they are at most this much thicker, plus a pixel
 
@@ -70,8 +71,9 @@ def _distances(points: Points, origin: Points) -> NDArray[np.float64]:
 
 
 def consistent(drafts: Mapping[int, Draft], rim: int = 0) -> dict[int, Draft]:
-    """Of two objects that grow behind each other, let only the one that grows by the larger share do so.
+    """Of two objects that grow behind each other, let only one do so.
 
+    That is the one that would be cut in two, or else the one that grows by the larger share of itself.
     The other keeps what lies within `rim` pixels of its visible mask.
     """
     numbers = [number for number, each in drafts.items() if each.is_neighbour]
@@ -81,15 +83,30 @@ def consistent(drafts: Mapping[int, Draft], rim: int = 0) -> dict[int, Draft]:
         area = np.count_nonzero(drafts[one].visible.pixels)
         for other in (numbers[at] for at in meeting(boxes, drafts[one].amodal.box)):
             shares[one, other] = np.count_nonzero(_behind(drafts[one], drafts[other])) / area
+
+    def claim(one: int, other: int) -> tuple[bool, float, int]:
+        return _is_cut_in_two(drafts[one], drafts[other]), shares[one, other], one
+
     agreed = dict(drafts)
     for (one, other), share in shares.items():
-        if 0 < share <= shares.get((other, one), 0):
+        if share and shares.get((other, one)) and claim(one, other) < claim(other, one):
             visible, whole = drafts[one].visible, agreed[one].amodal
             disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * rim + 1,) * 2)
             kept = cv2.dilate(visible.within(whole.box).view(np.uint8), disc) > 0
             pixels = whole.pixels & (kept | ~drafts[other].visible.within(whole.box))
             agreed[one] = agreed[one]._replace(amodal=Patch(pixels, whole.box, whole.height, whole.width))
     return agreed
+
+
+def _is_cut_in_two(one: Draft, other: Draft) -> bool:
+    """Say whether the first's visible pieces hang together only by its growth behind the second."""
+    seen = one.visible.within(one.amodal.box)
+
+    def count_pieces(pixels: Mask) -> int:
+        areas = np.bincount(cv2.connectedComponents(pixels.view(np.uint8))[1][seen])
+        return int(np.count_nonzero(areas > LEAST_PIECE * areas.sum()))
+
+    return count_pieces(one.amodal.pixels & ~_behind(one, other)) > count_pieces(one.amodal.pixels)
 
 
 def _behind(one: Draft, other: Draft) -> Mask:

@@ -14,7 +14,7 @@ from amodalbench.plugins import Count, Crop, MethodInfo, Patch, Pretrained, Rule
 from ..sam2.base import RELEASED, SamMethod
 from .memory import with_memory
 from .network import SIZE, WEIGHTS, Silhouette
-from .scene import Draft
+from .scene import Draft, consistent
 
 # The key covers Silhouette's file by this, and SAM's by its hash in nn/sam.py.
 BOTH = Pretrained(source=WEIGHTS, trained_on=f"drawn shapes + {RELEASED.trained_on}")
@@ -71,11 +71,16 @@ class SilhouetteSam(SamMethod, Rule):
         if not (objects := scene.at(time)):
             return {}
         maps = [each[None] for _, each in sorted(scene.features[time].items())]
-        return self.silhouette.draft(objects, [self._occluders(maps, each) for each in objects])
+        return {track.number: self._draft_among_occluders(maps, track) for track in objects}
 
-    def _occluders(self, maps: list[Tensor], track: Track) -> list[Patch]:
+    def _draft_among_occluders(self, maps: list[Tensor], track: Track) -> Draft:
         """Search around this object alone. The other objects' masks are not among the method's inputs."""
-        own = occluders.on_grid(track.visible_mask[0], self.size // 4)
-        frame = (0, 0, track.width, track.height)
-        found = occluders.find_occluders(self.sam, maps, [own], self.points)
-        return [Patch.of(Patch.pasted(each, frame, track.height, track.width, 0).pixels) for each in found]
+        own, size = track.visible_mask[0], (track.height, track.width)
+        found = occluders.find_occluders(
+            self.sam, maps, [occluders.on_grid(own, self.size // 4)], self.points
+        )
+        others = (Patch.pasted(each, (0, 0, *size[::-1]), *size, threshold=0).pixels & ~own for each in found)
+        masks = [Patch.of(each) for each in (own, *others) if each.any()]
+        things = Scene(1, [Track(1, *size, visible_mask=[it], visible_box=[it.box]) for it in masks]).tracks
+        # SAM's segments are completed too, since that shows which of them lie behind the object.
+        return consistent(self.silhouette.draft(things))[0]

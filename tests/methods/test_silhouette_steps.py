@@ -11,7 +11,7 @@ import amodalbench
 from amodalbench.nn import occluders
 from amodalbench.plugins import Patch
 from amodalbench_methods.silhouette import memory
-from amodalbench_methods.silhouette.scene import Draft, joined
+from amodalbench_methods.silhouette.scene import Draft, consistent, joined
 from amodalbench_methods.silhouette.with_sam import SilhouetteSam
 
 
@@ -182,3 +182,20 @@ def test_the_memory_keeps_a_pole_that_is_thinner_than_its_grid():
     )
     visible = np.stack([poles & ~bar, np.broadcast_to(bar, poles.shape)], axis=1)
     assert iou(complete(visible)[:, 0] & bar, poles & bar) > 0.7
+
+
+def test_a_point_is_tried_in_a_narrow_gap_between_two_pieces():
+    mask = np.zeros((128, 128), np.bool_)
+    mask[30:90, 20:60] = mask[30:90, 63:100] = True
+    ((x, y),) = occluders.points_between(mask)
+    assert x == 61 and 30 <= y < 90
+
+
+def test_a_small_thing_that_cuts_an_object_in_two_stays_in_front():
+    body, twig = strip(600, 200, 0), strip(220, 20, 90)
+    drafts = {
+        0: Draft(Patch.of(body & ~twig), Patch.of(body), [], True),
+        1: Draft(Patch.of(twig), Patch.of(strip(220, 80, 90)), [], True),
+    }
+    agreed = consistent(drafts)
+    assert (agreed[0].amodal.mask() == body).all() and not (agreed[1].amodal.mask() & body & ~twig).any()
