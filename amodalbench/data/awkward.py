@@ -28,7 +28,7 @@ def write_awkward(
     """
     folder.mkdir(parents=True, exist_ok=True)
     categories: dict[Id, str] = {3 + 4 * at: name for at, name in enumerate(classes or ("round", "square"))}
-    dataset = Dataset("awkward", "amodalbench", folder, categories, [], [])
+    dataset = Dataset("awkward", "amodalbench", folder, categories)
     rng = np.random.default_rng(2 if "scene" in changed else int("rgb" in changed))
     for position in range(4):
         # The last frame is a video of its own, without objects.
@@ -52,11 +52,8 @@ def write_awkward(
             masks = rle.encode(amodal), rle.encode(visible)
             dataset.instances.append(Instance(position, category, *masks, track_id=track))
         Image.fromarray(rgb).save(folder / dataset.frames[-1].path)
-    path = folder / "annotations.json"
-    if video:
-        write_native(dataset, path)
-    else:
-        _write_coco(dataset, path)
+    path, write = folder / "annotations.json", write_native if video else _write_coco
+    write(dataset, path)
     return path
 
 
@@ -85,18 +82,11 @@ def _write_coco(dataset: Dataset, path: Path) -> None:
     for number, instance in enumerate(dataset.instances):
         assert instance.amodal is not None
         x0, y0, x1, y1 = rle.box(instance.amodal)
-        annotations.append(
-            {
-                "id": number,
-                "image_id": instance.frame,
-                "category_id": instance.category_id,
-                "segmentation": instance.amodal,
-                "visible_mask": instance.visible,
-                "area": rle.area(instance.amodal),
-                # Some official files store the amodal box as the visible one.
-                **dict.fromkeys(("bbox", "visible_bbox", "inmodal_bbox"), (x0, y0, x1 - x0, y1 - y0)),
-            }
-        )
+        ids = {"id": number, "image_id": instance.frame, "category_id": instance.category_id}
+        masks = {"segmentation": instance.amodal, "visible_mask": instance.visible}
+        # Some official files store the amodal box as the visible one.
+        boxes = dict.fromkeys(("bbox", "visible_bbox", "inmodal_bbox"), (x0, y0, x1 - x0, y1 - y0))
+        annotations.append({**ids, **masks, "area": rle.area(instance.amodal), **boxes})
     images = [{"id": it.id, "file_name": it.path, "height": HEIGHT, "width": WIDTH} for it in dataset.frames]
     categories = [{"id": id_, "name": name} for id_, name in dataset.categories.items()]
     content = {"images": images, "categories": categories, "annotations": annotations}

@@ -86,13 +86,10 @@ def _fetch(download: Download, file: Path) -> None:
 
 
 def _verify(download: Download, file: Path) -> None:
-    if download.sha256:
-        expected, found = download.sha256, file_digest(file)
-    elif download.git_blob:
+    expected, found = download.sha256, download.sha256 and file_digest(file)
+    if download.git_blob:
         content = file.read_bytes()
         expected, found = download.git_blob, hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
-    else:
-        return
     if found != expected:
         rejected = file.replace(file.with_name(f"rejected-{file.name}"))
         raise RunFailed(

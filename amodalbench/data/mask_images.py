@@ -108,21 +108,19 @@ def _united(segments: list[_Segment], key: Callable[[_Segment], int] = lambda it
 
 def _background(files: list[_File]) -> int | None:
     """Return the key of the segment that is the background, or None if the blank one is."""
+
+    def describe(key: int) -> str:
+        return f"the value {-key}" if key < 0 else "white" if key == _WHITE else f"the colour #{key:06x}"
+
     frames = [_united(file.segments) for file in files]
     try:
-        return find_background(frames, _describe, ids=all(file.ids for file in files))
+        return find_background(frames, describe, ids=all(file.ids for file in files))
     except BadMask as error:
         where = f"{files[0].path} and the other masks" if len(files) > 1 else files[0].path
         raise BadInput(
             f"{where}: {error}. If it is black on white, invert it. Otherwise save the background as 0, "
             "and the objects as 1, 2, 3 and so on."
         ) from None
-
-
-def _describe(key: int) -> str:
-    if key < 0:
-        return f"the value {-key}"
-    return "white" if key == _WHITE else f"the colour #{key:06x}"
 
 
 def _objects(file: _File, background: int | None, void: int | None = _VOID) -> list[_Segment]:

@@ -9,7 +9,7 @@ from pycocotools import mask as coco
 
 from amodalbench.data.schema import Dataset, Instance
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import empty, without
+from amodalbench.masks.encodings import empty, to_rle, without
 from amodalbench.masks.rle import Box, Rle
 
 MIN_BOX_IOU = 0.05
@@ -44,10 +44,9 @@ def _overlaps(rows: list[Rle], columns: list[Rle]) -> Any:
 
 def derive_visible(dataset: Dataset) -> bool:
     """Give visible masks to a set that has none, if every object has a whole shape and a depth."""
-    if dataset.modal:
-        return False
     objects = [each for each in dataset.instances if not each.crowd]
-    if not objects or any(each.visible or not each.amodal or each.depth_order is None for each in objects):
+    lacking = (each.visible or not each.amodal or each.depth_order is None for each in objects)
+    if dataset.modal or not objects or any(lacking):
         return False
     for _, group in groupby(sorted(objects, key=lambda each: each.frame), lambda each: each.frame):
         members = list(group)
@@ -99,7 +98,8 @@ def _occluder(instance: Instance, candidates: Sequence[tuple[Instance, Rle, Box]
     if instance.others_visible is not None:  # the file merged the other objects, so they have no boxes
         nearby = [instance.others_visible]
     if nearby:
-        inside = rle.intersection([rle.union(nearby), _filled(box, size)])
+        x0, y0, x1, y1 = map(float, box)
+        inside = rle.intersection([rle.union(nearby), to_rle([[x0, y0, x0, y1, x1, y1, x1, y0]], *size)])
         if rle.area(inside) > MAX_IGNORED_PIXELS:
             return inside
     return empty(*size)
@@ -113,8 +113,3 @@ def _iou(first: Box, second: Box) -> float:
         return 0.0
     areas = sum((x1 - x0 + 1) * (y1 - y0 + 1) for x0, y0, x1, y1 in (first, second))
     return width * height / (areas - width * height)
-
-
-def _filled(box: Box, size: list[int]) -> Rle:
-    x0, y0, x1, y1 = box
-    return cast(Rle, coco.frPyObjects(np.array([[x0, y0, x1 - x0, y1 - y0]], np.float64), *size)[0])

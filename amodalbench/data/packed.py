@@ -7,8 +7,7 @@ worker. Bytes and arrays have one count, however long they are.
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -105,25 +104,11 @@ class Labels(NamedTuple):
                 np.array([len(track) for track in tracks], np.int64),
             )
 
-    def save(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
-        for name, array in self._asdict().items():
-            np.save(folder / f"{name}.npy", array)
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        """Map the files, so that runs on one machine share them too."""
-        return cls(*(np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in cls._fields))
-
 
 class Stored(Dataset):
     """This dataset's instances become Python objects only if they are asked for. Training never asks."""
 
     packed: Labels | None = None  # a copy made by `dataclasses.replace` has instances of its own instead
-
-    def hold(self, labels: Labels) -> None:
-        self.packed = labels
-        del self.instances
 
     @cached_property
     def instances(self) -> list[Instance]:  # type: ignore[override]

@@ -73,12 +73,8 @@ def _read_folder(folder: Path, images: Path | None) -> Dataset:
 
 def _read_file(path: Path, images: Path | None) -> Dataset:
     if path.suffix == ".pkl":
-        return _reader("kitti").read_kitti(path)
-    try:
-        with path.open("rb") as file:
-            start = file.read(256)
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
+        return _reader("kitti").read(path)
+    start = read_bytes(path, count=256)
     if start.startswith(b"PK\x03\x04"):
         raise BadInput(f"{path} is a ZIP archive; unpack it, and name the annotations in it")
     if re.match(rb"[\xef\xbb\xbf\xfe\xff\0\s]*<", start):

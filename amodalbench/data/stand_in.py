@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from amodalbench.data.schema import Dataset, Frame, Id, Instance
+from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.masks import rle
 
 
@@ -53,8 +53,8 @@ def stand_in(look: Look, folder: Path, objects: int, scenes: int = 1) -> Dataset
         nearer |= disc
 
     video = look.frames > 1
-    frames: list[Frame] = []
-    instances: list[Instance] = []
+    dataset = Dataset("stand-in", "amodalbench", folder, {at: f"class {at}" for at in range(look.classes)})
+    frames, instances = dataset.frames, dataset.instances
     for position in range(scenes * look.frames):
         scene, index = divmod(position, look.frames)
         video_id = str(scene) if video else None
@@ -62,5 +62,4 @@ def stand_in(look: Look, folder: Path, objects: int, scenes: int = 1) -> Dataset
         for number, (amodal, visible) in enumerate(masks):
             id_, track_id = (None, number) if video else (len(instances), None)
             instances.append(Instance(position, number % look.classes, amodal, visible, id_, None, track_id))
-    categories: dict[Id, str] = {number: f"class {number}" for number in range(look.classes)}
-    return Dataset("stand-in", "amodalbench", folder, categories, frames, instances)
+    return dataset

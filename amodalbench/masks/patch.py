@@ -16,7 +16,7 @@ _SMALL_FRAME = 1 << 16  # pixels; below it, compiled code does a whole frame soo
 
 
 class Patch:
-    """A mask of a `height` × `width` frame: `pixels` (h, w) at `box`, which lies within the frame.
+    """It holds a mask of a `height` × `width` frame: `pixels` (h, w) at `box`, which lies within the frame.
 
     The box is tight in a patch from `of` or `from_rle`, and so in all that a method is given.
     """
@@ -33,9 +33,9 @@ class Patch:
         return cls(mask[y : y + height, x : x + width].copy(), (x, y, x + width, y + height), *mask.shape)
 
     @classmethod
-    def from_rle(cls, code: Rle, box: Box | None = None) -> Self:
-        """Wrap a mask, to decode it when its pixels are first read. `box` is its tight box, if known."""
-        return cls(code, box or full.box(code), *code["size"])
+    def from_rle(cls, code: Rle) -> Self:
+        """Wrap a mask, to decode it when its pixels are first read."""
+        return cls(code, full.box(code), *code["size"])
 
     @classmethod
     def pasted(

@@ -21,7 +21,7 @@ _LONGEST_NUMBER = 7  # characters; enough for any 32-bit run
 
 
 class BadMask(ValueError):
-    """A mask that can't be used. `position` is its place in the batch, when there is one."""
+    """A mask can't be used. `position` is its place in the batch, when there is one."""
 
     def __init__(self, reason: str, position: int = 0) -> None:
         super().__init__(reason)

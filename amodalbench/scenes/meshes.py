@@ -68,13 +68,8 @@ def _solid(mesh: trimesh.Trimesh) -> Mesh:
     return Mesh(np.array(mesh.triangles, np.float32), smooth.astype(np.float32))
 
 
-@cache
-def _cube() -> Mesh:
-    return _solid(trimesh.creation.box())
-
-
 def box(size: tuple[float, float, float], centre: ArrayLike = (0, 0, 0)) -> Mesh:
-    return _cube().scaled(*size).moved(centre)
+    return frustum(size, (1, 1), centre)
 
 
 @cache

@@ -98,6 +98,7 @@ def test_movi_is_parsed_once_until_it_changes(split, monkeypatch, work):
 
 
 def test_a_command_compares_a_split_s_files_once(split, monkeypatch, cli, work):
+    read_dataset(split)  # parsing opens the files too
     asked, stat = [], os.stat
     monkeypatch.setattr(os, "stat", lambda path, **more: asked.append(str(path)) or stat(path, **more))
     assert cli("run", "vm", split)[0] == 0

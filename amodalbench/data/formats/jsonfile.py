@@ -20,11 +20,12 @@ MAX_FILE_BYTES = 2 << 30
 WrittenId = int | str | float  # tools that pass ids through arrays write 7.0
 
 
-def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES, count: int = -1) -> bytes:
     try:
         if path.stat().st_size > limit:
             raise BadInput(f"{path}: the file is larger than the limit of {limit / 2**30:g} GiB")
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return file.read(count)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,9 +20,7 @@ from amodalbench.masks.encodings import WrittenRle, to_rle
 from amodalbench.masks.runs import BadMask, checked_areas
 
 VERSION = 2  # raise it when the same files give another result
-
-Tracks = dict[int, dict[Annotated[int, Meta(ge=0)], dict[str, Any]]]
-"""One video: track id, then frame index, then field."""
+_Videos = dict[str, dict[int, dict[Annotated[int, Meta(ge=0)], dict[str, Any]]]]
 
 
 def label_file(path: Path) -> Path:
@@ -35,44 +34,31 @@ def digests(path: Path) -> list[str]:
     return [*map(file_digest, files), f"reader {VERSION}"]
 
 
-def read_kitti(path: Path) -> Dataset:
+def read(path: Path) -> Dataset:
     """Read `car_data/<split>_data.pkl`. Frames that no track enters are left out."""
-    root = path.absolute().parent.parent
-    videos = _read_videos(path)
-    if not label_file(path).is_file():
-        raise BadInput(f"{path}: its amodal labels are missing: {label_file(path)}, from EoRaSMissing.zip")
-    labels = _read_videos(label_file(path))
-    dataset = Dataset(str(path), "kitti-video", root, {1: "car"}, [], [])
-    for video, tracks in sorted(videos.items()):
-        times = sorted({t for track in tracks.values() for t in track})
-        if not times:
-            continue
+    if not (label_path := label_file(path)).is_file():
+        raise BadInput(f"{path}: its amodal labels are missing: {label_path}, from EoRaSMissing.zip")
+    records, labels = _records(path), _records(label_path)
+    dataset = Dataset(str(path), "kitti-video", path.absolute().parents[1], {1: "car"})
+    for video, group in groupby(sorted(records), lambda key: key[0]):
+        keys = list(group)
+        times = sorted({t for _, _, t in keys})
         positions = {t: position for position, t in enumerate(times, len(dataset.frames))}
-        dataset.frames += _frames(root, path, video, times)
-        for track_id, track in sorted(tracks.items()):
-            for t, fields in sorted(track.items()):
-                frame = dataset.frames[positions[t]]
-                record = f"video {video}, track {track_id}, frame {t}"
-                visible = _mask(fields, "VM", frame, f"{path}: {record}")
-                if visible is None:
-                    raise BadInput(f"{path}: {record}: `VM` is missing")
-                others = _mask(fields, "loss_mask", frame, f"{path}: {record}")
-                label = labels.get(video, {}).get(track_id, {}).get(t, {})
-                amodal = _mask(label, "FM", frame, f"{label_file(path)}: {record}")
-                if amodal is not None and not rle.area(amodal):
-                    amodal = None  # an empty mask is how the release says "not labelled"
-                instance = Instance(
-                    positions[t], 1, amodal, visible, track_id=track_id, others_visible=others
-                )
-                if fields.get("VM_bbox") is not None:
-                    instance.stated_box = _box(fields["VM_bbox"], frame, f"{path}: {record}")
-                dataset.instances.append(instance)
-    untracked = sum(
-        t not in videos.get(video, {}).get(track_id, {}) and fields.get("FM") is not None
-        for video, tracks in labels.items()
-        for track_id, track in tracks.items()
-        for t, fields in track.items()
-    )
+        dataset.frames += _frames(dataset.root, path, video, times)
+        for key in keys:
+            (_, track_id, t), fields = key, records[key]
+            frame, record = dataset.frames[positions[t]], f"video {video}, track {track_id}, frame {t}"
+            if (visible := _mask(fields, "VM", frame, f"{path}: {record}")) is None:
+                raise BadInput(f"{path}: {record}: `VM` is missing")
+            instance = Instance(positions[t], 1, None, visible, track_id=track_id)
+            instance.others_visible = _mask(fields, "loss_mask", frame, f"{path}: {record}")
+            amodal = _mask(labels.get(key, {}), "FM", frame, f"{label_path}: {record}")
+            if amodal and rle.area(amodal):  # an empty mask is how the release says "not labelled"
+                instance.amodal = amodal
+            if fields.get("VM_bbox") is not None:
+                instance.stated_box = _box(fields["VM_bbox"], frame, f"{path}: {record}")
+            dataset.instances.append(instance)
+    untracked = sum(key not in records and fields.get("FM") is not None for key, fields in labels.items())
     dataset.leave_out("no track has the labelled frame", untracked)
     return dataset
 
@@ -88,17 +74,19 @@ def _box(written: Any, frame: Frame, where: str) -> rle.Box:
     return x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)
 
 
-def _read_videos(path: Path) -> dict[str, Tracks]:
+def _records(path: Path) -> dict[tuple[str, int, int], dict[str, Any]]:
+    """Return each record's fields by its video, track and frame."""
     try:
-        return msgspec.convert(read_plain_pickle(path), dict[str, Tracks])
+        videos = msgspec.convert(read_plain_pickle(path), _Videos)
     except msgspec.ValidationError as error:
         raise BadInput(f"{path}: it should nest video name, track id, frame and field: {error}") from None
+    tracks = {(video, id_): track for video, each in videos.items() for id_, track in each.items()}
+    return {(*key, t): fields for key, track in tracks.items() for t, fields in track.items()}
 
 
 def _mask(fields: dict[str, Any], key: str, frame: Frame, where: str) -> rle.Rle | None:
-    if fields.get(key) is None:
+    if (written := fields.get(key)) is None:
         return None
-    written = fields[key]
     if isinstance(written, dict) and isinstance(written.get("counts"), bytes):
         written = {**written, "counts": written["counts"].decode("latin-1")}
     try:
@@ -113,14 +101,10 @@ def _frames(root: Path, path: Path, video: str, times: list[int]) -> list[Frame]
     if not (match := re.fullmatch(r"(\d{4}_\d\d_(\d\d))_\w+", video)):
         raise BadInput(f"{path}: the video name {video!r} does not start with a date, such as 2011_09_26_")
     date, day = match.groups()
-    folder = f"Kitti/raw_video/{date}/{video}"
-    images = _numbered(root, folder, "png")
+    folder, flow_folder = f"Kitti/raw_video/{date}/{video}", f"Kitti/Kitti_flow/{date}/{video}"
+    images, flows = _numbered(root, folder, "png"), _numbered(root, flow_folder, "flo")
     if times[-1] >= len(images):
-        raise BadInput(
-            f"{path}: video {video} has a frame {times[-1]}, but {root / folder} has {len(images)} images"
-        )
-    flow_folder = f"Kitti/Kitti_flow/{date}/{video}"
-    flows = _numbered(root, flow_folder, "flo")
+        raise BadInput(f"{path} has a frame {times[-1]}, but {root / folder} has {len(images)} images")
     if flows and len(flows) not in (len(images) - 1, len(images)):
         raise BadInput(f"{root / flow_folder}: its {len(flows)} flow files don't fit {len(images)} frames")
     height, width = image_size(root / images[0])

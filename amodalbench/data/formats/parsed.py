@@ -10,6 +10,7 @@ from resource import RUSAGE_SELF, getrusage
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 from filelock import FileLock
 from joblib import Parallel, cpu_count, delayed
 from msgspec import Struct
@@ -59,7 +60,9 @@ def parse(folder: Path, format_: str, layout: SplitLayout) -> tuple[Stored, str]
     with FileLock(home / "lock"):  # runs that start together parse once
         if not (cache / "summary.json").is_file():  # it is written last, and marks the cache as whole
             whole = _read_parts(folder, layout, sum(counts))
-            Labels.of(whole).save(cache)
+            cache.mkdir(exist_ok=True)
+            for name, array in Labels.of(whole)._asdict().items():
+                np.save(cache / f"{name}.npy", array)
             digest, classes = hashlib.sha256(native.encode(whole)).hexdigest(), list(whole.categories.items())
             summary = _Summary(digest, classes, whole.frames, whole.unusable, whole.left_out)
             write_atomic(cache / "summary.json", msgspec.json.encode(summary))
@@ -68,7 +71,10 @@ def parse(folder: Path, format_: str, layout: SplitLayout) -> tuple[Stored, str]
         summary = msgspec.json.decode((cache / "summary.json").read_bytes(), type=_Summary)
         dataset = Stored(str(folder), format_, folder, dict(summary.categories), summary.frames)
         dataset.unusable, dataset.left_out = summary.unusable, summary.left_out
-        dataset.hold(Labels.load(cache))
+        # The files are mapped, so that runs on one machine share them too.
+        arrays = (np.load(cache / f"{name}.npy", mmap_mode="r") for name in Labels._fields)
+        dataset.packed = Labels(*map(np.asarray, arrays))
+        del dataset.instances
     return dataset, summary.digest
 
 

@@ -26,54 +26,42 @@ class _Dtype:
         self.dtype = self.dtype.newbyteorder(state[1])
 
 
-class _Array(list[Any]):
-    """A stand-in that becomes the array's values as nested lists."""
+class PickledArray(list[Any]):
+    """This stand-in holds an array in `values`. As a list, it stays empty."""
 
-    def __init__(self, *_: Any) -> None:
-        super().__init__()
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        _, shape, dtype, fortran, content = state
-        self[:] = _values(content, dtype, shape, "F" if fortran else "C")
-
-
-class PickledArray:
-    """A stand-in that holds an array whole, in `values`, where lists would be too large."""
+    values: NDArray[Any] = np.empty(0)
 
     def __init__(self, *buffer: Any) -> None:
-        self.values = _array(*buffer) if len(buffer) == 4 else np.empty(0)  # protocol 5 gives it at once
+        if len(buffer) == 4:  # protocol 5 gives the content at once, and the others as a state
+            self.fill(*buffer)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         _, shape, dtype, fortran, content = state
-        self.values = _array(content, dtype, shape, "F" if fortran else "C")
+        self.fill(content, dtype, shape, "F" if fortran else "C")
+
+    def fill(self, content: bytes | str, dtype: _Dtype, shape: tuple[int, ...], order: Any) -> None:
+        raw = content.encode("latin-1") if isinstance(content, str) else content  # Python 2's bytes
+        self.values = np.frombuffer(raw, dtype.dtype).reshape(shape, order=order)
 
 
-def _array(content: bytes | str, dtype: _Dtype, shape: tuple[int, ...], order: Any) -> NDArray[Any]:
-    raw = content.encode("latin-1") if isinstance(content, str) else content  # Python 2's bytes
-    return np.frombuffer(raw, dtype.dtype).reshape(shape, order=order)
-
-
-def _values(content: bytes, dtype: _Dtype, shape: tuple[int, ...], order: Any = "C") -> list[Any]:
-    values = _array(content, dtype, shape or (1,), order)
-    return values.tolist() if values.size else []
+class _Listed(PickledArray):
+    def fill(self, *buffer: Any) -> None:
+        super().fill(*buffer)
+        self[:] = np.atleast_1d(self.values).tolist() if self.values.size else []
 
 
 _NUMPY = {
-    "multiarray._reconstruct": _Array,
-    "multiarray.scalar": lambda dtype, content: _values(content, dtype, ())[0],
-    "numeric._frombuffer": _values,
+    "multiarray._reconstruct": _Listed,
+    "multiarray.scalar": lambda dtype, content: _Listed(content, dtype, (), "C")[0],
+    "numeric._frombuffer": _Listed,
 }
 _ADMITTED: dict[str, Any] = {
-    "numpy.ndarray": _Array,
+    "numpy.ndarray": _Listed,
     "numpy.dtype": _Dtype,
     **{f"numpy.{core}.{name}": maker for core in ("core", "_core") for name, maker in _NUMPY.items()},
     "collections.OrderedDict": OrderedDict,
     "collections.defaultdict": lambda *_: {},
-    **{
-        f"{module}.{kind.__name__}": kind
-        for module in ("builtins", "__builtin__")
-        for kind in (dict, list, set)
-    },
+    **{f"{home}.{it.__name__}": it for home in ("builtins", "__builtin__") for it in (dict, list, set)},
     # These two are how protocol 2 writes bytes.
     "_codecs.encode": lambda text, _: text.encode("latin-1"),
     "__builtin__.bytes": lambda: b"",
@@ -87,7 +75,7 @@ class _Unpickler(pickle.Unpickler):
         if f"{module}.{name}" not in _ADMITTED:
             raise pickle.UnpicklingError(f"it refers to {module}.{name}")
         maker = _ADMITTED[f"{module}.{name}"]
-        return PickledArray if self.whole_arrays and maker in (_Array, _values) else maker
+        return PickledArray if self.whole_arrays and maker is _Listed else maker
 
 
 def read_plain_pickle(path: Path, whole_arrays: bool = False) -> Any:
