@@ -23,7 +23,7 @@ import torch
 from torch import Tensor, nn
 
 from amodalbench import catalog, scoring
-from amodalbench.data.awkward import write_awkward
+from amodalbench.data.made_up import write_awkward
 from amodalbench.data.schema import Dataset
 from amodalbench.engine import devices
 from amodalbench.engine.checkpoint import frozen_parts

@@ -16,7 +16,7 @@ import torch
 
 from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.masks import rle
-from amodalbench.masks.crop import paste
+from amodalbench.masks.patch import paste
 from amodalbench.plugins import Patch
 from amodalbench.runs.resolve import resolve
 from amodalbench_methods.pcnet import PCNet

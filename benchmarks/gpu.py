@@ -24,8 +24,8 @@ import eoras_speed
 from msgspec.structs import replace
 from paper_rows import Case, batch_cost, cases, many_scenes, memory_cost
 
+from amodalbench.data.made_up import Look, stand_in
 from amodalbench.data.schema import Dataset
-from amodalbench.data.stand_in import Look, stand_in
 from amodalbench.engine import devices, processes
 from amodalbench.engine.schedule import passes_per_step
 from amodalbench.files import work_dir, write_atomic

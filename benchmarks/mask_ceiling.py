@@ -16,7 +16,7 @@ import amodalbench
 from amodalbench import catalog
 from amodalbench.data.schema import Dataset, Instance
 from amodalbench.masks import rle
-from amodalbench.masks.crop import doubled, paste
+from amodalbench.masks.patch import doubled, paste
 
 SETS = ("orbit-simple", "orbit-complex", "street", "tabletop")
 COMPLETION_SIZES = (16, 41)  # at `mini`: the mask heads; EoRaS and BiLSTM

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from paper_rows import Case, batch_cost, cases, many_scenes
 
+from amodalbench.data.made_up import Look, stand_in
 from amodalbench.data.schema import Dataset
-from amodalbench.data.stand_in import Look, stand_in
 from amodalbench.engine import processes
 from amodalbench.engine.schedule import Batches, passes_per_step
 from amodalbench.files import work_dir

@@ -6,7 +6,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from amodalbench.data.stand_in import Look, look_of
+from amodalbench.data.made_up import Look, look_of
 from amodalbench.files import key_of
 from amodalbench.runs.plan import make_plan
 from amodalbench.runs.steps import Training

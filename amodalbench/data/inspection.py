@@ -9,7 +9,7 @@ from amodalbench.data.reading import PICTURED
 from amodalbench.data.schema import Dataset, Frame
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.runs import areas, venn
+from amodalbench.masks.rle import areas, venn
 
 STRAY_SHARE = 0.002  # of a file's objects: COCO and other large sets have a few masks that enclose nothing
 SWAPPED_SHARE = 0.1

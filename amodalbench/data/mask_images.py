@@ -1,7 +1,9 @@
-"""Read masks that were saved as pictures. docs/formats.md lists the rules."""
+"""Read masks that were saved as pictures, and find the background of those or of an array of masks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
+from statistics import median_low
 from typing import Any, NamedTuple
 
 import cv2
@@ -12,10 +14,7 @@ from PIL import Image, ImageOps
 from amodalbench.data.pixels import checked_size, deep_samples, image_size, open_image, require_size
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.background import find_background
-from amodalbench.masks.encodings import empty
-from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import BadMask, Ints, from_lengths
+from amodalbench.masks.rle import BadMask, Ints, Rle, empty, from_lengths
 
 MAX_OBJECTS = 64  # in one file; photos and blurred masks have more values than this
 MAX_RUNS = 2_000_000  # of equal pixels down a file's columns; each takes about 100 bytes to read
@@ -29,6 +28,9 @@ _WHITE_AND_GREY = (
     "{} has white and {} other grey level(s), which could be soft edges or objects. "
     "Save it as 0 and 255, or number the objects from 1."
 )
+MIN_UNLABELLED = 0.1  # of the pixels; less may be void outlines, beside a background that has a label
+DOUBTFUL_BORDER = 0.5  # of the picture's border
+SURE_BORDER = 0.75
 
 
 class _Segment(NamedTuple):
@@ -276,3 +278,49 @@ def _is_blend(colour: Ints, others: Ints) -> bool:
     along, offset = others[None] - others[:, None], (colour - others)[:, None]  # (from, to, 3)
     share = np.clip((along * offset).sum(-1) / np.maximum((along**2).sum(-1), 1), 0, 1)
     return bool(np.abs(offset - share[..., None] * along).max(-1).min() <= _NOISE)
+
+
+def find_background(
+    frames: Sequence[Mapping[int, Rle]], name: Callable[[int], str] = "mask {}".format, ids: bool = True
+) -> int | None:
+    """Return the key of the mask that is the background, or None if every mask is an object.
+
+    The background is the blank part of the picture, which no mask covers. If nothing is blank, it is the
+    mask that holds three quarters of the border. `BadMask` says why, if there is no such mask, or if one
+    holds half of the border although something is blank.
+
+    `frames` holds each picture's masks. A key means the same in all of them, and the median picture decides.
+    `ids` says that the blank part was left unlabelled on purpose, as with id 0 or an array's False, and is
+    not merely black. An object may then hold the border. `name` words a key for the message.
+    """
+    shares: list[dict[int, float]] = []  # of each picture's border
+    blank = pixels = 0
+    for masks in filter(None, frames):
+        covered = rle.union(list(masks.values()))
+        height, width = covered["size"]
+        uncovered = height * width - rle.area(covered)
+        if uncovered or len(masks) > 1:  # a picture of one segment tells nothing
+            shares.append({key: _border_share(mask) for key, mask in masks.items()})
+            blank, pixels = blank + uncovered, pixels + height * width
+    if not shares or (ids and blank >= MIN_UNLABELLED * pixels):
+        return None
+    usual = {key: median_low(each.get(key, 0) for each in shares) for key in set().union(*shares)}
+    key = max(usual, key=usual.__getitem__)
+    holds = f"{name(key)} holds {usual[key]:.0%} of the border"
+    if not blank and usual[key] < SURE_BORDER:
+        raise BadMask(f"the background is unclear: nothing is blank or surrounds the rest ({holds})")
+    if blank and usual[key] > DOUBTFUL_BORDER:
+        raise BadMask(f"the background is unclear: it should be blank, but {holds}")
+    return None if blank else key
+
+
+def _border_share(mask: Rle) -> float:
+    border = _border(*mask["size"])
+    return rle.area(rle.intersection([mask, border])) / rle.area(border)
+
+
+@lru_cache(maxsize=16)
+def _border(height: int, width: int) -> Rle:
+    edge = np.ones((height, width), np.bool_, order="F")
+    edge[1:-1, 1:-1] = False
+    return rle.encode(edge)

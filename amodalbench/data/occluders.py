@@ -9,8 +9,7 @@ from pycocotools import mask as coco
 
 from amodalbench.data.schema import Dataset, Instance
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import empty, to_rle, without
-from amodalbench.masks.rle import Box, Rle
+from amodalbench.masks.rle import Box, Rle, empty, to_rle, without
 
 MIN_BOX_IOU = 0.05
 MAX_IGNORED_PIXELS = 20

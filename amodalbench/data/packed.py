@@ -18,7 +18,7 @@ from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.data.schema import Dataset, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.runs import Ints
+from amodalbench.masks.rle import Ints
 
 PASTE_ADVICE = "`amodalbench data paste` makes an amodal set of them"
 

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from amodalbench.data.schema import Dataset, FlowFile, Frame, Id
 from amodalbench.errors import BadInput
-from amodalbench.masks.encodings import checked_size
+from amodalbench.masks.rle import checked_size
 
 Rgb = NDArray[np.uint8]
 """An image, (H, W, 3)."""

@@ -1,4 +1,4 @@
-"""Hold only the pixels of a mask's box, so that the cost of work on it follows the object's size."""
+"""Crop and paste windows of a frame, and hold a mask by its box, so that costs follow the object's size."""
 
 from typing import Any, Self
 
@@ -6,11 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from amodalbench.masks import rle as full
-from amodalbench.masks import runs
-from amodalbench.masks.crop import clipped, crop_mask, cut, paste
-from amodalbench.masks.encodings import placed
-from amodalbench.masks.rle import Box, Mask, Rle
+from amodalbench.masks import rle
+from amodalbench.masks.rle import Box, Mask, Rle, placed
 
 _SMALL_FRAME = 1 << 16  # pixels; below it, compiled code does a whole frame sooner than NumPy does a box
 
@@ -35,7 +32,7 @@ class Patch:
     @classmethod
     def from_rle(cls, code: Rle) -> Self:
         """Wrap a mask, to decode it when its pixels are first read."""
-        return cls(code, full.box(code), *code["size"])
+        return cls(code, rle.box(code), *code["size"])
 
     @classmethod
     def pasted(
@@ -74,7 +71,7 @@ class Patch:
 
     def rle(self) -> Rle:
         if self.height * self.width <= _SMALL_FRAME:
-            return full.encode(self.mask())
+            return rle.encode(self.mask())
         return placed(self.pixels, *self.box[:2], self.height, self.width)
 
     def mirrored(self) -> "Patch":
@@ -103,9 +100,9 @@ def _decode(code: Rle, box: Box) -> Mask:
     x0, y0, x1, y1 = box
     height, width = code["size"]
     if height * width <= _SMALL_FRAME:
-        return full.decode(code)[y0:y1, x0:x1].copy()
+        return rle.decode(code)[y0:y1, x0:x1].copy()
     # A run that goes on into the next column makes the box as high as the frame, so no run leaves the box.
-    ends = np.cumsum(runs.lengths_of(code))
+    ends = np.cumsum(rle.lengths_of(code))
     starts, ends = ends[:-1:2], ends[1::2]
     x, y = np.divmod(starts, height)
     first, size = (x - x0) * (y1 - y0) + y - y0, (x1 - x0) * (y1 - y0)
@@ -113,3 +110,46 @@ def _decode(code: Rle, box: Box) -> Mask:
     lengths = np.diff(edges, prepend=0, append=size)
     columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(x1 - x0, y1 - y0)
     return np.ascontiguousarray(columns.T)
+
+
+def doubled(box: Box, height: int, width: int) -> Box:
+    """Double the box about its centre and clip it to the frame, as EoRaS's authors do."""
+    x0, y0, x1, y1 = box
+    x, y, half_width, half_height = (x0 + x1) // 2, (y0 + y1) // 2, x1 - x0, y1 - y0
+    return clipped((x - half_width, y - half_height, x + half_width + 1, y + half_height + 1), height, width)
+
+
+def clipped(window: Box, height: int, width: int) -> Box:
+    x0, y0, x1, y1 = window
+    return min(max(x0, 0), width), min(max(y0, 0), height), min(max(x1, 0), width), min(max(y1, 0), height)
+
+
+def cut(frame: NDArray[Any], window: Box) -> NDArray[Any]:
+    """Return a window of (H, W, ...), which may be a view. Outside the frame is zero."""
+    x0, y0, x1, y1 = window
+    inside = frame[max(y0, 0) : max(y1, 0), max(x0, 0) : max(x1, 0)]
+    if inside.shape[:2] == (y1 - y0, x1 - x0):
+        return inside
+    padded = np.zeros((y1 - y0, x1 - x0, *frame.shape[2:]), frame.dtype)
+    padded[max(-y0, 0) :, max(-x0, 0) :][: inside.shape[0], : inside.shape[1]] = inside
+    return padded
+
+
+def crop_image(image: NDArray[Any], window: Box, size: tuple[int, int]) -> NDArray[Any]:
+    """Stretch a window of (H, W, C) to `size` (height, width), bilinearly. Outside the frame is zero."""
+    return cv2.resize(cut(image, window), size[::-1], interpolation=cv2.INTER_LINEAR)
+
+
+def crop_mask(mask: Mask, window: Box, size: tuple[int, int]) -> Mask:
+    """Stretch a window of a mask to `size` (height, width), taking the pixel under each centre."""
+    patch = cut(mask, window).view(np.uint8)
+    return cv2.resize(patch, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT).view(np.bool_)
+
+
+def paste(
+    probabilities: NDArray[np.float32], window: Box, height: int, width: int, threshold: float = 0.5
+) -> Mask:
+    """Stretch (h, w) probabilities over the window, and threshold them into an empty frame."""
+    x0, y0, x1, y1 = window
+    patch = cv2.resize(probabilities, (x1 - x0, y1 - y0), interpolation=cv2.INTER_LINEAR) > threshold
+    return np.ascontiguousarray(cut(patch, (-x0, -y0, width - x0, height - y0)))

@@ -1,8 +1,7 @@
 """A method plugin imports everything from here."""
 
 from amodalbench.errors import BadInput, RunFailed
-from amodalbench.masks.crop import crop_image, crop_mask, doubled
-from amodalbench.masks.patch import Patch
+from amodalbench.masks.patch import Patch, crop_image, crop_mask, doubled
 from amodalbench.masks.rle import Box, Mask
 from amodalbench.plugins import opened  # noqa: F401 - it logs the files that a plugin reads as it is imported
 from amodalbench.plugins.completion import (

@@ -15,8 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from amodalbench.errors import RunFailed
-from amodalbench.masks.crop import doubled, paste
-from amodalbench.masks.patch import Patch
+from amodalbench.masks.patch import Patch, doubled, paste
 from amodalbench.masks.rle import Box, Mask
 from amodalbench.plugins.info import Method
 from amodalbench.plugins.inputs import INPUTS, Windows, crop_masks

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from amodalbench.data import pixels
 from amodalbench.data.packed import seen
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
-from amodalbench.masks.crop import crop_image, crop_mask
-from amodalbench.masks.patch import Patch
+from amodalbench.masks.patch import Patch, crop_image, crop_mask
 from amodalbench.masks.rle import Box, Mask
 from amodalbench.plugins.track import Frames, Lazy, Masks, Neighbours, Track, patches_of
 

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from amodalbench.data.pixels import Rgb, read_rgb
 from amodalbench.data.schema import Dataset, Frame
-from amodalbench.masks.crop import crop_image
-from amodalbench.masks.patch import Patch
+from amodalbench.masks.patch import Patch, crop_image
 from amodalbench.masks.rle import Box
 from amodalbench.predict.predictor import Predicted, Predictor
 from amodalbench.report.drawing import Shape, overlay, sheet

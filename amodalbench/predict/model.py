@@ -11,13 +11,12 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from amodalbench.data.loose import add_objects
+from amodalbench.data.mask_images import find_background
 from amodalbench.data.pixels import InMemory, Rgb, checked_size
 from amodalbench.data.schema import Frame, Id
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.background import find_background
-from amodalbench.masks.rle import Mask
-from amodalbench.masks.runs import BadMask
+from amodalbench.masks.rle import BadMask, Mask
 from amodalbench.predict.arrays import Picture, as_masks, as_rgb, as_rows, layout
 from amodalbench.predict.finder import Finder, Wanted
 from amodalbench.predict.objects import add_found, what_is_missing

@@ -12,9 +12,7 @@ from amodalbench.data.schema import Dataset, Frame
 from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import without
-from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import BadMask, checked_areas
+from amodalbench.masks.rle import BadMask, Rle, checked_areas, without
 from amodalbench.predict.finder import Finder, Label, Wanted
 from amodalbench.predict.predictor import Predicted, Predictor, with_progress
 

@@ -9,9 +9,8 @@ from PIL import Image, ImageDraw
 from scipy.spatial import KDTree
 
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import to_rle
 from amodalbench.masks.patch import Patch
-from amodalbench.masks.rle import Rle
+from amodalbench.masks.rle import Rle, to_rle
 
 Polygon = NDArray[np.float64]
 """Corners (N, 2) as x, y, in pixels."""

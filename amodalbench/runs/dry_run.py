@@ -20,8 +20,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from amodalbench import catalog
 from amodalbench.data.cards import Download, card_split, cards, describe_size
+from amodalbench.data.made_up import Look, look_of, stand_in
 from amodalbench.data.schema import Dataset
-from amodalbench.data.stand_in import Look, look_of, stand_in
 from amodalbench.engine import devices, processes
 from amodalbench.engine.checkpoint import freeze
 from amodalbench.engine.curve import read_curve

@@ -16,7 +16,7 @@ from amodalbench.data.reading import locate, splits_of
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of
-from amodalbench.masks import runs
+from amodalbench.masks import rle
 from amodalbench.nn.pretrained import local_file
 from amodalbench.plugins.inputs import files_of
 from amodalbench.runs.steps import GivenFile, Keyed, Prediction, Split, Step, Training
@@ -138,7 +138,7 @@ def _hash_scenes(source: Source, photos: bool, fingerprint: str) -> tuple[NDArra
 
 def _mask_texts(dataset: Dataset) -> Iterator[tuple[int, str]]:
     masks = [mask for each in dataset.instances for mask in (each.amodal, each.visible) if mask]
-    area = dict(zip(map(id, masks), runs.areas(masks).tolist(), strict=True))
+    area = dict(zip(map(id, masks), rle.areas(masks).tolist(), strict=True))
     for at, (frame, objects) in enumerate(zip(dataset.frames, dataset.by_frame, strict=True)):
         size = f"{frame.height} {frame.width} "
         for field in ("amodal", "visible"):

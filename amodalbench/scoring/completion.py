@@ -9,8 +9,7 @@ from pycocotools import mask as coco
 
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
-from amodalbench.masks.encodings import empty
-from amodalbench.masks.runs import Ints
+from amodalbench.masks.rle import Ints, empty
 from amodalbench.scoring.intervals import Resamples
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.overlap import A, Q, V, measure

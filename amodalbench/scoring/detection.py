@@ -8,8 +8,7 @@ import numpy as np
 
 from amodalbench.data.formats.jsonfile import id_order
 from amodalbench.data.schema import Dataset, Instance
-from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import Ints, areas, venn
+from amodalbench.masks.rle import Ints, Rle, areas, venn
 from amodalbench.scoring import matching
 from amodalbench.scoring.intervals import Resamples
 from amodalbench.scoring.matching import MAX_DETECTIONS, THRESHOLDS, Overlaps, Pairs, class_mean

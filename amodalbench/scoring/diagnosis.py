@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import empty
-from amodalbench.masks.runs import Ints, venn
+from amodalbench.masks.rle import Ints, empty, venn
 from amodalbench.scoring import matching
 from amodalbench.scoring.completion import CompletionScorer
 from amodalbench.scoring.detection import DetectionScorer

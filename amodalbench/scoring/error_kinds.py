@@ -11,8 +11,7 @@ import numpy as np
 
 from amodalbench.data.schema import Dataset
 from amodalbench.masks.parallel import in_parallel
-from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import Ints, spans_of
+from amodalbench.masks.rle import Ints, Rle, spans_of
 from amodalbench.scoring.overlap import Overlap
 
 RIM = 2  # pixels from the true outline, diagonals included

@@ -7,7 +7,7 @@ import numpy as np
 
 from amodalbench.data.formats.jsonfile import id_order
 from amodalbench.data.schema import Frame
-from amodalbench.masks.runs import Ints
+from amodalbench.masks.rle import Ints
 from amodalbench.scoring.scores import Comparison, Difference, Floats, GroupDifference, Scores, percent
 
 REPLICATES = 200

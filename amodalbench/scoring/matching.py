@@ -13,8 +13,7 @@ from hotcoco.primitives import mask_iou
 from pycocotools import mask as coco
 
 from amodalbench.masks.parallel import in_parallel
-from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import Ints
+from amodalbench.masks.rle import Ints, Rle
 from amodalbench.scoring.scores import Bools, Floats, ratio
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)

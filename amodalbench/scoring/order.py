@@ -13,8 +13,7 @@ from pycocotools import mask as coco
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.patch import Patch
-from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import Ints, areas
+from amodalbench.masks.rle import Ints, Rle, areas
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 

@@ -12,9 +12,7 @@ import numpy as np
 
 from amodalbench.data.schema import Dataset, Instance
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import empty
-from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import Ints, venn
+from amodalbench.masks.rle import Ints, Rle, empty, venn
 from amodalbench.scoring.scores import Bools
 
 Q, A, V, O = (np.arange(16) & bit > 0 for bit in (1, 2, 4, 8))  # noqa: E741

@@ -16,9 +16,7 @@ from msgspec import Struct
 from amodalbench.data.formats.jsonfile import WrittenId, explain, plain_id, positions, read_json
 from amodalbench.data.schema import Dataset, Id, class_key
 from amodalbench.errors import BadInput
-from amodalbench.masks.encodings import WrittenMask, empty, to_rle
-from amodalbench.masks.rle import Rle, encode
-from amodalbench.masks.runs import BadMask, Ints, checked_areas
+from amodalbench.masks.rle import BadMask, Ints, Rle, WrittenMask, checked_areas, empty, encode, to_rle
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.scores import Floats, Task
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from amodalbench.errors import BadInput
-from amodalbench.masks.runs import Ints
+from amodalbench.masks.rle import Ints
 from amodalbench.scoring.overlap import A, O, Overlap, Q, V
 from amodalbench.scoring.scores import Bools, Floats, Task, ratio
 

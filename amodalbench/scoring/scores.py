@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from amodalbench.data.formats.coco import visible_field
 from amodalbench.data.schema import Dataset, Instance
-from amodalbench.masks.runs import Ints
+from amodalbench.masks.rle import Ints
 from amodalbench.scoring.notes import Note
 
 Task = Literal["completion", "detection"]

@@ -13,7 +13,7 @@ from amodalbench.data.schema import Dataset, Instance
 from amodalbench.engine.fit import TrainStats, fit
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.crop import crop_mask
+from amodalbench.masks.patch import crop_mask
 from amodalbench.plugins.detection import MaskHead, ShapePrior
 from amodalbench.plugins.info import is_built_in
 from amodalbench.settings import Schedule

@@ -18,7 +18,7 @@ from amodalbench.data.formats import cvat, shapes
 from amodalbench.data.pixels import read_image, read_rgb, require_images
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import placed, without
+from amodalbench.masks.rle import placed, without
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 FAULTS = REFERENCE / "faults"

@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from amodalbench.data.mask_images import read_mask, read_masks, read_single_masks
+from amodalbench.data.mask_images import find_background, read_mask, read_masks, read_single_masks
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.background import find_background
-from amodalbench.masks.runs import BadMask
+from amodalbench.masks.rle import BadMask
 
 FAULTS = Path(__file__).parents[1] / "reference" / "faults"
 IDS = np.zeros((30, 40), np.uint8)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from amodalbench import catalog
 from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.masks import rle
-from amodalbench.masks.crop import crop_mask, doubled, paste
+from amodalbench.masks.patch import crop_mask, doubled, paste
 from amodalbench.plugins import CompletionNetwork, Crop, Input, crop_frames
 from amodalbench.plugins.inputs import INPUTS
 from amodalbench.plugins.track import Track, UndeclaredInput

@@ -13,7 +13,7 @@ from amodalbench import catalog
 from amodalbench.data.packed import seen_tracks
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.crop import doubled
+from amodalbench.masks.patch import doubled
 from amodalbench_methods.eoras import load_released
 
 KUBRIC = torch.tensor([[1.09375, 0, -0.5], [0, -1.09375, -0.5], [0, 0, -1]])

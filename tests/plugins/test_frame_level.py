@@ -7,7 +7,7 @@ import torch
 from frame_level import frame_level_methods
 from safetensors.torch import load_file
 
-from amodalbench.data.awkward import write_awkward
+from amodalbench.data.made_up import write_awkward
 from amodalbench.engine import fit
 from amodalbench.errors import RunFailed
 from amodalbench.plugins.registry import METHODS

@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 from amodalbench.masks import rle
-from amodalbench.masks.crop import crop_mask, paste
+from amodalbench.masks.patch import crop_mask, paste
 from amodalbench.plugins import Patch, crop_frames
 
 

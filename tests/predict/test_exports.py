@@ -11,7 +11,7 @@ from predict_files import read_mask
 import amodalbench
 from amodalbench.data.reading import read_dataset
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import to_rle
+from amodalbench.masks.rle import to_rle
 from amodalbench.predict.polygons import to_polygons
 
 FILES = {"coco": "coco.json", "cvat": "cvat.xml", "labelme": "labelme"}

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from amodalbench.cli.main import main
-from amodalbench.data.awkward import write_awkward
+from amodalbench.data.made_up import write_awkward
 from amodalbench.plugins import MethodInfo
 from amodalbench.plugins.registry import METHODS, get_method
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from amodalbench.data.awkward import write_awkward
+from amodalbench.data.made_up import write_awkward
 from amodalbench.data.reading import read_dataset
 from amodalbench.masks import rle
 from amodalbench.report.gallery import Gallery

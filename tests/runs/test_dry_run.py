@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from amodalbench import scenes
-from amodalbench.data.stand_in import look_of
+from amodalbench.data.made_up import look_of
 from amodalbench.engine import devices
 from amodalbench.gate import reruns
 from amodalbench.plugins import CompletionNetwork, MethodInfo

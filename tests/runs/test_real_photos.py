@@ -7,7 +7,7 @@ import pytest
 
 from amodalbench import catalog
 from amodalbench.masks import rle
-from amodalbench.masks.crop import crop_mask, doubled, paste
+from amodalbench.masks.patch import crop_mask, doubled, paste
 from amodalbench.runs.plan import make_plan
 from amodalbench.store.record import Store
 

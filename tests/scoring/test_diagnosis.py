@@ -14,7 +14,7 @@ from scoring_files import REFERENCE, code, rectangle, video_completion, video_se
 
 import amodalbench
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import to_rle
+from amodalbench.masks.rle import to_rle
 from amodalbench.report.failures import COLOURS, wrong_pixels
 
 KINDS = list(COLOURS)

@@ -11,7 +11,7 @@ from scoring_files import HEIGHT, WIDTH, random_box, uncompressed, video_complet
 
 from amodalbench.data.reading import read_dataset
 from amodalbench.masks import rle
-from amodalbench.masks.runs import checked_areas, from_lengths, venn
+from amodalbench.masks.rle import checked_areas, from_lengths, venn
 from amodalbench.scoring import evaluate
 from amodalbench.scoring.intervals import draw
 

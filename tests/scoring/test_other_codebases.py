@@ -8,7 +8,7 @@ import amodalbench
 from amodalbench.data.reading import read_dataset
 from amodalbench.data.schema import Frame, Instance
 from amodalbench.errors import BadInput
-from amodalbench.masks.encodings import to_rle
+from amodalbench.masks.rle import to_rle
 from amodalbench.scoring import evaluate
 
 BOTH = pytest.mark.parametrize("records", [make.detections, make.completions])

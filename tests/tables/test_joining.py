@@ -9,7 +9,7 @@ from official_layouts import write_official
 from reference import weights
 from stand_in_weights import REFERENCE, stand_in_checkpoint
 
-from amodalbench.data.awkward import write_awkward
+from amodalbench.data.made_up import write_awkward
 from amodalbench.plugins import MethodInfo
 from amodalbench.plugins.registry import METHODS, get_method
 

@@ -22,14 +22,12 @@ from amodalbench.data.formats.shapes import rectangle
 from amodalbench.data.occluders import derive_visible
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
-from amodalbench.masks import encodings
-from amodalbench.masks.encodings import Coordinate, checked_size, empty, to_rle, without
+from amodalbench.masks import rle
 from amodalbench.masks.parallel import in_parallel
-from amodalbench.masks.rle import Rle, area
-from amodalbench.masks.runs import BadMask, areas, checked_areas
+from amodalbench.masks.rle import BadMask, Coordinate, Rle, area, areas, checked_size, empty
 
 _ABSENT, _NULL = Raw(), Raw(b"null")
-_MASK = msgspec.json.Decoder(encodings.WrittenMask | None, strict=False)
+_MASK = msgspec.json.Decoder(rle.WrittenMask | None, strict=False)
 _TRUE = (True, "true", "True", "1")
 _BOX = tuple[Coordinate, Coordinate, Coordinate, Coordinate]
 
@@ -301,9 +299,9 @@ class _Reader:
                 field = self.dialect.amodal if kind == "amodal" else self._visible_field(record)
                 if instance.crowd or (kind == "visible" and not area(cast(Rle, instance.amodal))):
                     continue
-                if _has(record, field) and encodings.is_scaled(_MASK.decode(getattr(record, field))):
+                if _has(record, field) and rle.is_scaled(_MASK.decode(getattr(record, field))):
                     setattr(instance, kind, empty(*masks[at]["size"]))
-                    self.dataset.unusable.append(f"{place}, {field}: {encodings.SCALED}")
+                    self.dataset.unusable.append(f"{place}, {field}: {rle.SCALED}")
                 elif kind == "amodal" and not area(masks[at]):
                     self.dataset.unusable.append(f"{place}, {field}: the mask is empty")
 
@@ -312,18 +310,18 @@ class _Reader:
         try:
             if not content or (written := _MASK.decode(content)) is None:
                 return None
-            rle = to_rle(written, image.height, image.width)
+            mask = rle.to_rle(written, image.height, image.width)
         except msgspec.ValidationError as error:
             raise BadInput(f"{self.dataset.name}: {place}, {explain(error, field)}") from None
         except (ValueError, msgspec.DecodeError) as error:
             raise self._bad(place, field, str(error)) from None
-        if rle is written:
-            self.unchecked.append((rle, place, field))
-        return rle
+        if mask is written:
+            self.unchecked.append((mask, place, field))
+        return mask
 
     def _check_masks(self) -> None:
         try:
-            checked_areas([rle for rle, _, _ in self.unchecked])
+            rle.checked_areas([mask for mask, _, _ in self.unchecked])
         except BadMask as error:
             _, place, field = self.unchecked[error.position]
             raise self._bad(place, field, str(error)) from None
@@ -352,7 +350,7 @@ class _Reader:
                 implied = self.dialect is _COCOA and record.occlude_rate is None
                 if invisible is not None:
                     self._check_masks()
-                    instance.visible = without(instance.amodal, invisible)
+                    instance.visible = rle.without(instance.amodal, invisible)
                 elif record.occlude_rate == 0 or instance.crowd or implied:
                     instance.visible = instance.amodal
 

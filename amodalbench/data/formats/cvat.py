@@ -19,9 +19,7 @@ from amodalbench.data.schema import Dataset, Frame, class_key
 from amodalbench.errors import BadInput
 from amodalbench.files import file_digest
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import Coordinate, checked_size, placed
-from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import BadMask
+from amodalbench.masks.rle import BadMask, Coordinate, Rle, checked_size, placed
 
 MAX_FILE_BYTES = 256 << 20  # the parsed tree takes several times as much
 MAX_FRAMES = 200_000

@@ -16,8 +16,7 @@ from amodalbench.data.schema import Dataset, FlowFile, Frame, Instance
 from amodalbench.errors import BadInput
 from amodalbench.files import file_digest
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import WrittenRle, to_rle
-from amodalbench.masks.runs import BadMask, checked_areas
+from amodalbench.masks.rle import BadMask, WrittenRle, checked_areas, to_rle
 
 VERSION = 2  # raise it when the same files give another result
 _Videos = dict[str, dict[int, dict[Annotated[int, Meta(ge=0)], dict[str, Any]]]]

@@ -21,9 +21,7 @@ from amodalbench.data.pixels import image_size
 from amodalbench.data.schema import Dataset, Frame
 from amodalbench.errors import BadInput
 from amodalbench.files import file_digest, work_dir, write_atomic
-from amodalbench.masks.encodings import Coordinate, checked_size, placed
-from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import BadMask
+from amodalbench.masks.rle import BadMask, Coordinate, Rle, checked_size, placed
 
 MAX_FILES = 200_000  # of any kind, in the folder and those below it
 _NO_AREA = ("point", "points", "line", "linestrip", "cuboid")

@@ -20,7 +20,7 @@ from amodalbench.data.pixels import image_size, require_size
 from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import empty, without
+from amodalbench.masks.rle import empty, without
 
 MAX_IMAGES = 100_000  # in a scene
 MAX_OBJECTS = 1000  # in an image

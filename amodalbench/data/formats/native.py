@@ -13,8 +13,7 @@ from amodalbench.data.occluders import derive_visible
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
-from amodalbench.masks.encodings import checked_size
-from amodalbench.masks.runs import BadMask, checked_areas
+from amodalbench.masks.rle import BadMask, checked_areas, checked_size
 
 VERSION = 1
 

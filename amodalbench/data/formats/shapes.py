@@ -12,8 +12,7 @@ from amodalbench.data.occluders import depth_notes, uncovered
 from amodalbench.data.schema import Dataset, Instance, class_key
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import SCALED, empty, is_scaled, placed, to_rle, without
-from amodalbench.masks.rle import Rle
+from amodalbench.masks.rle import SCALED, Rle, empty, is_scaled, placed, to_rle, without
 
 MAX_SHAPES = 2000  # in one image
 

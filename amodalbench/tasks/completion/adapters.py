@@ -16,7 +16,7 @@ from amodalbench.engine.infer import Items
 from amodalbench.engine.processes import loader_workers
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.crop import doubled
+from amodalbench.masks.patch import doubled
 from amodalbench.nn.fpn import CropEncoder
 from amodalbench.plugins.completion import CompletionNetwork, Rule, Tensors, batched, overrides
 from amodalbench.plugins.detection import MaskHead

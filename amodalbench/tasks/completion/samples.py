@@ -14,8 +14,7 @@ from amodalbench.data.packed import PASTE_ADVICE, Labels, Packed, Ragged, seen_t
 from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks.patch import Patch
-from amodalbench.masks.rle import Rle
-from amodalbench.masks.runs import Ints
+from amodalbench.masks.rle import Ints, Rle
 from amodalbench.plugins.completion import Arrays, CompletionNetwork, Tensors, overrides, promised
 from amodalbench.plugins.inputs import INPUTS, Array, Definition, visible_patch
 from amodalbench.plugins.track import Example, Lazy, Masks, Scene, Track

@@ -17,8 +17,7 @@ from skimage.measure import find_contours
 from amodalbench.data.occluders import Boxes, occluder_mask
 from amodalbench.data.schema import Dataset, Instance
 from amodalbench.masks import rle
-from amodalbench.masks.encodings import to_rle
-from amodalbench.masks.rle import Rle
+from amodalbench.masks.rle import Rle, to_rle
 
 Polygons = list[NDArray[Any]]
 

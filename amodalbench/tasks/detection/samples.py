@@ -212,7 +212,7 @@ def _named(stacked: Tensor, image: TrainingImage, names: Sequence[str]) -> dict[
 def paste_rle(probabilities: NDArray[np.float32], box: Sequence[float], height: int, width: int) -> Rle:
     """Stretch (M, M) probabilities over a box of the frame, bilinearly, and keep those of 0.5 or more.
 
-    Unlike `amodalbench.masks.crop.paste`, the box is not rounded: half a pixel matters on small objects.
+    Unlike `amodalbench.masks.patch.paste`, the box is not rounded: half a pixel matters on small objects.
     """
     rows, down = _stretch(box[1], box[3], probabilities.shape[0], height)
     columns, across = _stretch(box[0], box[2], probabilities.shape[1], width)
