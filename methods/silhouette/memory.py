@@ -19,7 +19,7 @@ from amodalbench.plugins import Box, Patch
 from . import cues
 from .scene import Draft
 
-OFFSETS = (1, 2, 4, 8, 15, 25, 40)  # the frames consulted, before and after
+OFFSETS = (1, 2, 4, 8, 15, 25, 32, 40, 50, 60)  # the frames consulted, before and after
 GRID, WINDOW = 96, 1.6  # the window's side is this many times that of the completion
 POINTS, STEPS = 64, 6  # of the outline, and of Gauss-Newton
 STIFFNESS = 1.0  # how strongly a map is held to a plain shift, where the outline says little

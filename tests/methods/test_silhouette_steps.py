@@ -108,7 +108,7 @@ def test_the_memory_holds_a_bounded_number_of_frames():
 
     for count, _ in enumerate(memory.with_memory(frames()), 1):  # noqa: B007
         most = max(most, len(alive))
-    assert count == 200 and most < 90
+    assert count == 200 and most < 130
 
 
 def test_points_surround_the_object_and_keep_off_the_picture_s_edge():
