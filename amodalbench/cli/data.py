@@ -204,7 +204,8 @@ def _download(args: Namespace) -> int:
         return 0
     if by_hand:
         return 1
-    join_sample(name)
+    if not args.dry_run:
+        join_sample(name)
     print(f"{args.name} is in {data_dir()}.")
     return 0
 

@@ -170,13 +170,9 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True):
         """Return the downloads that are still needed, for one split or for all."""
         if self.pasting:
             return [each for each in (*self.downloads, *self.pasting.photo_downloads()) if not each.present]
-        others = [each for name, each in self.splits.items() if split and name != split]
-        return [
-            download
-            for download in self.downloads
-            if not download.present
-            and not (any(map(download.serves, others)) and not download.serves(self.splits[split]))
-        ]
+        absent = [each for each in self.downloads if not each.present]
+        users = {each: [name for name, it in self.splits.items() if each.serves(it)] for each in absent}
+        return [each for each in absent if not split or not users[each] or split in users[each]]
 
 
 def how_to_get(name: str) -> str:

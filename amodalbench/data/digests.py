@@ -1,15 +1,19 @@
-"""Hashes of a dataset's files. Reading them all is slow, so each answer is cached until a file is touched."""
+"""Hash a dataset's files. Reading them all is slow, so each answer is cached until a file is touched."""
 
 import hashlib
 import json
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from tqdm.contrib.concurrent import thread_map
 
 from amodalbench.data.schema import Dataset, Frame
 from amodalbench.errors import BadInput
 from amodalbench.files import file_digest, key_of, stamps, work_dir, write_atomic
+
+_each = partial(thread_map, desc="hashing files", max_workers=8, leave=False, delay=2)
 
 
 def paths_of(dataset: Dataset, kind: str, frames: Iterable[Frame] | None = None) -> list[str]:
@@ -22,7 +26,8 @@ def paths_of(dataset: Dataset, kind: str, frames: Iterable[Frame] | None = None)
 def files_key(dataset: Dataset, kind: str) -> str:
     """Hash the bytes of those files of one kind that are there."""
     paths = paths_of(dataset, kind)
-    return _cached("files", paths, lambda: key_of(_each(file_digest, filter(Path.is_file, map(Path, paths)))))
+    present = filter(Path.is_file, map(Path, paths))
+    return _cached("files", paths, lambda: key_of(_each(file_digest, list(present))))
 
 
 def image_digests(dataset: Dataset) -> list[str | None]:
@@ -31,7 +36,7 @@ def image_digests(dataset: Dataset) -> list[str | None]:
     It is None where the image is missing or unreadable.
     """
     paths = paths_of(dataset, "images")
-    return _cached("pixels", paths, lambda: _each(_pixel_digest, map(Path, paths)))
+    return _cached("pixels", paths, lambda: _each(_pixel_digest, list(map(Path, paths))))
 
 
 def _pixel_digest(path: Path) -> str | None:
@@ -42,11 +47,6 @@ def _pixel_digest(path: Path) -> str | None:
     except BadInput:
         return None
     return hashlib.sha256(repr(rgb.shape).encode() + rgb.tobytes()).hexdigest()[:16]
-
-
-def _each(digest: Callable[[Path], str | None], paths: Iterable[Path]) -> list[str | None]:
-    with ThreadPoolExecutor(8) as threads:
-        return list(threads.map(digest, paths))
 
 
 def _cached(name: str, paths: list[str], compute: Callable[[], Any]) -> Any:

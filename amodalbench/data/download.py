@@ -6,9 +6,9 @@ import json
 import shutil
 import tarfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
-from typing import Any, TypeVar
+from typing import IO, Any
 
 from filelock import FileLock, Timeout
 from tqdm import tqdm
@@ -20,8 +20,6 @@ from amodalbench.files import data_dir, file_digest, write_atomic
 
 ARCHIVES = (".zip", ".tar", ".tar.gz", ".tar.xz")
 RETRIES, TIMEOUT_SECONDS = 3, 60
-
-T = TypeVar("T")
 
 
 def arrivals() -> Path:
@@ -103,30 +101,31 @@ def _unpack(archive: Path, gives: tuple[str, ...]) -> None:
     folder = arrivals() / "unpacking"
     shutil.rmtree(folder, ignore_errors=True)  # A killed process may have left it.
     try:
-        if archive.suffix == ".zip":
-            with zipfile.ZipFile(archive) as zipped:
-                zipped.extractall(folder, _inside(archive, zipped.namelist(), str))
-        else:
-            with tarfile.open(archive) as tar:
-                tar.extractall(folder, _inside(archive, tar, lambda it: it.name), filter="data")
+        for name, content in tqdm(_members(archive), f"unpack {archive.name}", unit=" files", delay=2):
+            path = PureWindowsPath(name)  # it splits at both kinds of slash, and knows drives
+            if content is None or path.anchor or ".." in path.parts:
+                raise BadInput(f"{archive} is refused: {name!r} is a link, or points outside its folder")
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / name).open("wb") as file:
+                shutil.copyfileobj(content, file)
         absent = [data_dir() / path for path in gives if not (data_dir() / path).exists()]
         for source, target in [(_find(folder, path, archive), path) for path in absent]:
             _move(source, target)
-    except tarfile.FilterError as error:
-        raise BadInput(f"{archive} is refused: {error}") from error
     except (zipfile.BadZipFile, tarfile.TarError, EOFError) as error:
         raise BadInput(f"{archive} is damaged ({error}). Delete it to fetch it again.") from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _inside(archive: Path, members: Iterable[T], name_of: Callable[[T], str]) -> Iterator[T]:
-    """Yield the entries, and refuse one that points outside. Python would quietly rename some of those."""
-    for member in tqdm(members, f"unpack {archive.name}", unit=" files", delay=2):
-        path = PureWindowsPath(name_of(member))  # it splits at both kinds of slash, and knows drives
-        if path.anchor or ".." in path.parts:
-            raise BadInput(f"{archive} is refused: its entry {name_of(member)!r} points outside its folder")
-        yield member
+def _members(archive: Path) -> Iterator[tuple[str, IO[bytes] | None]]:
+    """Yield each file's name and content, or None for a link. tarfile has no filter before Python 3.11.4."""
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            yield from ((it.filename, zipped.open(it)) for it in zipped.infolist() if not it.is_dir())
+    else:
+        with tarfile.open(archive) as tar:
+            entries = (it for it in tar if not it.isdir())
+            yield from ((it.name, tar.extractfile(it) if it.isfile() else None) for it in entries)
 
 
 def _find(folder: Path, target: Path, archive: Path) -> Path:

@@ -1,7 +1,7 @@
 """Work out what hides what: visible masks from a depth order, and AISFormer's occluder targets."""
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -9,7 +9,7 @@ from pycocotools import mask as coco
 
 from amodalbench.data.schema import Dataset, Instance
 from amodalbench.masks import rle
-from amodalbench.masks.rle import Box, Rle, empty, to_rle, without
+from amodalbench.masks.rle import Rle, without
 
 MIN_BOX_IOU = 0.05
 MAX_IGNORED_PIXELS = 20
@@ -81,34 +81,23 @@ def occluder_masks(
     instances: Sequence[Instance], frame_instances: Sequence[Instance], boxes: Boxes = "visible"
 ) -> list[Rle]:
     """Return `occluder_mask` of several instances of one frame, measuring each box only once."""
-    candidates = [
-        (each, each.visible, rle.box(each.amodal if boxes == "amodal" and each.amodal else each.visible))
-        for each in frame_instances
-        if each.visible is not None and not each.crowd
-    ]
-    return [_occluder(instance, candidates) for instance in instances]
+    others = [(each, each.visible) for each in frame_instances if each.visible and not each.crowd]
+    grown = [_grown_box(it.amodal if boxes == "amodal" and it.amodal else shown) for it, shown in others]
+    places, masks = np.reshape(grown, (-1, 4)), []
+    for instance in instances:
+        if instance.amodal is None:
+            raise ValueError("an occluder target needs an amodal label")
+        ious = np.ravel(coco.iou(_grown_box(instance.amodal)[None], places, [0] * len(others)))
+        nearby = [shown for other, shown in compress(others, ious > MIN_BOX_IOU) if other is not instance]
+        if instance.others_visible is not None:  # the file merged the other objects, so they have no boxes
+            nearby = [instance.others_visible]
+        size, (x0, y0, x1, y1) = instance.amodal["size"], map(float, rle.box(instance.amodal))
+        corners = [x0, y0, x0, y1, x1, y1, x1, y0]
+        inside = rle.intersection([rle.union(nearby), rle.to_rle([corners], *size)]) if nearby else None
+        masks.append(inside if inside and rle.area(inside) > MAX_IGNORED_PIXELS else rle.empty(*size))
+    return masks
 
 
-def _occluder(instance: Instance, candidates: Sequence[tuple[Instance, Rle, Box]]) -> Rle:
-    if instance.amodal is None:
-        raise ValueError("an occluder target needs an amodal label")
-    size, box = instance.amodal["size"], rle.box(instance.amodal)
-    nearby = [mask for other, mask, at in candidates if other is not instance and _iou(box, at) > MIN_BOX_IOU]
-    if instance.others_visible is not None:  # the file merged the other objects, so they have no boxes
-        nearby = [instance.others_visible]
-    if nearby:
-        x0, y0, x1, y1 = map(float, box)
-        inside = rle.intersection([rle.union(nearby), to_rle([[x0, y0, x0, y1, x1, y1, x1, y0]], *size)])
-        if rle.area(inside) > MAX_IGNORED_PIXELS:
-            return inside
-    return empty(*size)
-
-
-def _iou(first: Box, second: Box) -> float:
-    """Follow the authors' convention, which adds a pixel to every width and height."""
-    width = min(first[2], second[2]) - max(first[0], second[0]) + 1
-    height = min(first[3], second[3]) - max(first[1], second[1]) + 1
-    if width <= 0 or height <= 0:
-        return 0.0
-    areas = sum((x1 - x0 + 1) * (y1 - y0 + 1) for x0, y0, x1, y1 in (first, second))
-    return width * height / (areas - width * height)
+def _grown_box(mask: Rle) -> Any:
+    """Return x, y, width and height by the authors' convention, which adds a pixel to the last two."""
+    return coco.toBbox(cast(Any, mask)) + np.array([0, 0, 1, 1])

@@ -17,7 +17,7 @@ from amodalbench.errors import BadInput
 from amodalbench.masks.rle import checked_size
 
 Rgb = NDArray[np.uint8]
-"""An image, (H, W, 3)."""
+"""An image is (H, W, 3)."""
 
 # The default camera is Kubric's, a 35 mm lens on a 32 mm sensor: 49 degrees across the longer side.
 DEFAULT_FOCAL_LENGTH = 35 / 32

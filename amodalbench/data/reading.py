@@ -41,9 +41,14 @@ def read_dataset(path: Path, images: Path | None = None) -> Dataset:
     """Read a file, a folder, or a folder's `test` split. The photos are in `images`, or with the labels."""
     path = locate(path, "test")
     with paused_collector():
-        dataset = _read_folder(path, images) if path.is_dir() else _read_file(path, images)
-    if images is not None:
-        dataset.root = images
+        if not path.is_dir():
+            dataset = _read_file(path, images)
+        elif (format_ := _require_format(path)) in PICTURED:
+            dataset = copy(parsed_split(format_, path.absolute(), work_dir())[0])
+            dataset.name, dataset.root, dataset.notes = str(path), path, []
+        else:
+            dataset = _reader(format_).read(path, images)
+    dataset.root = images or dataset.root
     _merge_spellings(dataset)
     return dataset
 
@@ -61,14 +66,6 @@ def _merge_spellings(dataset: Dataset) -> None:
         each.category_id = dataset.same_class.get(each.category_id, each.category_id)
     for cached in ("category_ids", "labels"):
         vars(dataset).pop(cached, None)
-
-
-def _read_folder(folder: Path, images: Path | None) -> Dataset:
-    if (name := _require_format(folder)) not in PICTURED:
-        return _reader(name).read(folder, images)
-    dataset = copy(parsed_split(name, folder.absolute(), work_dir())[0])
-    dataset.name, dataset.root, dataset.notes = str(folder), folder, []
-    return dataset
 
 
 def _read_file(path: Path, images: Path | None) -> Dataset:
@@ -221,4 +218,4 @@ def label_digests(path: Path) -> list[str]:
 @lru_cache(maxsize=16)
 def parsed_split(format_: str, folder: Path, work: Path) -> tuple[Dataset, str]:
     """Return a split and its digest. They are kept, since comparing many files with the cache is slow."""
-    return _reader("parsed").parse(folder, format_, _reader("mask_folders").LAYOUTS[format_](folder))
+    return _reader("mask_folders").read(format_, folder)

@@ -14,10 +14,13 @@ from amodalbench.errors import BadInput
 from amodalbench.masks.parallel import in_parallel
 
 Mask = NDArray[np.bool_]
-"""A dense mask, (H, W)."""
+"""A mask is dense, (H, W)."""
 
 Box = tuple[int, int, int, int]
-"""Pixels x0, y0, x1, y1. The maxima are exclusive."""
+"""A box is x0, y0, x1, y1 in pixels. The maxima are exclusive."""
+
+Ints = NDArray[np.int64]
+
 MAX_SIDE = 16_384
 MAX_PIXELS = 1 << 26
 MAX_COORDINATE = 20_000
@@ -25,7 +28,6 @@ MAX_OUTLINE = 4_000_000  # pixels; the rasteriser's memory grows with a polygon'
 SCALED = "the coordinates lie between 0 and 1, but they should be pixels"
 
 Coordinate = Annotated[float, Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
-Ints = NDArray[np.int64]
 
 _BATCH_CHARACTERS = 1 << 16  # keeps the temporaries in the processor's cache
 _LONGEST_NUMBER = 7  # characters; enough for any 32-bit run
@@ -42,7 +44,7 @@ class WrittenRle(TypedDict):
 
 
 WrittenMask = WrittenRle | list[Coordinate | list[Coordinate] | WrittenRle]
-"""RLE, compressed or not; one flat polygon; or a list of polygons or RLEs, which are united."""
+"""A file writes RLE, compressed or not; one flat polygon; or a list of polygons or RLEs, which are united."""
 
 
 class BadMask(ValueError):
@@ -54,7 +56,7 @@ class BadMask(ValueError):
 
 
 def _text(code: Any) -> Rle:
-    return {"size": [int(side) for side in code["size"]], "counts": code["counts"].decode()}
+    return {"size": list(map(int, code["size"])), "counts": code["counts"].decode()}
 
 
 def encode(mask: NDArray[Any]) -> Rle:
@@ -163,8 +165,7 @@ def _polygon(coordinates: list[float], height: int, width: int) -> Rle:
         points = np.reshape(coordinates, (-1, 2))
         if np.abs(np.diff(points, axis=0)).max(axis=1).sum() > MAX_OUTLINE:
             raise BadMask(f"the polygon's outline is longer than the limit of {MAX_OUTLINE} pixels")
-    code = hotcoco.mask.fr_poly(coordinates, height, width)
-    return {"size": [height, width], "counts": code["counts"].decode()}
+    return _text(hotcoco.mask.fr_poly(coordinates, height, width))
 
 
 class _Runs(NamedTuple):
@@ -256,8 +257,7 @@ def from_lengths(lengths: Sequence[int], height: int, width: int) -> Rle:
     edges, repeats = np.unique(np.cumsum(lengths)[:-1], return_counts=True)
     edges = edges[(repeats % 2 == 1) & (edges < height * width)]
     runs = np.diff(edges, prepend=0, append=height * width).tolist()
-    code = hotcoco.mask.frPyObjects({"size": [height, width], "counts": runs}, height, width)
-    return {"size": [height, width], "counts": code["counts"].decode()}
+    return _text(hotcoco.mask.frPyObjects({"size": [height, width], "counts": runs}, height, width))
 
 
 def checked_areas(rles: Sequence[Rle]) -> Ints:

@@ -1,6 +1,5 @@
 """Define what one split of a generated set consists of, and the key that names it."""
 
-from functools import cache
 from typing import Annotated, Any
 
 import msgspec
@@ -28,7 +27,7 @@ Side = Annotated[int, Meta(ge=16, le=2048)]
 
 
 class Recipe(Section, frozen=True, kw_only=True):
-    """Everything that decides the content of one split."""
+    """A recipe holds everything that decides the content of one split."""
 
     name: str
     split: str
@@ -48,7 +47,6 @@ class Recipe(Section, frozen=True, kw_only=True):
             raise ValueError("`objects` gives the fewest first, then the most")
 
 
-@cache
 def _sets() -> dict[str, Any]:
     return read_yaml(configs_dir() / "scenes.yaml")
 

@@ -1,6 +1,5 @@
 """Write a split's pixels and labels in parallel, scene by scene, so that a killed run resumes."""
 
-import io
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +14,7 @@ from tqdm import tqdm
 from amodalbench.data.formats.native import write_native
 from amodalbench.data.schema import Dataset, FlowFile, Frame, Instance
 from amodalbench.errors import BadInput
-from amodalbench.files import write_atomic
+from amodalbench.files import atomic, write_atomic
 from amodalbench.masks import rle
 from amodalbench.scenes import orbit, street
 from amodalbench.scenes.config import NAMES, SPLITS, Recipe
@@ -77,9 +76,8 @@ def write_scene(recipe: Recipe, index: int, root: Path, labels_path: Path) -> No
         write_atomic(root / frame.path, cv2.imencode(".png", shader.rgb(view)[..., ::-1])[1].tobytes())
         if video:
             frame.video_id, frame.index, frame.flow = name, time, FlowFile(f"{stem}.flow.npz", "npz")
-            packed = io.BytesIO()
-            np.savez_compressed(packed, flow=view.flow(scene).astype(np.float16))
-            write_atomic(root / frame.flow.path, packed.getvalue())
+            with atomic(root / frame.flow.path) as partial, partial.open("wb") as file:
+                np.savez_compressed(file, flow=view.flow(scene).astype(np.float16))
         labels.frames.append(frame)
         labels.instances += [
             Instance(

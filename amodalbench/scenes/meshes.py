@@ -11,7 +11,6 @@ import trimesh
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float32]
-Profile = tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Mesh:
 
 
 Model = list[tuple[Mesh, float]]
-"""An unpainted object: its parts, each with the share of the object's brightness that it gets."""
+"""A model is an unpainted object: its parts, each with the share of the object's brightness that it gets."""
 
 
 def points_of(model: Model) -> Floats:
@@ -78,7 +77,7 @@ def sphere(subdivisions: int = 2) -> Mesh:
 
 
 @cache
-def lathe(profile: Profile, sections: int = 20) -> Mesh:
+def lathe(profile: tuple[tuple[float, float], ...], sections: int = 20) -> Mesh:
     """Sweep a solid from (radius, z) points that run from the bottom of the axis to its top."""
     return _solid(trimesh.creation.revolve(profile, sections=sections))
 

@@ -7,34 +7,10 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from amodalbench.scenes import meshes, world
 from amodalbench.scenes.config import Recipe
-from amodalbench.scenes.meshes import (
-    Floats,
-    Model,
-    box,
-    cone,
-    cylinder,
-    frustum,
-    lathe,
-    points_of,
-    posed,
-    sphere,
-    star,
-    torus,
-)
-from amodalbench.scenes.world import (
-    Body,
-    Camera,
-    Parts,
-    World,
-    direction,
-    foliage,
-    muted,
-    painted,
-    paints,
-    sky_and_ground,
-    tree,
-)
+from amodalbench.scenes.meshes import Floats, Model, box, cone, cylinder, lathe, posed, sphere, torus
+from amodalbench.scenes.world import Body, Camera, Parts, World, direction, muted, painted, paints
 
 Maker = Callable[[Generator], Model]
 
@@ -131,7 +107,7 @@ def _orbit_scene(
     for paint in paints(rng, int(rng.integers(*recipe.objects, endpoint=True)), contrast):
         category = str(rng.choice(list(makers)))
         model = posed(makers[category](rng), rng.uniform(0.9, 1.3), rng.uniform(0, 360))
-        radius = float(np.hypot(*points_of(model)[:, :2].T).max())
+        radius = float(np.hypot(*meshes.points_of(model)[:, :2].T).max())
         x, y = _free_place(rng, discs, radius, recipe.spread)
         discs = np.vstack([discs, (x, y, radius)])
         objects.append(Body(category, painted(model, paint, (x, y, 0))))
@@ -161,8 +137,8 @@ def _free_place(rng: Generator, discs: np.ndarray, radius: float, spread: float)
 
 def _landscape(rng: Generator) -> Parts:
     """Place the scenery well outside the camera's circle."""
-    parts = sky_and_ground(rng, muted(rng, ("grain", "tiles", "planks", "veins", "clouds"), 6), 90)
-    hills = foliage(rng, 30)
+    parts = world.sky_and_ground(rng, muted(rng, ("grain", "tiles", "planks", "veins", "clouds"), 6), 90)
+    hills = world.foliage(rng, 30)
     for azimuth in np.arange(0, 360, 36) + rng.uniform(0, 30, 10):
         width = rng.uniform(30, 50)
         hill = sphere(1).scaled(width, width, rng.uniform(6, 20))
@@ -170,7 +146,7 @@ def _landscape(rng: Generator) -> Parts:
     for azimuth in rng.uniform(0, 360, 14):
         x, y, _ = rng.uniform(26, 38) * direction(azimuth, 0)
         if rng.random() < 0.6:
-            parts += tree(rng, x, y)
+            parts += world.tree(rng, x, y)
         else:
             width, length, height = rng.uniform(4, 8, 3)
             parts.append((box((width, length, height), (x, y, height / 2)), muted(rng, ("windows",), 8)))
@@ -178,7 +154,7 @@ def _landscape(rng: Generator) -> Parts:
 
 
 def _carton(rng: Generator) -> Model:
-    return [(frustum((rng.uniform(2.1, 2.5), rng.uniform(1.5, 1.8), 0.45), (0.9, 0.86), (0, 0, 0)), 1)]
+    return [(meshes.frustum((rng.uniform(2.1, 2.5), rng.uniform(1.5, 1.8), 0.45), (0.9, 0.86), (0, 0, 0)), 1)]
 
 
 def _tin(rng: Generator) -> Model:
@@ -198,7 +174,7 @@ PRODUCTS: dict[str, Maker] = {
     "tin": _tin,
     "bottle": _bottle,
     "doughnut": lambda rng: [(torus(0.29).scaled(2.55, 2.55, rng.uniform(1.7, 2.1)), 1)],
-    "star": lambda rng: [(star(5, 0.52).scaled(3.1, 3.1, rng.uniform(0.6, 0.8)), 1)],
+    "star": lambda rng: [(meshes.star(5, 0.52).scaled(3.1, 3.1, rng.uniform(0.6, 0.8)), 1)],
 }
 
 
@@ -211,7 +187,7 @@ def tabletop_scene(recipe: Recipe, rng: Generator) -> World:
         model = posed(PRODUCTS[category](rng), rng.uniform(0.9, 1.2), rng.uniform(0, 360))
         x, y = _place_on_pile(rng, places, recipe.spread)
         places = np.vstack([places, (x, y)])
-        points = points_of(model)
+        points = meshes.points_of(model)
         outline = cv2.convexHull(points[:, :2] + np.array([x, y], np.float32))
         under = [top for other, top in pile if cv2.intersectConvexConvex(outline, other)[0] > 0]
         rest = max(under, default=0)

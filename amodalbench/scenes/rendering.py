@@ -29,7 +29,7 @@ def ray_target(triangles: Floats) -> EmbreeScene:
 
 @dataclass
 class View:
-    """What one frame sees."""
+    """A view holds what one frame sees."""
 
     time: int
     camera: Camera

@@ -6,22 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from amodalbench.scenes import world
 from amodalbench.scenes.config import Recipe
 from amodalbench.scenes.meshes import Model, box, cylinder, frustum, points_of, posed, sphere, torus
-from amodalbench.scenes.world import (
-    Body,
-    Camera,
-    Material,
-    Parts,
-    World,
-    direction,
-    hsv,
-    muted,
-    painted,
-    paints,
-    sky_and_ground,
-    tree,
-)
+from amodalbench.scenes.world import Body, Material, Parts, World, direction, hsv, muted, painted, paints
 
 FOCAL = 0.85  # in image widths
 NEAREST = 8.0  # how far ahead of the camera objects begin
@@ -137,11 +125,11 @@ def street_scene(recipe: Recipe, rng: Generator) -> World:
         objects.append(Body(category, painted(model, paint, (x, lane.y, 0)), velocity))
 
     drift, yaw, steer = rng.uniform(-0.5, 0.5), rng.uniform(-7, 7), rng.uniform(-5, 5)
-    cameras = []
+    cameras, focal = [], FOCAL * recipe.width
     for time in range(recipe.frames + 1):
         position = np.array([time * recipe.step, drift, 1.7])
         ahead = position + direction(yaw + steer * time / recipe.frames, -2.5)
-        cameras.append(Camera.looking(position, ahead, FOCAL * recipe.width, recipe.height, recipe.width))
+        cameras.append(world.Camera.looking(position, ahead, focal, recipe.height, recipe.width))
     sun = direction(180 + rng.uniform(-70, 70), rng.uniform(35, 65))
     return World(objects, Body("scenery", _roadside(rng, travel + recipe.spread + 70)), cameras, sun)
 
@@ -149,7 +137,7 @@ def street_scene(recipe: Recipe, rng: Generator) -> World:
 def _roadside(rng: Generator, length: float) -> Parts:
     grey = rng.uniform(0.36, 0.52)
     asphalt = Material(hsv(0.6, 0.05, grey), hsv(0.6, 0.08, 0.75 * grey), "grain", 7, rng.random())
-    parts = sky_and_ground(rng, asphalt, length + 40)
+    parts = world.sky_and_ground(rng, asphalt, length + 40)
     paving, white = muted(rng, ("tiles",), 5), Material(hsv(0, 0, 0.88), hsv(0, 0, 0.88))
     for x in np.arange(rng.uniform(0, 5), length, 5):
         parts.append((box((2.2, 0.16, 0.004), (x, 1.7, 0)), white))
@@ -161,6 +149,6 @@ def _roadside(rng: Generator, length: float) -> Parts:
             house = box((front, 8, height), (x + front / 2, side * (KERB + setback + 4), height / 2))
             parts.append((house, muted(rng, ("windows",), 9)))
             if rng.random() < 0.6:
-                parts += tree(rng, x + rng.uniform(0, front), side * (KERB + 3.8))
+                parts += world.tree(rng, x + rng.uniform(0, front), side * (KERB + 3.8))
             x += front + rng.uniform(0, 3)
     return parts

@@ -20,7 +20,7 @@ LOOK_ALIKE = 0.2  # the chance that an object takes the paint of an earlier one
 
 @dataclass(frozen=True)
 class Material:
-    """Two RGB colours in 0..1, mixed by a repeating pattern."""
+    """A material mixes two RGB colours in 0..1 by a repeating pattern."""
 
     colour: Floats
     accent: Floats
@@ -105,7 +105,7 @@ def pattern_tiles() -> Floats:
 
 @dataclass
 class Body:
-    """Meshes that move as one. They are given where they are in frame 0."""
+    """A body's meshes move as one. They are given where they are in frame 0."""
 
     category: str
     parts: Parts
@@ -119,7 +119,7 @@ class Body:
 
 @dataclass(frozen=True)
 class Camera:
-    """A pinhole: x right, y down, z forward, and the first pixel's centre at (0.5, 0.5)."""
+    """This pinhole has x right, y down, z forward, and the first pixel's centre at (0.5, 0.5)."""
 
     position: Floats
     axes: Floats  # rows: right, down and forward, in the world

@@ -13,6 +13,7 @@ import time
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -160,6 +161,8 @@ def test_nothing_is_fetched_unasked(lm_o, server, data, cli, monkeypatch):
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)
     monkeypatch.setattr("builtins.input", lambda question: "")
     assert cli("data", "download", "lm-o")[0] == 1
+    monkeypatch.setattr("builtins.input", Mock(side_effect=EOFError))
+    assert cli("data", "download", "lm-o")[0] == 1
     assert not server.starts and not data.exists()
     monkeypatch.setattr("builtins.input", lambda question: "y")
     assert cli("data", "download", "lm-o")[0] == 0 and catalog.available(Source("lm-o"))
@@ -213,7 +216,7 @@ def test_a_link_a_damaged_archive_and_another_layout(server, monkeypatch, data, 
         archive.addfile(member)
     whole = packed(".tar.gz", {"test/a": np.random.default_rng(0).bytes(100_000)})
     for name, content, message in [
-        ("a.tar", linked.getvalue(), "outside the destination"),
+        ("a.tar", linked.getvalue(), "is a link"),
         ("b.tar.gz", whole[:50_000], "is damaged"),
         ("c.zip", b"<html>Sign in</html>", "is damaged"),
         ("d.zip", packed(".zip", {"other/a": b""}), "holds no test"),
@@ -328,3 +331,11 @@ def test_a_downloaded_set_is_enough_to_join_the_real_table(lm_o, cli, work):
     statuses = {cell["row"]: cell["status"] for cell in json.loads(out)}
     assert statuses == {"VM": "run", "PCNet": "not run", "convex (model.confine=True)": "run"}
     assert "amodalbench data download pasted-coco" in err
+
+
+def test_a_downloaded_sample_without_photos_passes_its_check(real, server, monkeypatch, data, cli):
+    (each,) = cards()["osd-amodal-sada"].downloads
+    serve = served(server, each, (real / each.gives[0]).read_bytes())
+    monkeypatch.setitem(cards(), "osd-amodal-sada", replace(cards()["osd-amodal-sada"], downloads=(serve,)))
+    assert cli("data", "download", "osd-amodal-sada", "--yes")[0] == 0
+    assert cli("data", "check", "osd-amodal-sada")[0] == 0

@@ -462,3 +462,9 @@ def test_real_exports(real):
     assert areas(stills)[0] == (8, None) and "Test, Train, Validation" in stills.notes[0]
     video = load(folder / "cvat_video_fixture.xml")
     assert (len(video.frames), areas(video), sum(video.left_out.values())) == (4, [(7, None)], 2)
+
+
+def test_a_video_whose_shapes_lie_outside_its_stated_frames_says_so(tmp_path):
+    dataset = load(write_cvat(tmp_path / "a.xml", VIDEO + track(0, 11) + track(0, 40)))
+    assert len(dataset.frames) == 2 and "`frame` counts only its frames with shapes" in dataset.notes[0]
+    assert not load(write_cvat(tmp_path / "b.xml", VIDEO + track(0, 13))).notes

@@ -10,7 +10,8 @@ from PIL import Image
 
 from amodalbench import catalog
 from amodalbench.catalog import Source
-from amodalbench.data.formats import movi, parsed
+from amodalbench.data import packed
+from amodalbench.data.formats import movi
 from amodalbench.data.formats.kitti import read_calibration
 from amodalbench.data.formats.plain_pickle import read_plain_pickle
 from amodalbench.data.pixels import read_flow, read_rgb
@@ -109,8 +110,8 @@ def test_a_command_compares_a_split_s_files_once(split, monkeypatch, cli, work):
 def test_movi_in_parallel(split, monkeypatch, tmp_path):
     alone = read_dataset(split)
     monkeypatch.setenv("AMODALBENCH_WORK", str(tmp_path / "other"))
-    monkeypatch.setattr(parsed, "FILES_PER_PROCESS", 1)
-    monkeypatch.setattr(parsed, "cpu_count", lambda: 2)
+    monkeypatch.setattr(packed, "FILES_PER_PROCESS", 1)
+    monkeypatch.setattr(packed, "cpu_count", lambda: 2)
     assert read_dataset(split) == alone
     (split / "10/metadata.json").unlink()
     catalog.clear_caches()

@@ -9,15 +9,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Raw, Struct
 
-from amodalbench.data.formats.jsonfile import (
-    WrittenId,
-    explain,
-    parse_json,
-    plain_id,
-    positions,
-    posix_path,
-    read_json,
-)
+from amodalbench.data.formats import jsonfile
+from amodalbench.data.formats.jsonfile import WrittenId, explain, parse_json, plain_id, read_json
 from amodalbench.data.formats.shapes import rectangle
 from amodalbench.data.occluders import derive_visible
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
@@ -195,7 +188,8 @@ def _has(record: _Annotation, field: str) -> bool:
 def _frames(path: Path, images: list[_Image]) -> list[Frame]:
     frames: dict[Id, Frame] = {}
     for position, image in enumerate(images):
-        frame = Frame(plain_id(image.id), posix_path(str(image.file_name or "")), image.height, image.width)
+        name = jsonfile.posix_path(str(image.file_name or ""))
+        frame = Frame(plain_id(image.id), name, image.height, image.width)
         checked_size(f"{path}: images[{position}] (id {frame.id!r})", image.height, image.width)
         if frames.setdefault(frame.id, frame) != frame:  # merged files often list an image twice, harmlessly
             raise BadInput(f"{path}: images[{position}].id: {frame.id!r} belongs to another image too")
@@ -214,13 +208,13 @@ class _Reader:
             used = [plain_id(it.category_id) for it in self.records if it.category_id is not None]
             named = used and self.dialect is not _COCOA
             dataset.categories = {id_: str(id_) for id_ in used} if named else {1: "object"}
-        self.label_of = positions(dataset.category_ids)
+        self.label_of = jsonfile.positions(dataset.category_ids)
         self.sources = list(self._sources(records))
         self.unchecked: list[tuple[Rle, str, str]] = []  # mask, record, field
 
     def _sources(self, records: dict[str, _Annotation]) -> Iterator[tuple[_Annotation, str, int]]:
         """Yield each object's record, its place in the file and its frame."""
-        frame_of, seen = positions([frame.id for frame in self.dataset.frames]), set()
+        frame_of, seen = jsonfile.positions([frame.id for frame in self.dataset.frames]), set()
         for place, record in records.items():
             if (frame := frame_of.get(record.image_id)) is None:
                 raise self._bad(place, "image_id", f"{record.image_id!r} is not in `images`")

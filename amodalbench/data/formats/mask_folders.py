@@ -12,10 +12,10 @@ from msgspec import Meta, Struct
 
 from amodalbench.data.formats import movi
 from amodalbench.data.formats.jsonfile import read_json
-from amodalbench.data.formats.parsed import SplitLayout, Watched
 from amodalbench.data.listing import by_number, entries, images_in
 from amodalbench.data.loose import add_objects
 from amodalbench.data.mask_images import read_mask, read_masks
+from amodalbench.data.packed import SplitLayout, Watched, parse
 from amodalbench.data.pixels import image_size, require_size
 from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.errors import BadInput
@@ -49,6 +49,12 @@ class _Scene(NamedTuple):
 
     def path(self, stem: str, suffix: str = "") -> Path:
         return self.folder / f"{stem}{self.sensor}{suffix}"
+
+
+def read(format_: str, folder: Path) -> tuple[Dataset, str]:
+    """Return the split and its digest."""
+    layouts = {"bop": _bop_layout, "davis": _davis_layout, "osd-amodal": _osd_layout, "movi": movi.layout}
+    return parse(folder, format_, layouts[format_](folder))
 
 
 def _bop_layout(folder: Path) -> SplitLayout:
@@ -246,6 +252,3 @@ def _read_osd(path: Path, photo: str, amodal: dict[int, Path], hidden: dict[int,
             if id_ in drawn:
                 part.instances.append(Instance(0, 1, None, drawn[id_], region=id_))
     return part
-
-
-LAYOUTS = {"bop": _bop_layout, "davis": _davis_layout, "osd-amodal": _osd_layout, "movi": movi.layout}

@@ -6,13 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, cast
 
-import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from amodalbench.data.formats.jsonfile import read_json
-from amodalbench.data.formats.parsed import SplitLayout, Watched
+from amodalbench.data.packed import SplitLayout, Watched
 from amodalbench.data.pixels import checked_size, open_image, require_size
 from amodalbench.data.reading import movi_list
 from amodalbench.data.schema import Dataset, FlowFile, Frame, Instance
@@ -32,13 +31,13 @@ class _Extent(Struct):
     width: int | None = None
 
 
-class _Camera(Struct):
+class _Camera(Struct, frozen=True):
     K: Matrix | None = None
 
 
 class _Metadata(Struct):
     metadata: _Extent
-    camera: _Camera = msgspec.field(default_factory=_Camera)
+    camera: _Camera = _Camera()
 
 
 class _Range(Struct):

@@ -51,7 +51,13 @@ def read_native(path: Path) -> Dataset:
     _refuse_repeats(path, "categories", "id", [category.id for category in file.categories])
     categories = {category.id: category.name for category in file.categories}
     dataset = Dataset(str(path), "amodalbench", path.parent, categories, file.frames, file.instances)
-    _check_frames(path, dataset)
+    _refuse_repeats(path, "frames", "id", [frame.id for frame in file.frames])
+    moments = [it.id if it.video_id is None else (it.video_id, it.index) for it in file.frames]
+    _refuse_repeats(path, "frames", "index", moments)
+    for position, frame in enumerate(file.frames):
+        frame.path = posix_path(frame.path)
+        frame.flow = frame.flow and replace(frame.flow, path=posix_path(frame.flow.path))
+        checked_size(f"{path}: frames[{position}]", frame.height, frame.width)
     _check_instances(path, dataset)
     derive_visible(dataset)
     return dataset
@@ -62,17 +68,6 @@ def _refuse_repeats(path: Path, section: str, field: str, keys: Sequence[Hashabl
     for position, key in enumerate(keys):
         if first.setdefault(key, position) != position:
             raise BadInput(f"{path}: {section}[{position}].{field}: the same as in {section}[{first[key]}]")
-
-
-def _check_frames(path: Path, dataset: Dataset) -> None:
-    _refuse_repeats(path, "frames", "id", [frame.id for frame in dataset.frames])
-    moments = [it.id if it.video_id is None else (it.video_id, it.index) for it in dataset.frames]
-    _refuse_repeats(path, "frames", "index", moments)
-    for position, frame in enumerate(dataset.frames):
-        frame.path = posix_path(frame.path)
-        if frame.flow:
-            frame.flow = replace(frame.flow, path=posix_path(frame.flow.path))
-        checked_size(f"{path}: frames[{position}]", frame.height, frame.width)
 
 
 def _check_instances(path: Path, dataset: Dataset) -> None:
