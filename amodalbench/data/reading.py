@@ -170,10 +170,14 @@ def _only_file(folder: Path) -> Path | None:
 def splits_of(folder: Path) -> dict[str, Path]:
     """Return where each split's annotations are. Anything but a folder of splits has none."""
     found: dict[str, Path] = {}
+    named: dict[str, Path] = {}
     for place in _named_like_splits(folder):
         labels = place if place.is_file() else _only_file(place) or (place if _format_of(place) else None)
         if labels and (match := _SPLIT_NAME.fullmatch(place.stem)):
-            found.setdefault(match[1].lower(), labels)
+            first = named.setdefault(split := match[1].lower(), place)
+            if first.stem != place.stem:
+                raise BadInput(f"both {first} and {place} could be the {split} split; name the one you mean")
+            found.setdefault(split, labels)
     for split in (each for each in SPLITS if each not in found):
         if (file := folder / f"car_data/{split}_data.pkl").is_file():
             found[split] = file

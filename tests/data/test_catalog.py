@@ -193,3 +193,10 @@ def test_the_manual_s_example_files(page, hidden, tmp_path):
     (tmp_path / "test.json").write_text(text.split("```json")[1].split("```")[0])
     (instance,) = catalog.load(Source(str(tmp_path))).instances
     assert rle.area(instance.amodal) - rle.area(instance.visible) == hidden
+
+
+def test_two_candidates_for_one_split_are_refused(tmp_path):
+    for name in ("val.json", "valid.json", "test.json"):
+        (tmp_path / name).write_text("{}")
+    with pytest.raises(BadInput, match=r"val\.json and .*valid\.json could be the val split"):
+        catalog.load(Source(str(tmp_path), "val"))
