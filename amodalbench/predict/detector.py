@@ -9,7 +9,8 @@ from amodalbench.data.pixels import Rgb
 from amodalbench.errors import BadInput
 
 DETECTOR = "facebook/detr-resnet-50"
-_REVISIONS = {DETECTOR: "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"}
+_REVISION = "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
+_SIZE = {"shortest_edge": 600, "longest_edge": 1000}  # twice as fast as its own 800
 
 
 class DetectedBox(NamedTuple):
@@ -25,11 +26,12 @@ class BoxDetector:
         from transformers import AutoImageProcessor, AutoModelForObjectDetection
         from transformers.utils import logging
 
-        source = {"revision": _REVISIONS.get(name, "main"), "trust_remote_code": False}
+        source = {"revision": _REVISION if name == DETECTOR else "main", "trust_remote_code": False}
+        resizing = {"size": _SIZE} if name == DETECTOR else {}
         verbosity = logging.get_verbosity()
         logging.set_verbosity_error()  # it would report the harmless, unused counters in DETR's file
         try:
-            self.processor = AutoImageProcessor.from_pretrained(name, **source)
+            self.processor = AutoImageProcessor.from_pretrained(name, **source, **resizing)
             with torch.random.fork_rng([]):
                 self.model, report = AutoModelForObjectDetection.from_pretrained(
                     name, use_safetensors=True, output_loading_info=True, **source

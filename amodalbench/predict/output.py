@@ -78,7 +78,9 @@ def _write_frame(
     for each, shape in zip(objects, shapes, strict=True):
         assert isinstance(shape.amodal, Patch)
         # Amodal masks overlap, so each object has a folder of its own.
-        content = cv2.imencode(".png", shape.amodal.mask() * np.uint8(255))[1]
+        (x0, y0, x1, y1), levels = shape.amodal.box, np.zeros(rgb.shape[:2], np.uint8)
+        levels[y0:y1, x0:x1] = shape.amodal.pixels * np.uint8(255)
+        content = cv2.imencode(".png", levels)[1]
         _save(folder / "masks" / str(each.number) / f"{frame.id}.png", content.tobytes())
     far_to_near = sorted(range(len(objects)), key=lambda at: -(objects[at].layer or 0))
     drawn = overlay(rgb, [shapes[at] for at in far_to_near], max(SMALLEST_OVERLAY, *rgb.shape[:2]))

@@ -13,15 +13,25 @@ from amodalbench.data.pixels import Rgb
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Mask, Rle
 from amodalbench.nn import sam
-from amodalbench.nn.occluders import POINTS, Logits, feature_maps, find_occluders, propose, separate_things
+from amodalbench.nn.occluders import (
+    POINTS,
+    Logits,
+    Proposal,
+    feature_maps,
+    find_occluders,
+    propose,
+    separate_things,
+)
 
 Rows = Sequence[Sequence[float]]
 
 # These are far below SAM's own 0.88 and 0.95: it is surer of an ear than of the elephant.
 MIN_QUALITY, MIN_STABILITY = 0.3, 0.7
 MIN_AREA = 1 / 500  # of the picture
+CRISP = 0.9  # the stability of a segment that is surely a thing
 SAME_IOU = 0.7  # beyond it, two prompts have found one object
 SPECK = 0.01  # of an object
+_FRAMES_REMEMBERED = 4  # SAM's own 7 take half as long again, and track DAVIS's two clips no better
 _GRID = 11  # points along each side of the picture
 _LEAST_POINTS = 6  # around an object
 
@@ -33,6 +43,7 @@ class Segmenter:
             self.model = sam.build_sam(size, video=True)
         sam.load_released(self.model)
         self.model.to(self.device)
+        self.model.num_maskmem = _FRAMES_REMEMBERED
 
     def encode(self, rgb: Rgb) -> Any:
         """Return the picture's features, which all the other calls take."""
@@ -68,7 +79,8 @@ class Segmenter:
         if not masks:
             return []
         each = int(np.clip(points // len(masks), _LEAST_POINTS, POINTS))
-        return find_occluders(self.model, feature_maps(self.model, features), masks, each)
+        found = find_occluders(self.model, feature_maps(self.model, features), masks, each)
+        return [logits for logits in found if not is_scenery(logits, masks)]
 
 
 class Tracker:
@@ -108,6 +120,18 @@ class Tracker:
         self.time += 1
         self.unseen_for = 0 if (logits > 0).any() else self.unseen_for + 1
         return logits.float().cpu().numpy()
+
+
+def is_scenery(logits: Logits, objects: Sequence[Mask]) -> bool:
+    """Say whether it has a vague outline, and ends above the middle of each object that it touches.
+
+    What ends higher in a picture stands farther away, as a bush does behind a dog's back.
+    """
+    if Proposal(logits, 0).stability >= CRISP:
+        return False
+    near = cv2.dilate((logits > 0).view(np.uint8), np.ones((5, 5), np.uint8)) > 0
+    lowest = np.nonzero(logits > 0)[0].max(initial=0)
+    return all(lowest < np.nonzero(mask)[0].mean() for mask in objects if (mask & near).any())
 
 
 def _same(first: Mask, second: Mask) -> bool:

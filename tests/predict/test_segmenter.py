@@ -12,7 +12,7 @@ import amodalbench
 from amodalbench.masks import rle
 from amodalbench.nn import sam
 from amodalbench.nn.occluders import separate_things
-from amodalbench.predict.segmenter import Segmenter, separate
+from amodalbench.predict.segmenter import Segmenter, is_scenery, separate
 
 CONFINED = "--set", "model.confine=true"  # a hull that needs neighbours
 
@@ -50,6 +50,11 @@ def test_a_whole_is_preferred_to_its_parts_and_the_backdrop_is_no_object():
     offers = block(4, 4, 8, 8), other, wall, whole
     assert np.array_equal(separate_things(offers, []), [whole, other])
     assert np.array_equal(separate_things(offers, [block(5, 5, 17, 17) > 0]), [other])
+
+
+def test_a_vague_patch_above_an_object_is_scenery_but_a_post_or_a_crisp_thing_is_not():
+    dog, above, post = [block(4, 16, 24, 24) > 0], block(8, 6, 20, 16), block(24, 0, 27, 30)
+    assert is_scenery(above / 18, dog) and not is_scenery(above, dog) and not is_scenery(post / 18, dog)
 
 
 def test_masks_are_separated_and_cleared_of_specks():
