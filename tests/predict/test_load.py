@@ -14,7 +14,6 @@ import amodalbench
 from amodalbench.engine import fit
 from amodalbench.masks import rle
 from amodalbench.plugins.registry import get_method
-from amodalbench.runs import training
 
 NOTHING = np.zeros(SIZE, bool)
 POLE = whole_bar() & ~split_bar()
@@ -138,7 +137,7 @@ def test_an_unfinished_training_is_used_as_it_stands(cli, photo, work, monkeypat
 
     with monkeypatch.context() as patch:
         patch.setattr(fit, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(training, "save_weights", interrupt)
+        patch.setattr("amodalbench.runs.weights.save_weights", interrupt)
         assert cli(*words)[0] == 130
     (checkpoint,) = work.glob("training/*/unfinished/checkpoint.pt")
     by_name = "--train", "tabletop", "--tier", "smoke"
