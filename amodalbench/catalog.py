@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Self
 
 from amodalbench import scenes
 from amodalbench.data import digests, reading
-from amodalbench.data.cards import Pasting, Split, card_split, cards, how_to_get
+from amodalbench.data.cards import Pasting, SplitCard, card_split, cards, how_to_get
 from amodalbench.data.digests import image_digests as image_digests
 from amodalbench.data.inspection import require_sound
 from amodalbench.data.schema import SPLITS, Dataset
@@ -143,7 +143,7 @@ def _pasting(source: Source) -> Pasting | None:
     return cards()[source.name].pasting if source.kind == "official" else None
 
 
-def _present(source: Source) -> Split:
+def _present(source: Source) -> SplitCard:
     split = card_split(source.name, source.split)
     if missing := cards()[source.name].missing(source.split):
         raise BadInput(f"{source} needs {missing[0]}.\n{how_to_get(source.name)}")
@@ -166,7 +166,7 @@ def _annotations(source: Source) -> tuple[Path, ...]:
 
 @lru_cache(maxsize=4)
 def _read(source: Source, paths: tuple[Path, ...], stamp: object) -> Dataset:
-    split = card_split(source.name, source.split) if source.kind == "official" else Split(())
+    split = card_split(source.name, source.split) if source.kind == "official" else SplitCard(())
     images = source.images or (data_dir() / split.images if split.images else None)
     parts = [reading.read_dataset(path, images) for path in paths]
     dataset = reading.join(parts, str(source)) if len(parts) > 1 else parts[0]

@@ -10,7 +10,7 @@ from pathlib import Path
 from amodalbench import catalog, scenes
 from amodalbench.catalog import Source
 from amodalbench.data import inspection
-from amodalbench.data.cards import Download, Split, cards, describe_size, download_card, how_to_get
+from amodalbench.data.cards import Download, SplitCard, cards, describe_size, download_card, how_to_get
 from amodalbench.data.download import arrivals, free_bytes, install, join_sample, needed_bytes
 from amodalbench.data.pasting import make_pasted
 from amodalbench.data.reading import PICTURED, splits_of
@@ -125,7 +125,7 @@ def _check_split(source: Source) -> bool:
     print(f"{source} ({'; '.join(remarks)})".removesuffix(" ()"), flush=True)
     for label, value in inspection.describe(dataset) + inspection.occlusion(dataset):
         print(f"  {label:<22} {value}")
-    split = card.splits[source.split] if card else Split(())
+    split = card.splits[source.split] if card else SplitCard(())
     notes, problems = dataset.remarks, inspection.pixel_problems(dataset, split.photos is None)
     if not dataset.instances:
         problems.append("it has no objects")

@@ -22,7 +22,7 @@ CHECKPOINTS = "released-checkpoints"
 TOLERANCE = 0.02  # of a count: the sources of the counts disagree a little among themselves
 
 
-class Split(Struct, frozen=True, forbid_unknown_fields=True):
+class SplitCard(Struct, frozen=True, forbid_unknown_fields=True):
     """Paths start from the data folder."""
 
     annotations: tuple[str, ...]  # files that are read as one set, or a video set's folder
@@ -68,7 +68,7 @@ class Download(Struct, frozen=True, forbid_unknown_fields=True):
     def present(self) -> bool:
         return all((data_dir() / path).exists() for path in self.gives)
 
-    def serves(self, split: Split) -> bool:
+    def serves(self, split: SplitCard) -> bool:
         read = [Path(name) for name in (*split.annotations, *split.also, split.images) if name]
         return any(path.is_relative_to(given) for path in read for given in self.gives)
 
@@ -144,7 +144,7 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True):
     description: str
     licence: str
     downloads: tuple[Download, ...] = ()
-    splits: dict[str, Split] = {}
+    splits: dict[str, SplitCard] = {}
     counts_source: str = ""
     origin: str = ""  # where the files come from, if not from the set's authors
     labelled_by: str = ""
@@ -153,7 +153,7 @@ class Card(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         if self.pasting:
-            self.splits.update(dict.fromkeys(SPLITS, Split(())))
+            self.splits.update(dict.fromkeys(SPLITS, SplitCard(())))
 
     @property
     def nature(self) -> Literal["official", "sample", "pasted"]:
@@ -200,7 +200,7 @@ def download_card(name: str, split: str = "") -> Card:
     return cards()[name]
 
 
-def card_split(name: str, split: str) -> Split:
+def card_split(name: str, split: str) -> SplitCard:
     splits = cards()[name].splits
     if split not in splits:
         raise BadInput(f"{name} has no split {split!r}; it has {', '.join(splits)}")
