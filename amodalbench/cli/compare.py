@@ -5,22 +5,18 @@ from pathlib import Path
 
 from amodalbench import api
 from amodalbench.cli.evaluate import add_shared_arguments, print_json, print_result
-from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.files import write_atomic
-from amodalbench.report.evaluation import comparison_tables, heading, not_scored
+from amodalbench.report.evaluation import compared, comparison_tables
 from amodalbench.scoring.protocols import PROTOCOLS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_shared_arguments(parser)
-    parser.add_argument(
-        "first", metavar="FIRST", type=Path, help="a predictions file, or a folder of PNG masks"
-    )
+    parser.add_argument("first", metavar="FIRST", type=Path, help="a JSON file, or a folder of PNG masks")
     parser.add_argument("second", metavar="SECOND", type=Path, help="the one to subtract from it")
     parser.add_argument("--protocol", choices=list(PROTOCOLS), default="standard", help="default: standard")
 
 
-@paused_collector()
 def run(args: argparse.Namespace) -> int:
     first = api.open_evaluation(args.truth, args.first, args.protocol, tier=args.tier, task=args.task)
     second = api.open_evaluation(first.truth, args.second, args.protocol, task=args.task)
@@ -28,10 +24,9 @@ def run(args: argparse.Namespace) -> int:
     if args.report:
         from amodalbench.report.failures import comparison_page
 
-        write_atomic(args.report, comparison_page(first, second, result).encode(errors="backslashreplace"))
+        write_atomic(args.report, comparison_page(first, second, result))
     if args.json:
         print_json(result)
     else:
-        lines = [heading(result), f"first:  {args.first}", f"second: {args.second}"]
-        print_result(lines + not_scored(result.unscored), comparison_tables(result), result.notes)
+        print_result(compared(result, first.name, second.name), comparison_tables(result), result.notes)
     return 0

@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,8 @@ import msgspec
 from tabulate import tabulate
 
 from amodalbench import api
-from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.files import write_atomic
-from amodalbench.report.evaluation import TextTable, counted, heading, not_scored, number, score_tables, span
+from amodalbench.report.evaluation import TextTable, counted, not_scored, number, score_tables, span
 from amodalbench.scoring import TASKS, Scores
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.store.request import TIERS
@@ -24,23 +23,17 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tier", choices=TIERS, default="mini", help="of a generated set (default: mini)")
     parser.add_argument("--task", choices=list(TASKS), help="default: told from the file")
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
-    parser.add_argument(
-        "--report",
-        metavar="FILE.html",
-        type=_ending(".html"),
-        help="also write a page with pictures of failures",
-    )
+    parser.add_argument("--report", metavar="FILE.html", type=_HTML, help="also write a page of failures")
 
 
-def _ending(suffix: str) -> Callable[[str], Path]:
+def _ending(suffix: str, text: str) -> Path:
     """Insist on the suffix, so that a slip in the order of the arguments can't overwrite an input."""
+    if not text.lower().endswith(suffix):
+        raise argparse.ArgumentTypeError(f"{text} must end in {suffix}")
+    return Path(text)
 
-    def checked(text: str) -> Path:
-        if not text.lower().endswith(suffix):
-            raise argparse.ArgumentTypeError(f"{text} must end in {suffix}")
-        return Path(text)
 
-    return checked
+_HTML, _CSV = partial(_ending, ".html"), partial(_ending, ".csv")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -62,17 +55,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-diagnosis", dest="diagnosis", action="store_false", help="don't say where the points are lost"
     )
-    parser.add_argument(
-        "--objects", metavar="FILE.csv", type=_ending(".csv"), help="also write a row for each true object"
-    )
+    parser.add_argument("--objects", metavar="FILE.csv", type=_CSV, help="also write a row for each object")
 
 
-@paused_collector()
 def run(args: argparse.Namespace) -> int:
     protocol = "standard" if args.protocol == "all" else args.protocol
     evaluation = api.open_evaluation(args.truth, args.predictions, protocol, tier=args.tier, task=args.task)
-    task = evaluation.task.name
-    intervals = task == "completion" if args.intervals is None else args.intervals
+    intervals = evaluation.task == "completion" if args.intervals is None else args.intervals
     scores = evaluation.scores(protocol, breakdown=True, intervals=intervals, diagnosis=args.diagnosis)
     if args.objects:
         from amodalbench.report.text import inert
@@ -84,9 +73,9 @@ def run(args: argparse.Namespace) -> int:
     if args.report:
         from amodalbench.report.failures import evaluation_page
 
-        write_atomic(args.report, evaluation_page(evaluation, scores).encode(errors="backslashreplace"))
+        write_atomic(args.report, evaluation_page(evaluation, scores))
     if args.protocol == "all":
-        names = [name for name, each in PROTOCOLS.items() if task in each.tasks and name != protocol]
+        names = [name for name, it in PROTOCOLS.items() if evaluation.task in it.tasks and name != protocol]
         others = [evaluation.scores(name, breakdown=True, intervals=intervals) for name in names]
         _print_all([scores, *others], args.json)
     else:
@@ -98,7 +87,7 @@ def print_scores(scores: Scores, as_json: bool) -> None:
     if as_json:
         print_json(_public(scores))
     else:
-        print_result([heading(scores), *counted(scores)], score_tables(scores), scores.notes)
+        print_result(counted(scores), score_tables(scores), scores.notes)
 
 
 def _print_all(results: list[Scores], as_json: bool) -> None:

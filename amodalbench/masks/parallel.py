@@ -1,6 +1,7 @@
 """Share a long loop between processor cores.
 
-The mask libraries hold Python's lock, so threads gain nothing. A forked child inherits the inputs for free.
+Rasterising holds Python's lock, so threads gain nothing there. A forked child inherits the inputs, but each
+page of memory that either process then touches is copied, so only slow loops repay it.
 """
 
 import os

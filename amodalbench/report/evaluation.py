@@ -34,13 +34,17 @@ class TextTable(NamedTuple):
     caption: str = ""
 
 
-def heading(result: Scores | Comparison) -> str:
+def _heading(result: Scores | Comparison) -> str:
     return f"{result.task.capitalize()}, protocol {result.protocol} (version {result.protocol_version})"
 
 
 def counted(scores: Scores) -> list[str]:
     counts = [f"{name} {count:,}" for name, count in scores.counts.items() if name not in scores.metrics]
-    return [", ".join(counts), *not_scored(scores.unscored)]
+    return [_heading(scores), ", ".join(counts), *not_scored(scores.unscored)]
+
+
+def compared(result: Comparison, first: str, second: str) -> list[str]:
+    return [_heading(result), f"first:  {first}", f"second: {second}", *not_scored(result.unscored)]
 
 
 def not_scored(counts: dict[str, int]) -> list[str]:
@@ -89,9 +93,7 @@ def comparison_tables(result: Comparison) -> list[TextTable]:
     tables = [TextTable(["metric", "first", "second", "first - second", "95% interval", "p"], rows, caption)]
     for kind, groups in result.breakdown.items():
         if filled := [group for group in groups if group.count]:
-            header = [
-                word for name in filled[0].metrics for word in (f"{name}: first", "second", "difference")
-            ]
+            header = [it for name in filled[0].metrics for it in (f"{name}: first", "second", "difference")]
             rows = [
                 [it.name, f"{it.count:,}", *(cell for each in it.metrics.values() for cell in sides(each))]
                 for it in filled

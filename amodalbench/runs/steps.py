@@ -15,8 +15,7 @@ from amodalbench.engine.infer import Items
 from amodalbench.files import content_digest, key_of, work_dir
 from amodalbench.plugins.info import is_built_in
 from amodalbench.runs.code import code_digest
-from amodalbench.scoring import read_predictions
-from amodalbench.scoring.predictions import Completions, Detections
+from amodalbench.scoring.predictions import PredictionsFile
 from amodalbench.tasks.adapter import Adapter, Labels
 from amodalbench.tasks.completion.adapters import CompletionAdapter
 
@@ -210,8 +209,7 @@ class DetectedObjects(Keyed):
 
     def load(self) -> Detected:
         truth = self.images.load()
-        found = read_predictions(self.detections.path, truth, "detection")
-        assert isinstance(found, Detections)
+        found = PredictionsFile(self.detections.path, truth).detections()
         # A modal detector's only mask is the visible one.
         masks = found.amodal if found.visible is None else found.visible
         instances = [
@@ -243,11 +241,10 @@ class PseudoLabelled(Keyed):
 
     def load(self) -> Dataset:
         dataset = self.images.load()
-        completed = read_predictions(self.completions.path, dataset, "completion")
-        assert isinstance(completed, Completions)
+        completed = PredictionsFile(self.completions.path, dataset).completions()
         instances = [
             msgspec.structs.replace(dataset.instances[position], amodal=mask, stated_visible_fraction=None)
-            for position, mask in sorted(completed.amodal.items())
+            for position, mask in sorted(completed.items())
         ]
         return replace(dataset, name=self.name, instances=instances)
 

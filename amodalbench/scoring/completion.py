@@ -1,97 +1,76 @@
 """Score the amodal masks of given objects: full and occluded mIoU, and the accuracy of occlusion order."""
 
 from collections import defaultdict
-from collections.abc import Hashable
 from typing import Any, cast
 
 import numpy as np
 from pycocotools import mask as coco
 
-from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
 from amodalbench.masks.rle import Ints, empty
-from amodalbench.scoring.intervals import Resamples
+from amodalbench.scoring import protocols
 from amodalbench.scoring.notes import Note, count_note
-from amodalbench.scoring.overlap import A, Q, V, measure
-from amodalbench.scoring.predictions import Completions
-from amodalbench.scoring.protocols import Protocol, Terms
-from amodalbench.scoring.scores import (
-    CROWD,
-    HIDDEN,
-    UNLABELLED,
-    Bools,
-    Floats,
-    GroupScores,
-    Measured,
-    by_occlusion,
-    by_size,
-    lacks_visible,
-    percent,
-    ratio,
-)
+from amodalbench.scoring.predictions import PredictionsFile
+from amodalbench.scoring.protocols import A, Overlap, Protocol, Q, Terms, V, by_occlusion, by_size
+from amodalbench.scoring.scores import Bools, Floats, GroupScores, Resamples, Scores, percent, ratio
 
 METRICS = ("mIoU_full", "mIoU_occ", "order_accuracy")  # only `pcnet` gives the last
 
 
 class CompletionScorer:
-    """The labelled objects that are no crowds, each with its completion and their pixel counts."""
+    """It holds the labelled objects that are no crowds, each with its completion and their pixel counts."""
 
-    def __init__(self, truth: Dataset, completions: Completions) -> None:
+    def __init__(self, file: PredictionsFile) -> None:
+        truth, completions = file.truth, file.completions()
+        self.truth, self.supplied = truth, len(completions)
         places = [at for at, each in enumerate(truth.instances) if each.amodal is not None and not each.crowd]
-        self.truth, self.completions = truth, completions
         self.objects = [truth.instances[at] for at in places]
-        if reason := lacks_visible(truth, self.objects):
+        if reason := protocols.lacks_visible(truth, self.objects):
             raise BadInput(f"{truth.name}: completion can't be scored: {reason}")
-        blanks = [empty(frame.height, frame.width) for frame in truth.frames]
-        self.given = np.array([at in completions.amodal for at in places], np.bool_)
-        self.predicted = [completions.amodal.get(at) or blanks[truth.instances[at].frame] for at in places]
-        self.overlap = measure(truth, self.objects, self.predicted, with_others=False)
+        self.given = np.array([at in completions for at in places], np.bool_)
+        amodal, visible = ([getattr(each, kind) for each in self.objects] for kind in ("amodal", "visible"))
+        predicted = [completions.get(at) or empty(*it["size"]) for at, it in zip(places, amodal, strict=True)]
+        self.overlap = Overlap(truth, self.objects, [predicted, amodal, visible])
         self.area, self.hidden = self.overlap.pixels(A), self.overlap.pixels(A & ~V)
         self.seen = (self.area > 0) & (self.overlap.pixels(V) > 0)
 
-    def score(self, samples: Resamples, protocol: Protocol, *, breakdown: bool) -> Measured:
-        assert protocol.completion is not None
-        truth, overlap = self.truth, self.overlap
-        if protocol.needs_others:
-            overlap = measure(truth, self.objects, self.predicted, with_others=True)
-        scored = self.area > 0 if protocol.scores_unseen else self.seen
-        metrics = dict(zip(METRICS, protocol.completion(overlap), strict=False))
-        unit, cluster = samples.unit[overlap.frame], self._clusters(protocol)
+    def score(self, into: Scores, samples: Resamples, rule: Protocol, breakdown: bool) -> dict[str, Floats]:
+        """Fill in the counts, notes and groups. Return each metric, from 0 to 1, on each of the samples."""
+        assert rule.completion is not None
+        truth, scored = self.truth, (self.area > 0) if rule.scores_unseen else self.seen
+        metrics = dict(zip(METRICS, rule.completion(self.overlap), strict=False))
+        unit, cluster = samples.unit[self.overlap.frame], self._clusters(rule)
 
         def means(members: Bools, weights: Floats) -> dict[str, Floats]:
             return {name: _mean(terms, members, cluster, unit, weights) for name, terms in metrics.items()}
 
         units = "videos" if any(frame.video_id is not None for frame in truth.frames) else "images"
-        counts = {
+        into.counts = {
             units: samples.weights.shape[1],
             "objects": int(scored.sum()),
             "occluded": int((scored & (self.hidden > 0)).sum()),
             "missing": int((scored & ~self.given).sum()),
         }
-        notes = count_note("missing completions", counts["missing"])
-        notes += count_note(
-            "unscored completions", len(self.completions.amodal) - (scored & self.given).sum()
-        )
-        notes += count_note("renumbered objects", self._count_renumbered())
+        into.caveats += count_note("missing completions", into.counts["missing"])
+        into.caveats += count_note("unscored completions", self.supplied - (scored & self.given).sum())
+        into.caveats += count_note("renumbered objects", self._count_renumbered())
         for name, terms in metrics.items():
-            counts[name] = int((terms.stands_for * (scored & terms.kept)).sum()) if terms else 0
-            if not counts[name]:
+            into.counts[name] = int((terms.stands_for * (scored & terms.kept)).sum()) if terms else 0
+            if not into.counts[name]:
                 why = "no object counts towards it" if terms else "this protocol has no such metric"
-                notes.append(Note("undefined", detail=why, metric=name))
-
-        groups: dict[str, list[GroupScores]] = defaultdict(list)
+                into.caveats.append(Note("undefined", detail=why, metric=name))
         for kind, name, members in self._groups() if breakdown else ():
             values = means(scored & members, samples.weights[:1])
             row = {metric: percent(value[0]) for metric, value in values.items()}
-            groups[kind].append(GroupScores(name, int((scored & members).sum()), row))
+            into.breakdown.setdefault(kind, []).append(GroupScores(name, int((scored & members).sum()), row))
         crowds = sum(each.crowd for each in truth.instances)
-        unscored = {
-            HIDDEN: (~scored & (self.area > 0)).sum(),
-            CROWD: crowds,
-            UNLABELLED: len(truth.instances) - len(self.objects) - crowds,
+        into.unscored = {
+            protocols.HIDDEN: (~scored & (self.area > 0)).sum(),
+            protocols.CROWD: crowds,
+            protocols.UNLABELLED: len(truth.instances) - len(self.objects) - crowds,
             "empty amodal mask": (self.area == 0).sum(),
         }
-        return Measured(means(scored, samples.weights), counts, notes, dict(groups), unscored)
+        return means(scored, samples.weights)
 
     def _groups(self) -> list[tuple[str, str, Bools]]:
         """List the rows of the breakdowns: what each is grouped by, its name, and its members."""
@@ -105,16 +84,10 @@ class CompletionScorer:
 
     def _clusters(self, protocol: Protocol) -> Ints | None:
         """Number the sets that are averaged first. None of them spans two videos or stills."""
-        if protocol.mean_within is None:
-            return None
-        if protocol.mean_within == "frame":
-            return self.overlap.frame
-        numbers: dict[Hashable, int] = {}
-        keys = (
-            at if each.track_id is None else (self.truth.frames[each.frame].video_id, each.track_id)
-            for at, each in enumerate(self.objects)
-        )
-        return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+        if protocol.mean_within != "track":
+            return self.overlap.frame if protocol.mean_within == "frame" else None
+        track_of = {id(each): number for number, track in enumerate(self.truth.tracks) for each in track}
+        return np.array([track_of[id(each)] for each in self.objects], np.int64)
 
     def _count_renumbered(self) -> int:
         """Count the completions that miss their own object, but fit another object that is missed too."""

@@ -2,34 +2,19 @@
 
 from collections import Counter
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from amodalbench.data.formats.jsonfile import id_order
-from amodalbench.data.schema import Dataset, Instance
 from amodalbench.masks.rle import Ints, Rle, areas, venn
-from amodalbench.scoring import matching
-from amodalbench.scoring.intervals import Resamples
+from amodalbench.scoring import matching, protocols
 from amodalbench.scoring.matching import MAX_DETECTIONS, THRESHOLDS, Overlaps, Pairs, class_mean
 from amodalbench.scoring.notes import Note, count_note
-from amodalbench.scoring.predictions import Detections
-from amodalbench.scoring.protocols import Protocol
-from amodalbench.scoring.scores import (
-    CROWD,
-    HIDDEN,
-    OCCLUDED_PERCENT,
-    UNLABELLED,
-    Bools,
-    Floats,
-    GroupScores,
-    Measured,
-    by_occlusion,
-    by_size,
-    lacks_visible,
-    percent,
-    ratio,
-)
+from amodalbench.scoring.predictions import PredictionsFile
+from amodalbench.scoring.protocols import OCCLUDED_PERCENT, Protocol, by_occlusion, by_size, lacks_visible
+from amodalbench.scoring.scores import Bools, Floats, GroupScores, Resamples, Scores, percent, ratio
 
 METRICS = ("AP", "AP50", "AP75", "AR1", "AR10", "AR100", "AP_occ", "AP_visible")
 _WEIGHTS_AT_ONCE = 1 << 16  # few enough to stay in the processor's cache
@@ -47,29 +32,31 @@ class _Curves(NamedTuple):
 
 
 class DetectionScorer:
-    """The true objects and the detections that take part, and their overlaps."""
+    """It holds the true objects and the detections that take part, and their overlaps."""
 
-    def __init__(self, truth: Dataset, detections: Detections) -> None:
+    def __init__(self, file: PredictionsFile) -> None:
+        truth, detections = file.truth, file.detections()
         self.truth, self.detections = truth, detections
         self.used = np.ones(len(truth.frames), np.bool_)
         self.used[[each.frame for each in truth.instances if each.amodal is None]] = False
         present = [each for each in truth.instances if self.used[each.frame]]
-        self.objects = _detectable(truth, present)
+        self.objects = present
+        # A video's object stays labelled while it is out of sight, but a still of that frame doesn't hold it.
+        if any(frame.video_id is not None for frame in truth.frames) and not lacks_visible(truth, present):
+            self.objects = list(compress(present, areas([cast(Rle, each.visible) for each in present])))
         self.crowd = np.array([each.crowd for each in self.objects], np.bool_)
         unlabelled = sum(each.amodal is None for each in truth.instances)
         self.unscored = {
-            HIDDEN: len(present) - len(self.objects),
-            CROWD: self.crowd.sum(),
-            UNLABELLED: unlabelled,
+            protocols.HIDDEN: len(present) - len(self.objects),
+            protocols.CROWD: self.crowd.sum(),
+            protocols.UNLABELLED: unlabelled,
             "beside an unlabelled object": len(truth.instances) - len(present) - unlabelled,
         }
         self.gt_frame = np.array([each.frame for each in self.objects], np.int64)
         self.gt_label = np.array([truth.labels[each.category_id] for each in self.objects], np.int64)
         self.no_visible = lacks_visible(truth, self.objects)
         self.gt_amodal = [cast(Rle, each.amodal) for each in self.objects]
-        self.gt_visible = (
-            self.gt_amodal if self.no_visible else [cast(Rle, it.visible) for it in self.objects]
-        )
+        self.gt_visible = [cast(Rle, it.amodal if self.no_visible else it.visible) for it in self.objects]
         _, self.hidden, self.stray, seen = _split(self.gt_amodal, self.gt_visible).T
         self.area = self.hidden + seen
 
@@ -84,17 +71,17 @@ class DetectionScorer:
         self.surplus = (rank >= MAX_DETECTIONS).sum()
         self.rank, self.group = rank[self.kept], group[self.kept]
         self.class_bounds = np.searchsorted(detections.label[self.kept], np.arange(classes + 1))
-        self.amodal_overlaps = self.overlaps(detections.amodal, self.gt_amodal)
+        self.kept_masks = [detections.amodal[at] for at in self.kept.tolist()]
+        self.amodal_overlaps = self._overlaps(self.kept_masks, self.gt_amodal)
         self.pairs = matching.candidates(self.amodal_overlaps)
 
-    def overlaps(self, pred_masks: list[Rle], gt_masks: list[Rle]) -> Overlaps:
-        kept = [pred_masks[at] for at in self.kept.tolist()]
-        return matching.overlaps(kept, self.group, gt_masks, self.gt_group, self.crowd)
+    def _overlaps(self, kept_masks: list[Rle], gt_masks: list[Rle]) -> Overlaps:
+        return matching.overlaps(kept_masks, self.group, gt_masks, self.gt_group, self.crowd)
 
     @cached_property
     def visible_overlaps(self) -> Overlaps:
         assert self.detections.visible is not None
-        return self.overlaps(self.detections.visible, self.gt_visible)
+        return self._overlaps([self.detections.visible[at] for at in self.kept.tolist()], self.gt_visible)
 
     def curves(
         self,
@@ -110,26 +97,26 @@ class DetectionScorer:
             excused |= outside[self.kept] & ~hit
         weights, unit = samples.weights, samples.unit[self.detections.frame[self.kept]]
         shape = (len(weights), len(self.class_bounds) - 1)
-        curves = _Curves(
-            np.full((*shape, len(THRESHOLDS)), np.nan), {n: np.full(shape, np.nan) for n in recall_at}
-        )
+        precision = np.full((*shape, len(THRESHOLDS)), np.nan)
+        recall = {limit: np.full(shape, np.nan) for limit in recall_at}
         for label in np.unique(self.gt_label[counted]):
             own = slice(*self.class_bounds[label : label + 2])
             gt_units = samples.unit[self.gt_frame[counted & (self.gt_label == label)]]
             wanted = weights @ np.bincount(gt_units, minlength=weights.shape[1])
             step = 1 + _WEIGHTS_AT_ONCE // max(own.stop - own.start, 1)
             for rows in (slice(start, start + step) for start in range(0, len(weights), step)):
-                curves.precision[rows, label] = matching.average_precision(
+                precision[rows, label] = matching.average_precision(
                     hit[:, own], excused[:, own], weights[rows].take(unit[own], axis=1), wanted[rows]
                 )
             for limit in recall_at:
                 found = hit[:, own].mean(axis=0) * (self.rank[own] < limit)
                 per_unit = np.bincount(unit[own], found, weights.shape[1])
-                curves.recall[limit][:, label] = ratio(weights @ per_unit, wanted)
-        return curves
+                recall[limit][:, label] = ratio(weights @ per_unit, wanted)
+        return _Curves(precision, recall)
 
-    def score(self, samples: Resamples, protocol: Protocol, *, breakdown: bool) -> Measured:
-        detections, by_fraction = self.detections, protocol.detection == "visible-fraction"
+    def score(self, into: Scores, samples: Resamples, rule: Protocol, breakdown: bool) -> dict[str, Floats]:
+        """Fill in the counts, notes and groups. Return each metric, from 0 to 1, on each of the samples."""
+        detections, by_fraction = self.detections, rule.detection == "visible-fraction"
         counted, outside = ~self.crowd, None
         occluded = (100 * self.hidden >= OCCLUDED_PERCENT * self.area) & (self.hidden > 0)
         if by_fraction and not self.no_visible:
@@ -146,7 +133,7 @@ class DetectionScorer:
         values["AP"] = overall.ap()
         values["AP50"], values["AP75"] = (class_mean(overall.precision[:, :, level]) for level in (0, 5))
         values |= {f"AR{limit}": class_mean(recall) for limit, recall in overall.recall.items()}
-        counts = {
+        into.counts = {
             "images": int(self.used.sum()),
             "objects": int(counted.sum()),
             "detections": len(detections.score),
@@ -156,9 +143,9 @@ class DetectionScorer:
         if self.no_visible:
             undefined["AP_occ"] = undefined["AP_visible"] = self.no_visible
         else:
-            counts["occluded"] = int((counted & occluded).sum())
+            into.counts["occluded"] = int((counted & occluded).sum())
             no_masks = "the detections have no `visible_segmentation`"
-            if not counts["occluded"]:
+            if not into.counts["occluded"]:
                 undefined["AP_occ"] = "no true object is at least 15% hidden"
             elif by_fraction and detections.visible is None:
                 undefined["AP_occ"] = no_masks
@@ -169,33 +156,30 @@ class DetectionScorer:
             else:
                 pairs = matching.candidates(self.visible_overlaps)
                 values["AP_visible"] = self.curves(pairs, counted, samples).ap()
-        notes = [Note("undefined", detail=why, metric=name) for name, why in undefined.items()]
-        groups = self._breakdown(overall, counted, samples) if breakdown else {}
-        unscored = self.unscored | {"visible fraction outside 0 to 1": (~counted & ~self.crowd).sum()}
-        return Measured(values, counts, notes + self._notes(counted), groups, unscored)
+        into.caveats += [Note("undefined", detail=why, metric=name) for name, why in undefined.items()]
+        into.caveats += self._notes(counted)
+        into.unscored = self.unscored | {"visible fraction outside 0 to 1": (~counted & ~self.crowd).sum()}
+        if breakdown:
+            self._add_groups(into, overall, counted, samples)
+        return values
 
-    def _breakdown(
-        self, overall: _Curves, counted: Bools, samples: Resamples
-    ) -> dict[str, list[GroupScores]]:
+    def _add_groups(self, into: Scores, overall: _Curves, counted: Bools, samples: Resamples) -> None:
         unweighted = Resamples(samples.unit, samples.weights[:1])
 
-        def row(name: str, members: Bools, outside: Bools | None = None) -> GroupScores:
+        def row(name: str, members: Bools, outside: Bools | None = None) -> GroupScores[float | None]:
             ap = self.curves(self.pairs, counted & members, unweighted, outside).ap()
             return GroupScores(name, int((counted & members).sum()), {"AP": percent(ap[0])})
 
-        groups, truth = {}, self.truth
+        groups, truth = into.breakdown, self.truth
         if not self.no_visible:
             groups["occlusion"] = [row(*level) for level in by_occlusion(self.area, self.hidden).items()]
-        pred_sizes = by_size(self.detections.area)
-        groups["size"] = [
-            row(name, members, ~pred_sizes[name]) for name, members in by_size(self.area).items()
-        ]
+        detected = by_size(self.detections.area)
+        groups["size"] = [row(name, members, ~detected[name]) for name, members in by_size(self.area).items()]
         sizes = np.bincount(self.gt_label[counted], minlength=len(truth.categories))
         groups["class"] = [
             GroupScores(truth.categories[id_], int(size), {"AP": percent(precision.mean())})
             for id_, size, precision in zip(truth.category_ids, sizes, overall.precision[0], strict=True)
         ]
-        return groups
 
     def _notes(self, counted: Bools) -> list[Note]:
         detections, wanted = self.detections, np.unique(self.gt_frame[counted])
@@ -228,14 +212,6 @@ class DetectionScorer:
         labels, _ = Counter(zip(given[wrong], true[wrong], strict=True)).most_common(1)[0]
         theirs, ours = (self.truth.category_ids[label] for label in labels)
         return [Note("shifted classes", detail=f"{theirs!r} for {ours!r} ({self.truth.categories[ours]})")]
-
-
-def _detectable(truth: Dataset, instances: list[Instance]) -> list[Instance]:
-    """A video's object stays labelled while it is out of sight, but a still of that frame doesn't hold it."""
-    if all(frame.video_id is None for frame in truth.frames) or lacks_visible(truth, instances):
-        return instances
-    seen = areas([cast(Rle, each.visible) for each in instances])
-    return [each for each, area in zip(instances, seen, strict=True) if area]
 
 
 def _split(amodal: list[Rle], visible: list[Rle]) -> Ints:

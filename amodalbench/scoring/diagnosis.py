@@ -1,26 +1,41 @@
 """Say where the points are lost, under the `standard` protocol: for each object, and by kind of error."""
 
-from itertools import pairwise
+from collections.abc import Sequence
+from copy import copy
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
+from amodalbench.data.schema import Instance
 from amodalbench.masks import rle
-from amodalbench.masks.rle import Ints, empty, venn
+from amodalbench.masks.parallel import in_parallel
+from amodalbench.masks.rle import Ints, empty, spans_of, venn
 from amodalbench.scoring import matching
 from amodalbench.scoring.completion import CompletionScorer
 from amodalbench.scoring.detection import DetectionScorer
-from amodalbench.scoring.error_kinds import far_pixels
-from amodalbench.scoring.intervals import draw
 from amodalbench.scoring.matching import Overlaps
-from amodalbench.scoring.overlap import A, Overlap, Q, V
-from amodalbench.scoring.scores import Bools, Diagnosis, Floats, percent, ratio
+from amodalbench.scoring.protocols import CORE, NEAR, A, O, Overlap, Q, V
+from amodalbench.scoring.scores import Bools, Diagnosis, Floats, draw, percent, ratio
+
+RIM = 2  # pixels from the true outline, diagonals included
+_BATCH = 1 << 18  # at most about so many spans at once, which stay in the processor's cache
+_Spans = tuple[Ints, Ints]  # starts and ends, sorted and apart
 
 
-def _ious(overlap: Overlap) -> dict[str, Floats]:
-    """Return each object's IoUs in percent. That of the hidden part is NaN if nothing is hidden."""
-    hidden = np.where(overlap.pixels(A & ~V) > 0, ratio(*overlap.iou_terms(Q & ~V, A & ~V)), np.nan)
-    return {"iou_full": 100 * ratio(*overlap.iou_terms(Q, A)), "iou_occ": 100 * hidden}
+def wrong_pixels(pred: Bools, amodal: Bools, visible: Bools, objects: Bools, near: Bools) -> dict[str, Bools]:
+    """Sort the wrong pixels by kind. `objects` is all the visible masks, and `near` is `amodal` with its rim.
+
+    The arguments are either dense masks, or sets of the cells of their Venn diagram.
+    """
+    missed, beyond_rim, neighbours = amodal & ~pred, pred & ~near, objects & ~visible
+    return {
+        "missed_visible": missed & visible,
+        "missed_hidden": missed & ~visible,
+        "extra_rim": pred & ~amodal & near,
+        "extra_on_neighbours": beyond_rim & neighbours,
+        "extra_on_background": beyond_rim & ~neighbours,
+    }
 
 
 def _mean(shares: Floats | Bools) -> float | None:
@@ -29,59 +44,32 @@ def _mean(shares: Floats | Bools) -> float | None:
 
 class CompletionErrors:
     def __init__(self, scorer: CompletionScorer) -> None:
-        self.scorer, self.scored, self.overlap = scorer, scorer.seen, scorer.overlap
-        self.far = far = far_pixels(scorer.truth, scorer.overlap)
-        pixels = scorer.overlap.pixels
-        self.wrong = {
-            "missed_visible": pixels(A & V & ~Q),
-            "missed_hidden": pixels(A & ~V & ~Q),
-            "extra_rim": pixels(Q & ~A) - far.extra,
-            "extra_on_neighbours": far.extra_on_neighbours,
-            "extra_on_background": far.extra - far.extra_on_neighbours,
-        }
+        self.scorer, self.scored, self.overlap = scorer, scorer.seen, _with_all_cells(scorer.overlap)
+        self.wrong = wrong_pixels(Q, A, V, O, NEAR)
 
     def by_object(self) -> tuple[Overlap, dict[str, Any]]:
-        """Return the masks and the columns, with a row for each of the scorer's objects."""
-        return self.overlap, _ious(self.overlap) | self.wrong
+        """Return the masks and this task's own columns, with a row for each of the scorer's objects."""
+        return self.overlap, {kind: self.overlap.pixels(wrong) for kind, wrong in self.wrong.items()}
 
     def summary(self) -> Diagnosis:
-        wrong, far, pixels = self.wrong, self.far, self.overlap.pixels
+        pixels, (full, hidden) = self.overlap.pixels, self.overlap.ious()
         occluded, whole = self.scored & (self.scorer.hidden > 0), self.scored & (self.scorer.hidden == 0)
-        full, hidden = self.overlap.iou_terms(Q, A), self.overlap.iou_terms(Q & ~V, A & ~V)
-
-        def gain(terms: tuple[Ints, Ints], members: Bools, added: Any, removed: Any) -> float | None:
-            shared, union = terms
-            return _mean((ratio(shared + added, union - removed) - ratio(shared, union))[members])
-
-        # Each mend is the pixels added and removed: in the whole mask, and then outside the visible mask.
-        rim_unseen = pixels(Q & ~A & ~V) - far.extra_unseen
-        on_neighbours = far.extra_on_neighbours
-        mends: dict[str, list[tuple[Any, Any]]] = {
-            "missed_visible": [(wrong["missed_visible"], 0), (0, 0)],
-            "missed_hidden": [(wrong["missed_hidden"], 0), (wrong["missed_hidden"], 0)],
-            "extra_rim": [(0, wrong["extra_rim"]), (0, rim_unseen)],
-            "extra_on_neighbours": [(0, on_neighbours), (0, on_neighbours)],
-            "extra_on_background": [(0, wrong["extra_on_background"]), (0, far.extra_unseen - on_neighbours)],
-            "whole_rim": [
-                (pixels(A & ~Q) - far.missed, wrong["extra_rim"]),
-                (wrong["missed_hidden"] - far.missed_unseen, rim_unseen),
-            ],
-        }
-        costs = {
-            kind: {
-                "mIoU_full": gain(full, self.scored, *in_full),
-                "mIoU_occ": gain(hidden, occluded, *in_hidden),
+        costs = {}
+        for kind, wrong in (self.wrong | {"whole_rim": (Q ^ A) & NEAR & ~CORE}).items():
+            mended_full, mended_hidden = self.overlap.ious(Q ^ wrong)
+            costs[kind] = {
+                "mIoU_full": _mean((mended_full - full)[self.scored]),
+                "mIoU_occ": _mean((mended_hidden - hidden)[occluded]),
             }
-            for kind, (in_full, in_hidden) in mends.items()
-        }
-        labelled = 2 * far.hidden_by_neighbours >= self.scorer.hidden
+        labelled = 2 * pixels(A & ~V & O) >= self.scorer.hidden
         shares: dict[str, Floats | Bools] = {
-            "grown_whole_objects": far.extra[whole] > 0,
-            "mIoU_occ_labelled_occluder": ratio(*hidden)[occluded & labelled],
-            "mIoU_occ_unlabelled_occluder": ratio(*hidden)[occluded & ~labelled],
+            "grown_whole_objects": pixels(Q & ~NEAR)[whole] > 0,
+            "mIoU_occ_labelled_occluder": hidden[occluded & labelled],
+            "mIoU_occ_unlabelled_occluder": hidden[occluded & ~labelled],
         }
         if steps := self._steps():
-            shares["flicker"] = self._steadiness(steps, 1) - self._steadiness(steps, 0)
+            predicted, true = (_steadiness(masks, steps) for masks in self.overlap.masks[:2])
+            shares["flicker"] = true - predicted
         measures = {name: _mean(each) for name, each in shares.items()}
         return Diagnosis(costs, measures, {name: len(each) for name, each in shares.items()})
 
@@ -94,11 +82,108 @@ class CompletionErrors:
         amodal = self.overlap.masks[1]
         return [(before, after) for before, after in steps if amodal[before]["size"] == amodal[after]["size"]]
 
-    def _steadiness(self, steps: list[tuple[int, int]], column: int) -> Floats:
-        """Return the IoU across each step, of the predicted (0) or true (1) masks. Two empty ones agree."""
-        masks = self.overlap.masks[column]
-        counts = venn([masks[before] for before, _ in steps], [masks[after] for _, after in steps])
-        return np.nan_to_num(ratio(counts[:, 3], counts.sum(axis=1)), nan=1)
+
+def _steadiness(masks: list[rle.Rle], steps: list[tuple[int, int]]) -> Floats:
+    """Return the IoU across each step. Two empty masks agree."""
+    counts = venn([masks[before] for before, _ in steps], [masks[after] for _, after in steps])
+    return np.nan_to_num(ratio(counts[:, 3], counts.sum(axis=1)), nan=1)
+
+
+def _with_all_cells(overlap: Overlap) -> Overlap:
+    """Measure again, with O, NEAR and CORE as well."""
+    rows = np.argsort(overlap.frame, kind="stable")
+    sizes = [len(q["counts"] + a["counts"]) + a["size"][1] for q, a, _ in zip(*overlap.masks, strict=True)]
+    batches = np.split(rows, np.flatnonzero(np.diff(np.cumsum(np.take(sizes, rows)) // _BATCH)) + 1)
+
+    def count(part: slice) -> list[Ints]:
+        return [_count_cells(overlap, batch) for batch in batches[part]]
+
+    overlap = copy(overlap)
+    if len(rows):
+        overlap.cells = np.zeros((64, len(rows)), np.int32)
+        overlap.cells[:, rows] = np.hstack([*chain(*in_parallel(count, len(batches), len(rows)))])
+    return overlap
+
+
+def _count_cells(overlap: Overlap, rows: Ints) -> Ints:
+    """Count the pixels of each cell, (64, rows), without decoding any. Those outside Q and A are left out.
+
+    The masks are laid on one line, column after column, with a stretch of the line for each object. A set of
+    pixels is then a list of spans, and one sort of all their ends cuts the line into pieces of one cell each.
+    """
+    masks = [[column[at] for at in rows] for column in overlap.masks]
+    heights, widths = np.array([mask["size"] for mask in masks[0]]).T
+    margin = RIM * heights.max()  # so that a grown mask stays within its stretch
+    stretch = (heights * widths).max() + 2 * margin + 1
+
+    def lay(rles: Sequence[rle.Rle], places: Ints) -> _Spans:
+        starts, ends, owner = spans_of(rles)
+        offsets = places[owner] * stretch + margin
+        return starts + offsets, ends + offsets
+
+    predicted, amodal, visible = (lay(column, np.arange(len(rows))) for column in masks)
+    owner = amodal[0] // stretch
+    near, core = _grown_and_shrunk(amodal, heights[owner], owner * stretch + margin)
+    sets = {1: predicted, 2: amodal, 4: visible, 16: near, 32: core}
+    toggles = np.concatenate([np.column_stack(spans).ravel() << 6 | bit for bit, spans in sets.items()])
+    toggles.sort(kind="stable")
+    cell = np.bitwise_xor.accumulate(toggles) & 63
+    places = toggles >> 6
+    pieces = np.flatnonzero((cell[:-1] & 3 > 0) & (places[:-1] < places[1:]))
+    first, last, cell = places[pieces], places[pieces + 1], cell[pieces]
+    owner = first // stretch
+
+    # O lies on a second line, with a stretch for each frame.
+    frames, frame_of = np.unique(overlap.frame[rows], return_inverse=True)
+    shown = [visible_masks(overlap.truth.by_frame[frame]) for frame in frames]
+    starts, ends = _union(lay([*chain(*shown)], np.repeat(np.arange(len(frames)), [*map(len, shown)])))
+    edges = np.r_[0, np.c_[starts, ends].ravel()]
+    before = np.r_[0, 0, np.repeat(np.cumsum(ends - starts), 2)][:-1]  # O's pixels before each edge
+    unseen = np.flatnonzero(cell & 4 == 0)  # an object is not its own neighbour
+    shift = (frame_of - np.arange(len(rows)))[owner[unseen]] * stretch
+    others = np.diff(np.interp([first[unseen] + shift, last[unseen] + shift], edges, before), axis=0)[0]
+
+    bins, size = 64 * owner + cell, 64 * len(rows)
+    moved = np.bincount(bins[unseen], others, size)  # to the cells that have O's bit, 8 further on
+    counts = np.bincount(bins, last - first, size) - moved + np.roll(moved, 8)
+    return counts.reshape(-1, 64).T.astype(np.int32)  # half as much to send between processes
+
+
+def visible_masks(instances: list[Instance]) -> list[rle.Rle]:
+    return [mask for each in instances for mask in (each.visible, each.others_visible) if mask]
+
+
+def _union(*sets: _Spans) -> _Spans:
+    starts, ends = (np.sort(np.concatenate(side), kind="stable") for side in zip(*sets, strict=True))
+    apart = np.ones(len(starts) + 1, np.bool_)
+    apart[1:-1] = starts[1:] > ends[:-1]
+    return starts[apart[:-1]], ends[apart[1:]]
+
+
+def _grown_and_shrunk(spans: _Spans, heights: Ints, origins: Ints) -> tuple[_Spans, _Spans]:
+    """Dilate and erode by the rim, given the height and the first pixel of each span's frame."""
+    starts, ends = spans
+    # A span may run on into the next columns, so cut it into one piece for each.
+    first, last = (starts - origins) // heights, (ends - 1 - origins) // heights
+    pieces = last - first + 1
+    span = np.repeat(np.arange(len(starts)), pieces)
+    column = np.arange(len(span)) + (last + 1 - np.cumsum(pieces))[span]
+    height = heights[span]
+    top = origins[span] + column * height
+    bottom = top + height
+    starts, ends = np.maximum(starts[span], top), np.minimum(ends[span], bottom)
+
+    steps = range(-RIM, RIM + 1)
+    longer = np.maximum(starts - RIM, top), np.minimum(ends + RIM, bottom)
+    grown = _union(*((longer[0] + step * height, longer[1] + step * height) for step in steps))
+    thick = ends - starts > 2 * RIM
+    starts, ends = (
+        np.sort(np.concatenate([side + step * height[thick] for step in steps]), kind="stable")
+        for side in (starts[thick] + RIM, ends[thick] - RIM)
+    )
+    # A pixel is inside where all the shifted copies have begun, and none has ended.
+    starts, ends = starts[2 * RIM :], ends[: -2 * RIM]
+    return grown, (starts[starts < ends], ends[starts < ends])
 
 
 class DetectionErrors:
@@ -106,13 +191,15 @@ class DetectionErrors:
 
     def __init__(self, scorer: DetectionScorer) -> None:
         self.scorer, self.scored = scorer, ~scorer.crowd
-        near, self.size = scorer.amodal_overlaps, scorer.detections.area[scorer.kept]
-        size, area, hidden = self.size[near.detection], scorer.area[near.truth], scorer.hidden[near.truth]
+        near = scorer.amodal_overlaps
+        size = scorer.detections.area[scorer.kept[near.detection]]
+        area, hidden = scorer.area[near.truth], scorer.hidden[near.truth]
         shared = np.rint(near.iou * (size + area) / (1 + near.iou))
         union = size + area - shared
         # These pairs may lack a hidden part, and overlap enough to be found without it.
         lacking = (hidden > 0) & ~scorer.crowd[near.truth] & (2 * shared >= union - hidden)
-        seen = self._on_visible_parts(near, lacking)
+        on_visible = _iou_at(self._overlaps_with_visible_parts(near, lacking), near)
+        seen = np.rint(on_visible * (size + area - hidden) / (1 + on_visible))
         without_hidden = np.where(lacking, np.nan_to_num(ratio(seen, union - hidden)), 0)
         self.fit = near._replace(iou=np.maximum(near.iou, without_hidden))
         if scorer.detections.visible is not None and not scorer.no_visible:
@@ -120,39 +207,32 @@ class DetectionErrors:
         found = self.fit.iou >= 0.5
         self.completed = near._replace(iou=np.where(found & lacking, (seen + hidden) / union, near.iou))
 
-    def _on_visible_parts(self, near: Overlaps, wanted: Bools) -> Floats:
-        """Count, for the wanted pairs, the detection's pixels on the visible part of the true amodal mask."""
+    def _overlaps_with_visible_parts(self, near: Overlaps, wanted: Bools) -> Overlaps:
+        """Measure the wanted pairs again, with only the visible part of each true amodal mask."""
         scorer = self.scorer
-        visible = [
+        parts = [
             rle.intersection([amodal, visible]) if stray else visible
             for amodal, visible, stray in zip(scorer.gt_amodal, scorer.gt_visible, scorer.stray, strict=True)
         ]
-        rows, columns = np.unique(near.detection[wanted]), np.unique(near.truth[wanted])
-        predicted = [scorer.detections.amodal[at] for at in scorer.kept[rows].tolist()]
-        parts = [visible[at] for at in columns.tolist()]
-        found = matching.overlaps(
-            predicted, scorer.group[rows], parts, scorer.gt_group[columns], scorer.crowd[columns]
-        )
-        iou = _iou_at(Overlaps(rows[found.detection], columns[found.truth], found.iou), near)
-        return np.rint(
-            iou * (self.size[near.detection] + (scorer.area - scorer.hidden)[near.truth]) / (1 + iou)
-        )
+        # The other detections and objects go to two groups that share nothing, and so cost no time.
+        group, gt_group = np.full_like(scorer.group, -1), np.full_like(scorer.gt_group, -2)
+        group[near.detection[wanted]] = gt_group[near.truth[wanted]] = scorer.gt_group[near.truth[wanted]]
+        return matching.overlaps(scorer.kept_masks, group, parts, gt_group, scorer.crowd)
 
     def by_object(self) -> tuple[Overlap, dict[str, Any]]:
-        """Return the masks and the columns, with a row for each of the scorer's objects."""
+        """Return the masks and this task's own columns, with a row for each of the scorer's objects."""
         scorer, detections, pairs = self.scorer, self.scorer.detections, matching.candidates(self.fit)
         won = matching.match(pairs, scorer.rank, scorer.crowd, self.scored) & 1 > 0
-        matched = dict(
-            zip(pairs.truth[won].tolist(), scorer.kept[pairs.detection[won]].tolist(), strict=True)
-        )
-        chosen = [matched.get(row) for row in range(len(scorer.objects))]
+        chosen = np.full(len(scorer.objects), -1)
+        chosen[pairs.truth[won]] = scorer.kept[pairs.detection[won]]
         masks = [
-            empty(*amodal["size"]) if at is None else detections.amodal[at]
+            empty(*amodal["size"]) if at < 0 else detections.amodal[at]
             for at, amodal in zip(chosen, scorer.gt_amodal, strict=True)
         ]
-        overlap = Overlap.of([masks, scorer.gt_amodal, scorer.gt_visible], scorer.gt_frame)
-        scores = [np.nan if at is None else detections.score[at] for at in chosen]
-        return overlap, {"detection": chosen, "score": scores, **_ious(overlap)}
+        overlap = Overlap(scorer.truth, scorer.objects, [masks, scorer.gt_amodal, scorer.gt_visible])
+        # An object that nothing found takes the last element, which is NaN.
+        number, score = (np.r_[column, np.nan][chosen] for column in (detections.number, detections.score))
+        return overlap, {"detection": number, "score": score}
 
     def summary(self) -> Diagnosis:
         samples = draw(self.scorer.truth.frames, 0)

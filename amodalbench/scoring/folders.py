@@ -10,10 +10,11 @@ from amodalbench.data.mask_images import read_single_masks
 from amodalbench.data.schema import Dataset, Id, Instance, class_key
 from amodalbench.errors import BadInput
 from amodalbench.scoring.notes import Note
+from amodalbench.scoring.predictions import ADDRESSES
 
 Records = list[dict[str, Any]]
 
-_LAYOUT = "STEM_OBJECT.png or masks/OBJECT/STEM.png, or VIDEO/masks/OBJECT/STEM.png for several videos"
+_LAYOUT = "The layout is STEM_OBJECT.png or masks/OBJECT/STEM.png, or for videos VIDEO/masks/OBJECT/STEM.png"
 _NOT_MASKS = {"overlays", "attention", "visible"}
 
 
@@ -53,14 +54,14 @@ def _mask_files(folder: Path) -> list[Path]:
         ]
         if files:
             return files
-    raise BadInput(f"{folder} holds no masks. Amodal masks overlap, so each object has a file: {_LAYOUT}")
+    raise BadInput(f"{folder} holds no masks. Amodal masks overlap, so each object has a file. {_LAYOUT}")
 
 
 def _object(path: Path, name: str, truth: Dataset, frame: int) -> Instance:
     named = {}
     for instance in truth.by_frame[frame]:
         address = truth.address(instance)
-        field = next(key for key in ("track_id", "region", "annotation_id") if key in address)
+        field = next(key for key in ADDRESSES if key in address)
         named[address[field]] = instance
     if (at := positions(list(named)).get(int(name) if name.isdecimal() else name)) is None:
         known = f"by {field}: {', '.join(map(str, list(named)[:12]))}" if named else "none"
@@ -79,14 +80,11 @@ class _Frames:
 
     def split(self, path: Path) -> tuple[str, str]:
         """Split STEM_OBJECT.png. Either part may hold underscores, so the longest known stem is taken."""
-        stem = path.stem.rpartition("_")[0]
-        while stem and stem not in self.by_stem:
-            stem = stem.rpartition("_")[0]
-        if not stem:
-            raise BadInput(
-                f"{path}: it names no image of {self.truth.name} and object. The layout is {_LAYOUT}"
-            )
-        return stem, path.stem.removeprefix(stem + "_")
+        stem = path.stem
+        while stem := stem.rpartition("_")[0]:
+            if stem in self.by_stem:
+                return stem, path.stem.removeprefix(stem + "_")
+        raise BadInput(f"{path}: it names no image of {self.truth.name} and object. {_LAYOUT}")
 
     def find(self, path: Path, stem: str, video: str | None) -> int:
         found = self.by_stem.get(stem, [])
@@ -97,10 +95,8 @@ class _Frames:
         if len(found) == 1:
             return found[0]
         where = "" if video is None else f" in a video or folder {video!r}"
-        raise BadInput(
-            f"{path}: {self.truth.name} has {len(found) or 'no'} images named {stem!r}{where}. "
-            f"The layout is {_LAYOUT}"
-        )
+        count = len(found) or "no"
+        raise BadInput(f"{path}: {self.truth.name} has {count} images named {stem!r}{where}. {_LAYOUT}")
 
 
 def _holds_detections(output: Path) -> bool:

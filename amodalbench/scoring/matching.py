@@ -1,4 +1,4 @@
-"""COCO's greedy matching and average precision, on arrays.
+"""Do COCO's greedy matching and average precision on arrays.
 
 Engines that go straight to AP keep their matches to themselves. With the matches in hand, one pass over
 the masks serves every breakdown and every bootstrap sample. There are D detections, T thresholds,
@@ -22,7 +22,7 @@ MAX_DETECTIONS = 100  # for each image and class
 
 
 class Overlaps(NamedTuple):
-    """The detections and true objects of one group that share a pixel."""
+    """It lists the detections and true objects of one group that share a pixel."""
 
     detection: Ints
     truth: Ints
@@ -30,7 +30,7 @@ class Overlaps(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """The overlaps that are large enough to match."""
+    """It lists the overlaps that are large enough to match."""
 
     detection: Ints
     truth: Ints

@@ -5,8 +5,8 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from pathlib import Path, PureWindowsPath
+from textwrap import shorten
 from typing import Any
 
 import msgspec
@@ -21,25 +21,33 @@ from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.scores import Floats, Task
 
 Predictions = Path | Sequence[Mapping[str, Any]]
-"""A JSON file, a folder of PNG masks, or the list that such a file would hold."""
+"""Predictions are a JSON file, a folder of PNG masks, or the list that such a file would hold."""
+
+# A completion names its object in one of these ways. Each is listed under the field that gives it away.
+ADDRESSES = {
+    "track_id": ("video_id", "track_id", "frame"),
+    "region": ("image_id", "region"),
+    "annotation_id": ("annotation_id",),
+}
+_HINTS = {
+    "track_id": "this truth's objects are named by video_id, track_id and frame",
+    "region": "where annotation ids are absent or repeated, objects are named by image_id and region",
+    "annotation_id": "this truth's objects are named by annotation_id",
+}
 
 
 @dataclass
 class Detections:
-    """The detections as columns, in the file's order."""
+    """It holds the detections as columns, in the file's order."""
 
+    number: Ints  # position in the file
     frame: Ints  # position in Dataset.frames
     label: Ints  # position in Dataset.category_ids
     score: Floats
     amodal: list[Rle]
     area: Ints  # of `amodal`
     visible: list[Rle] | None  # None if no detection has one
-    without_visible: int = 0  # those that have none where others do; they get an empty mask
-
-
-@dataclass
-class Completions:
-    amodal: dict[int, Rle]  # by position in Dataset.instances
+    without_visible: int  # those that have none where others do; they get an empty mask
 
 
 class _Record(Struct, gc=False):
@@ -73,32 +81,13 @@ class _Named(Struct, gc=False):
 
 
 class _Wrapped(Struct):
-    """The list inside an object, as tools that export a whole COCO file write it."""
+    """Tools that export a whole COCO file put the list inside an object."""
 
     annotations: list[_Record] | None = None
     results: list[_Record] | None = None
     predictions: list[_Record] | None = None
     images: list[_Named] | None = None
     categories: list[_Named] | None = None
-
-
-def name_of(source: Predictions) -> str:
-    return str(source) if isinstance(source, Path) else "the list of predictions"
-
-
-def open_predictions(source: Predictions, truth: Dataset) -> "PredictionsFile":
-    name, notes = name_of(source), list[Note]()
-    if isinstance(source, Path) and source.is_dir():
-        from amodalbench.scoring.folders import read_folder  # only this form needs the image libraries
-
-        source, notes = read_folder(source, truth)
-    shape = list[_Record] | _Wrapped
-    content = read_json(source, shape) if isinstance(source, Path) else _as_if_saved(name, source, shape)
-    records, renamed = (content, []) if isinstance(content, list) else _unwrap(name, content, truth)
-    file = PredictionsFile(name, truth, records, notes + renamed)
-    file.notes += file.settle_spelling()
-    file.settle_scenes()
-    return file
 
 
 def _as_if_saved(name: str, values: Any, shape: Any) -> Any:
@@ -122,41 +111,6 @@ def _plain(value: Any) -> Any:
     if array.ndim > 2 or (array.dtype != np.bool_ and not np.isin(array, (0, 1, 255)).all()):
         raise TypeError(f"an array is read as a boolean mask (H, W), and one is {array.dtype} {array.shape}")
     return encode(array != 0)
-
-
-def _unwrap(path: str, file: _Wrapped, truth: Dataset) -> tuple[list[_Record], list[Note]]:
-    lists = [each for each in (file.annotations, file.results, file.predictions) if each is not None]
-    if len(lists) != 1:
-        raise BadInput(
-            f"{path}: top level: expected a list of predictions, or an object with one such list, "
-            "named `annotations`, `results` or `predictions`"
-        )
-    # Such tools often number images and classes afresh, and then valid ids name the wrong things.
-    records, notes = lists[0], []
-    images = {frame.id: frame.path for frame in truth.frames}
-    if found := _by_name(file.images or [], images, _path_parts):
-        for number, record in enumerate(records):
-            if record.image_id is not None:
-                name, id_ = found.get(record.image_id, (record.image_id, None))
-                if id_ is None:
-                    raise BadInput(
-                        f"{path}: record [{number}], image_id: {name!r} is not one image of {truth.name}"
-                    )
-                record.image_id = id_
-        notes.append(Note("matched by name", detail="images"))
-    if found := _by_name(file.categories or [], truth.categories, lambda name: (class_key(name),)):
-        foreign, kept = Counter[str](), []
-        for record in records:
-            if record.category_id is not None and record.task(truth) == "detection":
-                name, record.category_id = found.get(record.category_id, (record.category_id, None))
-                if record.category_id is None:
-                    foreign[repr(name)] += 1
-                    continue
-            kept.append(record)
-        records = kept
-        notes.append(Note("matched by name", detail="classes"))
-        notes += [Note("foreign class", count, name) for name, count in foreign.items()]
-    return records, notes
 
 
 def _path_parts(name: str) -> tuple[str, ...]:
@@ -187,35 +141,71 @@ def _by_name(
     return _by_id(found) if differ else {}
 
 
-@dataclass
 class PredictionsFile:
-    path: str
-    truth: Dataset
-    records: list[_Record]
-    notes: list[Note]
+    def __init__(self, source: Predictions, truth: Dataset) -> None:
+        self.name = name = str(source) if isinstance(source, Path) else "the list of predictions"
+        self.truth, self.notes = truth, list[Note]()
+        if isinstance(source, Path) and source.is_dir():
+            from amodalbench.scoring.folders import read_folder  # only this form needs the image libraries
+
+            source, self.notes = read_folder(source, truth)
+        shape = list[_Record] | _Wrapped
+        content = read_json(source, shape) if isinstance(source, Path) else _as_if_saved(name, source, shape)
+        whole = _Wrapped(content) if isinstance(content, list) else content
+        lists = [each for each in (whole.annotations, whole.results, whole.predictions) if each is not None]
+        if len(lists) != 1:
+            raise BadInput(
+                f"{name}: top level: expected a list of predictions, or an object with one such list, "
+                "named `annotations`, `results` or `predictions`"
+            )
+        self.records: list[_Record] = lists[0]
+        self.numbers = np.arange(len(self.records))  # each record's position in the file
+        self._settle_names(whole)
+        self._settle_spelling()
+        self._settle_scenes()
 
     @property
     def task(self) -> Task | None:
         """Return the first record's task."""
         return self.records[0].task(self.truth) if self.records else None
 
-    def settle_spelling(self) -> list[Note]:
-        """Give every record its `segmentation`, and return notes."""
-        rivals: Counter[str] = Counter()
+    def _settle_names(self, whole: _Wrapped) -> None:
+        """A whole COCO file may number its images and classes afresh, so that valid ids name wrong things."""
+        truth = self.truth
+        if found := _by_name(whole.images or [], {it.id: it.path for it in truth.frames}, _path_parts):
+            for at, record in enumerate(self.records):
+                if record.image_id is not None:
+                    name, record.image_id = found.get(record.image_id, (record.image_id, None))
+                    if record.image_id is None:
+                        raise self._bad(at, "image_id", f"{name!r} is not one image of {truth.name}")
+            self.notes.append(Note("matched by name", detail="images"))
+        if found := _by_name(whole.categories or [], truth.categories, lambda name: (class_key(name),)):
+            foreign: dict[int, str] = {}
+            for at, record in enumerate(self.records):
+                if record.category_id is not None and record.task(truth) == "detection":
+                    name, record.category_id = found.get(record.category_id, (record.category_id, None))
+                    if record.category_id is None:
+                        foreign[at] = repr(name)
+            self.numbers = np.delete(self.numbers, list(foreign))
+            self.records = [self.records[at] for at in self.numbers]
+            self.notes.append(Note("matched by name", detail="classes"))
+            for name, count in Counter(foreign.values()).items():
+                self.notes.append(Note("foreign class", count, name))
+
+    def _settle_spelling(self) -> None:
+        """Give every record its `segmentation`."""
         for name in ("amodal_segmentation", "amodal_segm", "a_segm"):
-            for record, mask in zip(self.records, map(attrgetter(name), self.records), strict=True):
-                if mask is None:
-                    continue
+            rivals = 0
+            for record in [it for it in self.records if getattr(it, name) is not None]:
                 if record.segmentation is None:
-                    record.segmentation = mask
-                elif record.segmentation != mask:
-                    rivals[name] += 1
+                    record.segmentation = getattr(record, name)
+                rivals += record.segmentation != getattr(record, name)
+            self.notes += count_note("second mask", rivals, name)
         for number, record in enumerate(self.records):
             if record.segmentation is None:
                 raise self._bad(number, "segmentation", "missing; masks are scored, and boxes are not")
-        return [Note("second mask", count, name) for name, count in rivals.items()]
 
-    def settle_scenes(self) -> None:
+    def _settle_scenes(self) -> None:
         """BOP's results number the images within each scene, and its frames are named SCENE/NUMBER."""
         numbered = [(at, record) for at, record in enumerate(self.records) if record.scene_id is not None]
         if self.truth.format == "bop":
@@ -244,6 +234,7 @@ class PredictionsFile:
         lacking = sum(record.visible_segmentation is None for record in self.records)
         none = 0 < lacking == len(frames)
         return Detections(
+            self.numbers,
             np.array(frames, np.int64),
             np.array(labels, np.int64),
             np.array([record.score for record in self.records], np.float64),
@@ -253,24 +244,40 @@ class PredictionsFile:
             0 if none else lacking,
         )
 
-    def completions(self) -> Completions:
-        instances, addresses = self.truth.instances, _Addresses(self.truth)
+    def completions(self) -> dict[int, Rle]:
+        """Return the masks, by the position of their objects in `Dataset.instances`."""
+        instances, known = self.truth.instances, _addresses(self.truth)
+        images = positions([frame.id for frame in self.truth.frames])
         claimed: dict[int, int] = {}
-        for number, record in enumerate(self.records):
-            try:
-                position = addresses.find(record)
-            except LookupError as error:
-                raise self._bad(number, *error.args) from None
-            if claimed.setdefault(position, number) != number:
-                address = self.truth.describe(instances[position])
-                raise self._bad(
-                    number, address, f"a duplicate; record [{claimed[position]}] completes it too"
-                )
+        for at, record in enumerate(self.records):
+            way = next((way for way in known if getattr(record, way) is not None), [*known][-1])
+            position = self._follow(at, way, known)
+            frame, image_id = instances[position].frame, record.image_id
+            if way == "annotation_id" and image_id is not None and images.get(image_id) != frame:
+                actual = self.truth.frames[frame].id
+                raise self._bad(at, "image_id", f"annotation {record.annotation_id!r} is on image {actual!r}")
+            if claimed.setdefault(position, at) != at:
+                reason = f"a duplicate; record [{self.numbers[claimed[position]]}] completes it too"
+                raise self._bad(at, self.truth.describe(instances[position]), reason)
         masks, area = self._masks("segmentation", [instances[position].frame for position in claimed])
         blank = (self.records[number].segmentation for number in np.flatnonzero(area == 0))
         lost = sum(isinstance(written, list) and written != [] for written in blank)
         self.notes += count_note("empty polygons", lost)
-        return Completions(dict(zip(claimed, masks, strict=True)))
+        return dict(zip(claimed, masks, strict=True))
+
+    def _follow(self, at: int, way: str, known: dict[str, Any]) -> int:
+        """Look up each field of a record's address in turn."""
+        found, owner = known[way], ""
+        for field in ADDRESSES[way]:
+            if (value := getattr(self.records[at], field)) not in found:
+                reason = f"{value!r} is not in the truth, {self.truth.name}"
+                if value is None or (field == "annotation_id" and "region" in known):
+                    reason = f"{'missing' if value is None else reason}; {_HINTS[next(iter(known))]}"
+                elif owner:
+                    reason = f"{owner} has no {field} {value!r}"
+                raise self._bad(at, field, reason)
+            found, owner = found[value], f"{field.removesuffix('_id')} {value!r}"
+        return found
 
     def _look_up(self, field: str, known: dict[Any, int]) -> list[int]:
         ids = [getattr(record, field) for record in self.records]
@@ -285,9 +292,7 @@ class PredictionsFile:
                 "annotation_id, or image_id and region, or video_id, track_id and frame"
             )
         elif field == "category_id":
-            reason += f", whose ids are {', '.join(map(str, self.truth.category_ids[:12]))}"
-            if len(self.truth.category_ids) > 12:
-                reason += "…"
+            reason += f", whose ids are {shorten(', '.join(map(str, self.truth.category_ids)), 80)}"
         raise self._bad(ids.index(id_), field, reason)
 
     def _masks(self, field: str, frames: list[int]) -> tuple[list[Rle], Ints]:
@@ -304,69 +309,31 @@ class PredictionsFile:
             where = f"image {image.id!r}" + (f" ({image.path})" if image.path else "")
             raise self._bad(number, f"{field}, on {where}", str(error)) from None
 
-    def _bad(self, number: int, field: str, reason: str) -> BadInput:
-        return BadInput(f"{self.path}: record [{number}], {field}: {reason}")
+    def _bad(self, at: int, field: str, reason: str) -> BadInput:
+        return BadInput(f"{self.name}: record [{self.numbers[at]}], {field}: {reason}")
 
 
-class _Addresses:
-    """Find the instance that a completion names. A failure is `LookupError(field, reason)`."""
-
-    def __init__(self, truth: Dataset) -> None:
-        self.truth = truth
-        self.images = positions([frame.id for frame in truth.frames])
-        self.regions: dict[tuple[int, int | None], int] = {}
-        numbered: dict[Id, int] = {}
-        uses = Counter(instance.id for instance in truth.instances if instance.track_id is None)
-        videos: dict[Any, dict[Id, dict[int, int]]] = defaultdict(lambda: defaultdict(dict))
-        for position, instance in enumerate(truth.instances):
-            frame = truth.frames[instance.frame]
-            if instance.track_id is not None:
-                videos[frame.video_id][instance.track_id][frame.index] = position
-                continue
-            if instance.region is not None:
-                self.regions[instance.frame, instance.region] = position
-            if instance.id is not None and uses[instance.id] == 1:
-                numbered[instance.id] = position
-        self.annotations = _by_id(numbered)
-        self.videos = _by_id({video: _by_id(tracks) for video, tracks in videos.items()})
-
-    def find(self, record: _Record) -> int:
-        if self.videos and (record.track_id is not None or not (self.annotations or self.regions)):
-            tracks = self._get(self.videos, record, "video_id")
-            frames = self._get(tracks, record, "track_id", f" for video {record.video_id!r}")
-            return self._get(
-                frames, record, "frame", f" for track {record.track_id!r} of {record.video_id!r}"
-            )
-        if self.regions and (record.region is not None or not self.annotations):
-            if record.region is None:
-                raise LookupError("region", f"missing; {self._hint}")
-            position = self.regions.get((self._get(self.images, record, "image_id"), record.region))
-            if position is None:
-                raise LookupError("region", f"image {record.image_id!r} has no region {record.region}")
-            return position
-        position = self._get(self.annotations, record, "annotation_id")
-        frame = self.truth.instances[position].frame
-        if record.image_id is not None and self.images.get(record.image_id) != frame:
-            actual = self.truth.frames[frame].id
-            raise LookupError("image_id", f"annotation {record.annotation_id!r} is on image {actual!r}")
-        return position
-
-    @property
-    def _hint(self) -> str:
-        if self.videos:
-            return "this truth's objects are named by video_id, track_id and frame"
-        if self.regions:
-            return "where annotation ids are absent or repeated, objects are named by image_id and region"
-        return "this truth's objects are named by annotation_id"
-
-    def _get(self, known: dict[Any, Any], record: _Record, field: str, within: str = "") -> Any:
-        value = getattr(record, field)
-        if value is None:
-            raise LookupError(field, f"missing; {self._hint}")
-        if value not in known:
-            hint = f"; {self._hint}" if self.regions and field == "annotation_id" else ""
-            raise LookupError(field, f"{value!r} is not in the truth{within}, {self.truth.name}{hint}")
-        return known[value]
+def _addresses(truth: Dataset) -> dict[str, Any]:
+    """For each way in which the truth names objects, return nested dicts from its fields to the positions."""
+    videos: dict[Any, dict[Id, dict[int, int]]] = defaultdict(lambda: defaultdict(dict))
+    regions: dict[Id, dict[int, int]] = {frame.id: {} for frame in truth.frames}
+    numbered: dict[Id, int] = {}
+    uses = Counter(instance.id for instance in truth.instances if instance.track_id is None)
+    for position, instance in enumerate(truth.instances):
+        frame = truth.frames[instance.frame]
+        if instance.track_id is not None:
+            videos[frame.video_id][instance.track_id][frame.index] = position
+            continue
+        if instance.region is not None:
+            regions[frame.id][instance.region] = position
+        if instance.id is not None and uses[instance.id] == 1:
+            numbered[instance.id] = position
+    known = {
+        "track_id": _by_id({video: _by_id(tracks) for video, tracks in videos.items()}),
+        "region": _by_id(regions) if any(regions.values()) else {},
+        "annotation_id": _by_id(numbered),
+    }
+    return {way: found for way, found in known.items() if found} or {"annotation_id": {}}
 
 
 def _by_id(exact: dict[Id, Any]) -> dict[Any, Any]:

@@ -1,39 +1,40 @@
-"""What the evaluator returns, and the groups of its breakdowns.
+"""Define what the evaluator returns. Every metric is in percent, and None where it is undefined.
 
-Every metric is in percent, and None where it is undefined.
+Intervals come from the bootstrap, which draws whole videos, or whole images. Each of those is called a unit.
 """
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from amodalbench.data.formats.coco import visible_field
-from amodalbench.data.schema import Dataset, Instance
+from amodalbench.data.formats.jsonfile import id_order
+from amodalbench.data.schema import Frame
 from amodalbench.masks.rle import Ints
 from amodalbench.scoring.notes import Note
 
 Task = Literal["completion", "detection"]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
+_Value = TypeVar("_Value")
 
-# Both tasks leave annotations unscored for these reasons.
-CROWD, UNLABELLED, HIDDEN = "crowd", "no amodal label", "fully hidden"
-OCCLUDED_PERCENT = 15
+REPLICATES = 200
+FEWEST_UNITS = 5
+MANY_UNITS = 50  # from here on, widening would add under 4% to an interval
 
 
-class GroupScores(Struct):
-    """One row of a breakdown."""
+class GroupScores(Struct, Generic[_Value]):
+    """It is one row of a breakdown."""
 
     name: str
     count: int  # true objects
-    metrics: dict[str, float | None]
+    metrics: dict[str, _Value]
 
 
 class Diagnosis(Struct):
-    """Where the points are lost, under the `standard` protocol."""
+    """It says where the points are lost, under the `standard` protocol."""
 
     costs: dict[str, dict[str, float | None]]  # points, by kind of error and then by metric
     measures: dict[str, float | None]
@@ -47,7 +48,7 @@ class Scores(Struct):
     metrics: dict[str, float | None]
     counts: dict[str, int]
     caveats: list[Note] = field(default_factory=list, name="notes")
-    breakdown: dict[str, list[GroupScores]] = {}  # by "occlusion", "size" and "class"
+    breakdown: dict[str, list[GroupScores[float | None]]] = {}  # by "occlusion", "size" and "class"
     intervals: dict[str, tuple[float, float]] = {}  # 95%
     # The metric on each bootstrap sample. The samples depend on the ground truth alone, so files pair up.
     replicates: dict[str, list[float | None]] = {}
@@ -59,23 +60,46 @@ class Scores(Struct):
         """Return the caveats as sentences."""
         return [str(note) for note in self.caveats]
 
+    def add_intervals(self, replicates: Mapping[str, Floats], units: int) -> None:
+        """Add the intervals, given each metric's share (0 to 1) on each bootstrap sample."""
+        if units >= FEWEST_UNITS:
+            self._set_intervals(replicates, units)
+        else:
+            reason = f"resampling needs at least {FEWEST_UNITS} images or videos"
+            self.caveats.append(Note("no intervals", detail=reason))
+
+    def widen_stored(self) -> None:
+        """Widen the intervals of a record of format 1 or 2, which were stored as the bootstrap gave them."""
+        units = self.counts.get("videos") or self.counts["images"]
+        if self.replicates and units < MANY_UNITS:
+            shares = {name: np.array(values, np.float64) / 100 for name, values in self.replicates.items()}
+            self._set_intervals(shares, units)
+
+    def _set_intervals(self, replicates: Mapping[str, Floats], units: int) -> None:
+        # Samples of a few units vary less than new test sets would. So they are spread about the score
+        # until their interval is as wide as Student's t asks.
+        spread = 0.0
+        if units < MANY_UNITS:
+            from scipy.special import stdtrit  # slow to import
+
+            spread = stdtrit(units - 1, 0.975) / 1.96 * np.sqrt(units / (units - 1)) - 1
+        for name, shares in replicates.items():
+            if (score := self.metrics[name]) is None:
+                continue
+            shares = shares + spread * (shares - score / 100)
+            if bounds := interval(100 * shares):
+                self.intervals[name] = bounds
+                self.replicates[name] = [value and round(value, 3) for value in map(percent, shares)]
+
 
 class Difference(Struct):
-    """One metric of two predictions files, on the same ground truth."""
+    """It holds one metric of two predictions files, on the same ground truth."""
 
     first: float | None
     second: float | None
     difference: float | None  # first minus second
     interval: tuple[float, float] | None = None  # 95%, paired
     p_value: float | None = None  # two-sided, from the same bootstrap samples
-
-
-class GroupDifference(Struct):
-    """One row of a comparison's breakdown."""
-
-    name: str
-    count: int  # true objects
-    metrics: dict[str, Difference]
 
 
 class Comparison(Struct):
@@ -85,43 +109,7 @@ class Comparison(Struct):
     metrics: dict[str, Difference]
     notes: list[str] = []
     unscored: dict[str, int] = {}
-    breakdown: dict[str, list[GroupDifference]] = {}
-
-
-class Measured(Struct):
-    """A task's result before it is labelled with its protocol."""
-
-    values: dict[str, Floats]  # shares from 0 to 1, one for each row of weights; NaN where undefined
-    counts: dict[str, int]
-    notes: list[Note]
-    breakdown: dict[str, list[GroupScores]]
-    unscored: Mapping[str, Any]  # a count, perhaps zero, for each reason
-
-
-def by_occlusion(amodal: Ints, hidden: Ints) -> dict[str, Bools]:
-    """Group objects by their pixel counts. Whole numbers keep exactly 15% from being rounded either way."""
-    level = np.sum([100 * hidden >= percent * amodal for percent in (OCCLUDED_PERCENT, 40, 70)], axis=0)
-    level = np.where(hidden > 0, level + 1, 0)
-    names = ("none", "under 15%", "15-40%", "40-70%", "70% or more")
-    return {name: level == number for number, name in enumerate(names)}
-
-
-def by_size(amodal: Ints) -> dict[str, Bools]:
-    """Group objects by COCO's limits on their amodal pixels."""
-    level = np.digitize(amodal, [32**2, 96**2])
-    return {name: level == number for number, name in enumerate(("small", "medium", "large"))}
-
-
-def lacks_visible(truth: Dataset, instances: list[Instance]) -> str | None:
-    """Say why occlusion can't be measured, if it can't."""
-    lacking = [instance for instance in instances if instance.visible is None]
-    if not lacking:
-        return None
-    spelling = visible_field(truth.format)
-    if len(lacking) == len(instances):
-        return f"the truth has no visible masks ({spelling})"
-    first = truth.describe(lacking[0])
-    return f"{len(lacking)} true object(s) have no visible mask ({spelling}), first {first}"
+    breakdown: dict[str, list[GroupScores[Difference]]] = {}
 
 
 def by_reason(unscored: Mapping[str, int]) -> str:
@@ -136,3 +124,62 @@ def ratio(above: Any, below: Any) -> Floats:
     """Divide, giving NaN where both are zero."""
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.true_divide(above, below)
+
+
+class Resamples(NamedTuple):
+    """Row 0 of the weights is the set itself, and each further row is a bootstrap sample."""
+
+    unit: Ints  # (frames,): each frame's video, or the image itself
+    weights: Floats  # (rows, units): how often each unit was drawn
+
+
+def draw(frames: Sequence[Frame], replicates: int) -> Resamples:
+    keys = [frame.id if frame.video_id is None else frame.video_id for frame in frames]
+    units = {key: unit for unit, key in enumerate(sorted(set(keys), key=id_order))}
+    weights = np.ones((1 + replicates if len(units) > 1 else 1, len(units)))
+    # NumPy has frozen RandomState's stream, so stored replicates pair up across versions.
+    random = np.random.RandomState(0)
+    for row in weights[1:]:
+        drawn = random.randint(len(row), size=len(row), dtype=np.int32)
+        row[:] = np.bincount(drawn, minlength=len(row))
+    return Resamples(np.array([units[key] for key in keys], np.int64), weights)
+
+
+def interval(replicates: Sequence[float | None] | Floats, lowest: float = 0) -> tuple[float, float] | None:
+    """Return the middle 95% of the replicates that are defined, kept between `lowest` and 100."""
+    values = np.array(replicates, np.float64)
+    if np.isnan(values).all():
+        return None
+    low, high = np.nanpercentile(values, [2.5, 97.5]).clip(lowest, 100)
+    return round(float(low), 3), round(float(high), 3)
+
+
+def paired(first: Scores, second: Scores) -> Comparison:
+    """Subtract second from first. Both must be scored with intervals, on one ground truth and protocol."""
+    metrics = _differences(first.metrics, second.metrics)
+    for name in first.replicates.keys() & second.replicates.keys():
+        gains = np.array(first.replicates[name], np.float64) - np.array(second.replicates[name], np.float64)
+        metrics[name].interval = interval(gains, lowest=-100)
+        # The test set itself counts as one more sample, so that the p-value is never zero.
+        against = min((gains <= 0).sum(), (gains >= 0).sum())
+        metrics[name].p_value = min(1.0, float(2 * (against + 1) / (np.isfinite(gains).sum() + 1)))
+    breakdown = {
+        kind: [
+            GroupScores(ours.name, ours.count, _differences(ours.metrics, theirs.metrics))
+            for ours, theirs in zip(groups, second.breakdown[kind], strict=True)
+        ]
+        for kind, groups in first.breakdown.items()
+    }
+    notes = [note for note in first.notes if note in second.notes]
+    for label, scores in (("First", first), ("Second", second)):
+        notes += [f"{label} file: {note}" for note in scores.notes if note not in notes]
+    return Comparison(
+        first.protocol, first.protocol_version, first.task, metrics, notes, first.unscored, breakdown
+    )
+
+
+def _differences(first: dict[str, float | None], second: dict[str, float | None]) -> dict[str, Difference]:
+    return {
+        name: Difference(ours, theirs, None if ours is None or theirs is None else ours - theirs)
+        for name, ours, theirs in zip(first, first.values(), second.values(), strict=True)
+    }

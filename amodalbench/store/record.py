@@ -9,7 +9,6 @@ import msgspec
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of, results_dir, work_dir, write_atomic
 from amodalbench.scoring import Scores
-from amodalbench.scoring.intervals import widen_stored
 from amodalbench.scoring.notes import from_sentence
 from amodalbench.store.request import Request
 
@@ -118,7 +117,7 @@ def read_record(path: Path) -> Record:
             fields["scores"]["notes"] = [from_sentence(note) for note in fields["scores"]["notes"]]
         record = msgspec.convert(fields, Record)
         if record.format_version < 3:
-            widen_stored(record.scores)
+            record.scores.widen_stored()
         if record.status == "retrained" and not record.keys.train:  # earlier releases said so of a rule too
             record.status = "run"
         return record

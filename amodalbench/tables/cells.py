@@ -13,9 +13,8 @@ from amodalbench import catalog
 from amodalbench.catalog import Nature, Source
 from amodalbench.data.cards import cards
 from amodalbench.errors import BadInput
-from amodalbench.scoring.intervals import interval
 from amodalbench.scoring.notes import Note, merge
-from amodalbench.scoring.scores import by_reason
+from amodalbench.scoring.scores import by_reason, interval
 from amodalbench.store.record import Record, Store
 from amodalbench.store.request import Request, Tier
 from amodalbench.tables.lookup import Lookup, find_records

@@ -15,7 +15,8 @@ from scoring_files import REFERENCE, code, rectangle, video_completion, video_se
 import amodalbench
 from amodalbench.masks import rle
 from amodalbench.masks.rle import to_rle
-from amodalbench.report.failures import COLOURS, wrong_pixels
+from amodalbench.report.failures import COLOURS
+from amodalbench.scoring.diagnosis import wrong_pixels
 
 KINDS = list(COLOURS)
 TRUTH, COMPLETIONS = REFERENCE / "truth.json", REFERENCE / "completions.json"
@@ -66,7 +67,7 @@ def test_what_each_kind_costs_by_hand(by_hand):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_the_kinds_sum_to_the_differing_pixels_and_mend_as_dense_masks_do(seed, monkeypatch):
-    monkeypatch.setattr("amodalbench.scoring.error_kinds._BATCH", 2000)
+    monkeypatch.setattr("amodalbench.scoring.diagnosis._BATCH", 2000)
     rng = np.random.default_rng(seed)
 
     def blob(size):
@@ -88,9 +89,9 @@ def test_the_kinds_sum_to_the_differing_pixels_and_mend_as_dense_masks_do(seed, 
     listed = [video_completion(*row[:3], mask) for row, mask in zip(rows, predicted, strict=True)]
     table, mended = amodalbench.objects(truth, listed).set_index(["video_id", "track_id"]), {}
     for (video, track, _, amodal, visible), mask in zip(rows, predicted, strict=True):
-        wrong = wrong_pixels(
-            mask, amodal, visible, np.any([row[4] for row in rows if row[0] == video], axis=0)
-        )
+        objects = np.any([row[4] for row in rows if row[0] == video], axis=0)
+        near = cv2.dilate(amodal.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+        wrong = wrong_pixels(mask, amodal, visible, objects, near)
         if amodal.any() and visible.any():
             counts = table.loc[(video, track), KINDS].tolist()
             assert sum(counts) == (mask != amodal).sum()

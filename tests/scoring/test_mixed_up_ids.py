@@ -63,3 +63,16 @@ def test_masks_numbered_in_another_order_are_noted(tmp_path):
 def test_ordinary_mistakes_raise_no_suspicion(name):
     scores = amodalbench.evaluate(REFERENCE / "truth.json", REFERENCE / f"{name}.json")
     assert not {"shifted classes", "renumbered objects"} & set(kinds(scores))
+
+
+def test_records_keep_their_numbers_when_a_foreign_class_is_left_out(tmp_path):
+    truth = make.truth()
+    classes = [{"id": 0, "name": "zebra"}, *(it | {"id": it["id"] + 10} for it in truth["categories"])]
+    ours = [each | {"category_id": each["category_id"] + 10} for each in make.detections()]
+    whole = {"categories": classes, "annotations": [ours[0] | {"category_id": 0}, *ours]}
+    files = write(tmp_path / "truth.json", truth), write(tmp_path / "p.json", whole)
+    assert kinds(amodalbench.evaluate(*files))["foreign class"] == 1
+    assert amodalbench.objects(*files).detection.tolist() == [1, 2]
+    ours[1]["score"] = None
+    with pytest.raises(amodalbench.BadInput, match=r"record \[2\], score"):
+        amodalbench.evaluate(files[0], write(files[1], whole))

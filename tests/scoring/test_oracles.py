@@ -13,7 +13,7 @@ from amodalbench.data.reading import read_dataset
 from amodalbench.masks import rle
 from amodalbench.masks.rle import checked_areas, from_lengths, venn
 from amodalbench.scoring import evaluate
-from amodalbench.scoring.intervals import draw
+from amodalbench.scoring.scores import draw
 
 
 def random_case(seed, tied=True):
@@ -118,7 +118,7 @@ def test_ap_by_size_is_pycocotools(tmp_path):
 
 
 def test_a_replicate_is_the_ap_of_a_file_with_the_drawn_images(tmp_path, monkeypatch):
-    monkeypatch.setattr("amodalbench.scoring.intervals.MANY_UNITS", 0)  # so that no replicate is widened
+    monkeypatch.setattr("amodalbench.scoring.scores.MANY_UNITS", 0)  # so that no replicate is widened
     truth, detections = random_case(1, tied=False)
     scores = ours(tmp_path, truth, detections, intervals=True)
     weights = draw(read_dataset(tmp_path / "truth.json").frames, 3).weights[1:].astype(int)

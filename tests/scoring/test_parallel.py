@@ -17,7 +17,7 @@ def three_cores(monkeypatch):
         monkeypatch.setattr(parallel, "FEWEST_MASKS", 10)
         monkeypatch.setattr(parallel.threading, "active_count", lambda: 1)  # tqdm leaves an idle thread
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
-        monkeypatch.setattr("amodalbench.scoring.error_kinds._BATCH", 20_000)
+        monkeypatch.setattr("amodalbench.scoring.diagnosis._BATCH", 20_000)
 
     return switch_on
 
