@@ -110,13 +110,12 @@ def load(
     """Load a method by name, or a weights file. The options are those of `amodalbench predict`."""
     from amodalbench.engine import devices
     from amodalbench.predict.model import Model
-    from amodalbench.predict.predictor import Predictor, find_model
 
-    paths = {"train": train, "train_images": train_images, "weights": weights}
-    given = {name: os.fspath(path) for name, path in paths.items() if path}
+    paths = {"train": train, "weights": weights, "images": train_images, "train_images": train_images}
+    test = train or "orbit-simple"  # a request names one, which is never opened here
+    request = _request(os.fspath(model), test, set, tier=tier, task=task, seed=seed, **paths)
     with devices.using(device):
-        found = find_model(model, task, **given, tier=tier, seed=seed, overrides=set)
-        return Model(Predictor(*found))
+        return Model(request)
 
 
 def run(

@@ -22,7 +22,7 @@ COMMANDS = {
     "claims": "test the papers' claims against the records",
     "publish": "copy current records into results/ and render their tables",
     "report": "write one HTML page of tables, charts and examples",
-    "predict": "run trained weights on a photo or a folder of frames",
+    "predict": "draft amodal labels for your photos or video",
     "list": "show methods, datasets, tables and protocols",
     "data": "check, show, generate or make datasets",
     "new-method": "write a plugin project",

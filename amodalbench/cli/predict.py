@@ -1,4 +1,4 @@
-"""`amodalbench predict`."""
+"""Define `amodalbench predict`."""
 
 import argparse
 import re
@@ -31,15 +31,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stride", type=options.count, default=1, metavar="N", help="take every Nth frame")
     parser.add_argument("--export", choices=["coco", "cvat", "labelme"], help="also write labels to correct")
     parser.add_argument("--out", type=Path, metavar="DIR", help="a new folder; default: under work/predicted")
-    parser.add_argument(
-        "--min-score", type=_share, help="of detections; default: 0.8, or 0.5 for MODEL's own"
-    )
+    parser.add_argument("--min-score", type=_share, help="default: 0.8, or 0.5 for MODEL's own detections")
     parser.add_argument("--attention", action="store_true", help="draw where each query attends")
     parser.add_argument("--task", choices=["completion", "detection"], help="default: the model's own")
     origin = parser.add_mutually_exclusive_group()
     origin.add_argument("--train", metavar="DATASET", help="what `run` trained the method on")
     origin.add_argument("--weights", metavar="FILE", help="such as the authors' checkpoint of the method")
-    parser.add_argument("--train-images", metavar="DIR")
+    parser.add_argument("--train-images", metavar="DIR", help="the --images of that run")
     options.add_tier(parser)
     parser.add_argument("--seed", type=options.seed, default=0)
     options.add_settings(parser)
@@ -61,6 +59,7 @@ def _span(text: str) -> tuple[int, int | None]:
 
 def run(args: argparse.Namespace) -> int:
     from amodalbench.engine import processes
+    from amodalbench.predict.pipeline import Options, predict_files
 
     searches = args.box or args.point or args.everything or args.detector
     if args.masks and searches:
@@ -77,15 +76,15 @@ def run(args: argparse.Namespace) -> int:
             **_named(args, "train", "train_images", "weights", "tier", "seed", "device"),
         )
         processes.say(f"device: {model.device}")
-        written = model.predict(
-            args.images,
+        chosen = Options(
             boxes=_groups(args.box, 4),
             points=_groups(args.point, 2),
             frames=slice(args.frames[0], args.frames[1], args.stride),
-            **_named(args, "masks", "everything", "detector", "category", "min_score"),
+            **_named(args, "images", "masks", "everything", "detector", "category", "min_score"),
             **_named(args, "video", "attention", "export", "out"),
         )
-    print(f"{written.masks} mask(s) in {written.images} image(s): {written.folder}")
+        folder, labelled = predict_files(model, chosen)
+    print(f"{sum(len(objects) for _, objects in labelled)} mask(s) in {len(labelled)} image(s): {folder}")
     return 0
 
 

@@ -6,32 +6,47 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
+import cv2
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+from scipy.spatial import KDTree
 
 from amodalbench.data.schema import Frame
 from amodalbench.masks import rle
-from amodalbench.predict.polygons import Polygon, to_polygons
-from amodalbench.predict.predictor import Predicted
+from amodalbench.masks.patch import Patch
+from amodalbench.masks.rle import Rle
+from amodalbench.predict.model import Predicted
 
 IMAGES = "images"  # the folder, beside the labels, that holds the pictures
 NO_CLASS = "object"
+MIN_IOU = 0.985  # of an object's polygons and its mask
+_TOLERANCES = (2, 1.5, 1.2, 1, 0.8, 0.65, 0.5, 0)  # in pixels; the last is exact
+# COCO fills the pixels whose centres lie inside a polygon, and LabelMe also those that its outline crosses.
+# An outline that is traced on an enlarged mask lies just within the pixels' edges, and so suits both.
+_ZOOM = 3
 
 Labelled = Sequence[tuple[Frame, Sequence[Predicted]]]
+Polygon = NDArray[np.float64]  # corners (N, 2) as x, y, in pixels
 
 
 def write_export(format_: str, folder: Path, labelled: Labelled, numbers: range) -> None:
-    """`numbers` are the frames' numbers in their video file, or else count from 0."""
+    """Write the labels. `numbers` are the frames' positions in their video file or folder."""
     labelled = [(frame, list(_as_labels(objects))) for frame, objects in labelled]
     if format_ == "coco":
-        (folder / "coco.json").write_bytes(msgspec.json.encode(_coco(labelled)))
+        write_json(folder / "coco.json", _coco(labelled))
     elif format_ == "cvat":
         indent(root := _cvat(labelled, numbers))
         ElementTree(root).write(folder / "cvat.xml", "utf-8", xml_declaration=True)
     else:
         (folder / "labelme").mkdir()
         for frame, objects in labelled:
-            content = msgspec.json.encode(_labelme(frame, objects))
-            (folder / "labelme" / f"{frame.id}.json").write_bytes(content)
+            write_json(folder / "labelme" / f"{frame.id}.json", _labelme(frame, objects))
+
+
+def write_json(path: Path, content: Any) -> None:
+    path.write_bytes(msgspec.json.encode(content))
 
 
 def class_ids(labelled: Labelled) -> dict[str, int]:
@@ -40,7 +55,7 @@ def class_ids(labelled: Labelled) -> dict[str, int]:
 
 
 def _as_labels(objects: Sequence[Predicted]) -> Iterator[Predicted]:
-    """A label has a class, and its whole shape holds its visible part, even where the method's doesn't."""
+    """Give each a class, and a whole shape that holds its visible part, even if the method's doesn't."""
     for each in objects:
         amodal = rle.union([each.amodal, each.visible or each.amodal])
         if rle.area(amodal):
@@ -50,7 +65,7 @@ def _as_labels(objects: Sequence[Predicted]) -> Iterator[Predicted]:
 def _shapes(labelled: Predicted) -> Iterator[tuple[str, int, Polygon]]:
     """Yield each polygon with its label, and its position among the pieces of that label."""
     for suffix, mask in (("", labelled.amodal), ("_visible", labelled.visible)):
-        for piece, polygon in enumerate(to_polygons(mask) if mask else []):
+        for piece, polygon in enumerate(to_polygons(mask) if mask and rle.area(mask) else []):
             yield f"{labelled.category}{suffix}", piece, polygon
 
 
@@ -139,9 +154,8 @@ def _add_tracks(root: Element, labelled: Labelled, numbers: range) -> None:
                 tracks.setdefault((each.number, label, piece), {})[number] = _polygon_fields(each, polygon)
     spare_ids, started = count(1 + max((key[0] for key in tracks), default=0)), set()
     for (group, label, _), shapes in tracks.items():
-        track = _add(
-            root, "track", id=next(spare_ids) if group in started else group, label=label, group_id=group
-        )
+        id_ = next(spare_ids) if group in started else group
+        track = _add(root, "track", id=id_, label=label, group_id=group)
         started.add(group)
         for number, fields in shapes.items():
             _add(track, "polygon", frame=number, keyframe=1, outside=0, **fields)
@@ -161,3 +175,38 @@ def _add(parent: Element, tag: str, **attributes: object) -> Element:
 def _add_fields(parent: Element, **fields: object) -> None:
     for tag, value in fields.items():
         SubElement(parent, tag).text = str(value)
+
+
+def to_polygons(mask: Rle) -> list[Polygon]:
+    """Outline each piece of a non-empty mask, largest first, with as few corners as `MIN_IOU` allows."""
+    patch = Patch.from_rle(mask)
+    enlarged = patch.pixels.view(np.uint8).repeat(_ZOOM, 0).repeat(_ZOOM, 1)
+    outlines, tree = cv2.findContours(enlarged, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    parents = tree[0, :, 3].tolist()
+    for tolerance in _TOLERANCES:
+        simple = [(cv2.approxPolyDP(each, _ZOOM * tolerance, True)[:, 0] + 0.5) / _ZOOM for each in outlines]
+        pieces = {at: each for at, each in enumerate(simple) if parents[at] < 0 and len(each) > 2}
+        for hole, parent in zip(simple, parents, strict=True):
+            if parent in pieces and len(hole) > 2:
+                pieces[parent] = _with_hole(pieces[parent], hole)
+        if pieces and _least_iou(list(pieces.values()), patch) >= MIN_IOU:
+            break
+    by_size = sorted(pieces, key=lambda at: -cv2.contourArea(outlines[at]))
+    return [(pieces[at] + patch.box[:2]).round(2) for at in by_size]
+
+
+def _with_hole(outline: Polygon, hole: Polygon) -> Polygon:
+    """A polygon has no holes, so the outline goes in along a slit, around the hole, and back."""
+    distances, nearest = KDTree(outline).query(hole)
+    inner, outer = distances.argmin(), nearest[distances.argmin()]
+    return np.concatenate([outline[: outer + 1], hole[inner:], hole[: inner + 1], outline[outer:]])
+
+
+def _least_iou(polygons: list[Polygon], patch: Patch) -> float:
+    """Fill the polygons as COCO and as LabelMe do, and return the lower IoU with the patch."""
+    flat: list[Any] = [each.ravel().tolist() for each in polygons]
+    drawn = Image.new("1", patch.pixels.shape[::-1])
+    for each in flat:
+        ImageDraw.Draw(drawn).polygon(each, fill=1, outline=1)
+    filled = rle.decode(rle.to_rle(flat, *patch.pixels.shape)), np.array(drawn)
+    return min(np.count_nonzero(it & patch.pixels) / np.count_nonzero(it | patch.pixels) for it in filled)

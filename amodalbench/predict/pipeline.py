@@ -1,125 +1,185 @@
-"""Carry out `amodalbench predict`: from a photo, a folder or a video file to an output folder."""
+"""Carry out `amodalbench predict`: from a photo, a folder or a video file to an output folder.
 
+The output is written as a draft, and takes its place once it is whole.
+"""
+
+import re
 import shutil
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryDirectory
 
 import msgspec
+from filelock import FileLock
 
-from amodalbench.data.loose import read_frames
-from amodalbench.data.schema import Dataset
+from amodalbench.data.loose import add_masks, read_frames
+from amodalbench.data.schema import Dataset, Id
 from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput
-from amodalbench.predict import output, videos
-from amodalbench.predict.exports import IMAGES, write_export
-from amodalbench.predict.finder import Finder, Wanted
-from amodalbench.predict.objects import FOUND, Found, add_found, add_given, what_is_missing
-from amodalbench.predict.output_folder import draft_folder, move_to, move_to_default
-from amodalbench.predict.predictor import Predictor, by_frame, with_order
+from amodalbench.files import key_of, stamps, work_dir
+from amodalbench.predict import output
+from amodalbench.predict.exports import IMAGES, Labelled, write_export, write_json
+from amodalbench.predict.finder import FOUND, Found, Wanted
+from amodalbench.predict.model import UNKNOWN, Model
+from amodalbench.predict.videos import extract_frames, is_video, write_video
+
+_DRAFT_PREFIX, _FINGERPRINT = ".unfinished-", ".fingerprint"
+_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini"}  # file browsers leave these
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff]")  # XML can't hold these, nor JSON the last
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Wanted):
     """Each field is the command's option of that name."""
 
-    masks: Path | None = None
-    category: str | None = None
-    video: bool | None = None
-    frames: slice = field(default_factory=lambda: slice(None))  # with the stride as its step
-    attention: bool = False
-    export: str | None = None
-    out: Path | None = None
+    images: Path
+    masks: Path | None
+    video: bool | None
+    frames: slice  # it has a start, and the stride as its step
+    attention: bool
+    export: str | None
+    out: Path | None
 
 
-class Written(NamedTuple):
-    folder: Path
-    masks: int
-    images: int
-
-
-def predict_files(predictor: Predictor, finder: Finder, images: Path, options: Options) -> Written:
-    adapter = predictor.adapter
-    if options.attention and not hasattr(adapter.method, "attention_maps"):
-        raise BadInput(f"--attention needs a mask head with `attention_maps`, and {adapter.name} has none")
-    found = Found.beside(options.masks) if options.masks else Found()
-    video = options.video
-    if video is None:
-        video = videos.is_video(images) or bool(options.prompts or (options.masks and found.video))
+def predict_files(model: Model, options: Options) -> tuple[Path, Labelled]:
+    """Return the output's folder, and each image with its objects."""
+    if options.attention and not hasattr(model.adapter.method, "attention_maps"):
+        raise BadInput(f"--attention needs a mask head with `attention_maps`, and {model.name} has none")
+    images, found = options.images, Found.beside(options.masks) if options.masks else Found()
     with draft_folder(options.out) as draft:
-        rate = (
-            videos.extract_frames(images, draft / IMAGES, options.frames) if videos.is_video(images) else None
-        )
-        dataset, numbers = _read(
-            images, draft, predictor, video and adapter.task == "completion", options.frames
-        )
+        rate = extract_frames(images, draft / IMAGES, options.frames) if is_video(images) else None
+        dataset = _read(draft / IMAGES if rate else images, model, options, found)
         if options.masks:
-            add_given(dataset, predictor, options.masks, found, options.category)
-        elif adapter.task == "completion":
-            found = add_found(dataset, predictor, finder, options, options.category)
-            if missing := what_is_missing(dataset, options):
+            for sentence in add_masks(dataset, options.masks, model.category_id(options.category)):
+                say(sentence)
+        elif model.task == "completion":
+            found = model.find_objects(dataset, options)
+            if missing := options.what_is_missing(found):
                 say(missing)
-        count = _predict_and_write(draft, predictor, dataset, numbers, found, options)
+        labelled = _predict_and_write(draft, model, dataset, found, options)
         if rate:
             overlays = (draft / "overlays" / f"{frame.id}.jpg" for frame in dataset.frames)
-            videos.write_video(draft / "overlay.mp4", overlays, rate)
+            write_video(draft / "overlay.mp4", overlays, rate)
         elif options.export:  # with its pictures, an export opens anywhere
             (draft / IMAGES).mkdir()
             for frame in dataset.frames:
                 shutil.copyfile(dataset.root / frame.path, draft / IMAGES / frame.path)
-        if options.out:
-            folder = move_to(draft, options.out)
-        else:
-            inputs = [each for each in (images, options.masks, predictor.weights) if each]
-            folder = move_to_default(draft, images, adapter.name, inputs)
-    return Written(folder, count, len(dataset.frames))
+        folder = move_to(draft, options.out) if options.out else _move_to_default(draft, model, options)
+    return folder, labelled
 
 
-def _read(
-    images: Path, draft: Path, predictor: Predictor, video: bool, chosen: slice
-) -> tuple[Dataset, range]:
-    """Return the chosen frames, and their numbers for an export."""
-    if videos.is_video(images):
-        dataset = read_frames(draft / IMAGES, predictor.categories, video)
-        frames, name, first, step = dataset.frames, images.stem, chosen.start or 0, chosen.step or 1
-    else:
-        dataset = read_frames(images, predictor.categories, video and images.is_dir())
-        frames, name, first, step = dataset.frames[chosen], images.resolve().name, 0, 1
-    if not frames:
-        raise BadInput(f"{images} ends before frame {chosen.start}")
-    if frames[0].video_id is not None:
+def _read(path: Path, model: Model, options: Options, found: Found) -> Dataset:
+    """Return the chosen frames. `path` holds the user's images, or those extracted from a video file."""
+    extracted, video = path != options.images, options.video
+    if video is None:
+        video = extracted or bool(options.prompts or (options.masks and found.video))
+    video = video and path.is_dir() and model.task == "completion"
+    dataset = read_frames(path, model.categories, video)
+    if not (frames := dataset.frames if extracted else dataset.frames[options.frames]):
+        raise BadInput(f"{path} ends before frame {options.frames.start}")
+    name = (options.images.stem if extracted else path.resolve().name) if video else ""
+    names = name, options.category or "", *(frame.path for frame in frames)
+    if text := next(filter(_NOT_TEXT.search, names), ""):
+        raise BadInput(f"the name {text!r} has a control character or is not UTF-8; change it")
+    if video:
         frames = [msgspec.structs.replace(it, video_id=name, index=time) for time, it in enumerate(frames)]
-    return replace(dataset, name=str(images), frames=frames), range(first, first + step * len(frames), step)
+    return replace(dataset, name=str(options.images), frames=frames)
 
 
 def _predict_and_write(
-    folder: Path, predictor: Predictor, dataset: Dataset, numbers: range, found: Found, options: Options
-) -> int:
-    """Return how many masks were written."""
-    completes = predictor.adapter.task == "completion"
-    if completes and predictor.lacks_classes(dataset):
-        say(f"{predictor.adapter.name} does best with a --category: {', '.join(predictor.classes.values())}.")
-    records = predictor.predict(dataset, f"predict {predictor.adapter.name}")
-    labelled = [
-        (frame, with_order(found.labelled(frame, objects, options.category) if completes else objects))
-        for frame, objects in zip(dataset.frames, by_frame(dataset, records, options.min_score), strict=True)
-    ]
-    count = sum(len(objects) for _, objects in labelled)
-    if not completes:
-        output.write_predictions_file(folder, records, dataset.categories)
-        if not count:
+    folder: Path, model: Model, dataset: Dataset, found: Found, options: Options
+) -> Labelled:
+    records, objects = model.apply(dataset, found, options, f"predict {model.name}")
+    labelled = list(zip(dataset.frames, map(output.with_order, objects), strict=True))
+    first, step = options.frames.start, options.frames.step
+    numbers = range(first, first + step * len(labelled), step)  # in the whole video or folder
+    classes: dict[Id, str] = {}  # only detections have them
+    if model.task == "detection":
+        classes = dataset.categories
+        if not any(objects):
             say("No detection scores enough; --min-score lowers the bar.")
     elif options.export or not (options.masks or options.prompts or options.everything):
-        output.write_predictions_file(folder, *output.as_detections(labelled))
-    else:
-        output.write_predictions_file(folder, records)
-    finds = completes and not options.masks
+        records, classes = output.as_detections(labelled)
+    elif dataset.frames[0].video_id is not None:
+        records = [each | {"frame": numbers[each["frame"]]} for each in records]
+    if model.adapter.uses_classes and {each.category_id for each in dataset.instances} == {UNKNOWN}:
+        say(f"{model.name} does best with a --category: {', '.join(model.classes)}.")
+    write_json(folder / "predictions.json", records)
+    if classes:
+        write_json(folder / "classes.json", list(classes.items()))
+    order = {
+        str(frame.id): [{"object": it.number, "layer": it.layer, "behind": it.behind} for it in each]
+        for frame, each in labelled
+    }
+    write_json(folder / "order.json", {"format_version": 1, "images": order})
+    finds = model.task == "completion" and not options.masks
     output.write_pictures(folder, dataset, labelled, visible=finds)
-    output.write_order(folder, labelled)
     if finds:
-        (folder / "visible" / FOUND).write_bytes(msgspec.json.encode(found))
+        write_json(folder / "visible" / FOUND, found)
     if options.attention:
-        output.write_attention(folder, predictor, dataset, labelled)
+        output.write_attention(folder, model, dataset, labelled)
     if options.export:
         write_export(options.export, folder, labelled, numbers)
-    return count
+    return labelled
+
+
+@contextmanager
+def draft_folder(out: Path | None) -> Iterator[Path]:
+    """Yield an empty folder on the disk that the output goes to. What is not moved out of it is deleted."""
+    if out:
+        _require_empty(out)
+        near = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+    else:
+        near = work_dir() / "predicted"
+        near.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=near) as temporary:
+        (draft := Path(temporary, "new")).mkdir()
+        yield draft
+
+
+def move_to(draft: Path, out: Path) -> Path:
+    """Move the draft's content, since `out` may be a link, a mounted volume or the current folder."""
+    _require_empty(out)
+    out.mkdir(parents=True, exist_ok=True)
+    for path in sorted(draft.iterdir()):
+        path.rename(out / path.name)
+    return out
+
+
+def _require_empty(out: Path) -> None:
+    names = (path.name for path in out.glob("*") if not path.name.startswith(_DRAFT_PREFIX))
+    if out.is_file() or set(names) - _CLUTTER:
+        raise BadInput(f"{out} is a file, or is not empty; choose another --out")
+
+
+def _move_to_default(draft: Path, model: Model, options: Options) -> Path:
+    """Take the first default name that is free, or that holds untouched output for the same frames."""
+    images, parent = options.images.resolve(), work_dir() / "predicted"
+    name = f"{(images.name if images.is_dir() else images.stem)[:60]}-{model.name}"
+    longer = f"{images.parent.name[:60]}-{name}".lstrip(".-")
+    folders = (parent / each for each in chain([name, longer], (f"{longer}-{number}" for number in count(2))))
+    source = f"{images} {options.frames}"
+    inputs = [each for each in (images, options.masks, model.weights) if each]
+    read = [path.resolve() for each in inputs for path in (each, *each.glob("*"))]  # a frame may be a link
+
+    def is_replaceable(folder: Path) -> bool:
+        untouched = (it := folder / _FINGERPRINT).is_file() and it.read_text() == _fingerprint(folder, source)
+        return untouched and not any(path.is_relative_to(folder.resolve()) for path in read)
+
+    (draft / _FINGERPRINT).write_text(_fingerprint(draft, source))
+    with FileLock(parent / ".lock"):
+        folder = next(each for each in folders if not each.exists() or is_replaceable(each))
+        if folder.exists():
+            folder.rename(draft.with_name("old"))
+        return draft.rename(folder)
+
+
+def _fingerprint(folder: Path, source: str) -> str:
+    """Hash the source and each file's name, time and size, so that any edit by the user shows."""
+    names = {_FINGERPRINT, *_CLUTTER}
+    files = sorted(path for path in folder.rglob("*") if path.name not in names and not path.is_dir())
+    relative = [path.relative_to(folder).as_posix() for path in files]
+    return key_of(source, relative, [str(stamp and stamp[1:]) for stamp in stamps(files)])

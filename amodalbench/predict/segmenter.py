@@ -1,27 +1,18 @@
 """Get visible masks from SAM 2.1: at prompts, by a search, and by tracking."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 import cv2
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from pycocotools import mask as coco
 
 from amodalbench.data.pixels import Rgb
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Mask, Rle
-from amodalbench.nn import sam
-from amodalbench.nn.occluders import (
-    POINTS,
-    Logits,
-    Proposal,
-    feature_maps,
-    find_occluders,
-    propose,
-    separate_things,
-)
+from amodalbench.nn import occluders, sam
+from amodalbench.nn.occluders import Logits, Proposal, feature_maps, propose
 
 Rows = Sequence[Sequence[float]]
 
@@ -55,9 +46,10 @@ class Segmenter:
         scale = np.array([self.size / width, self.size / height])
         maps, found, claims = feature_maps(self.model, features), [], []
         for box in boxes:
-            corners = np.clip(np.reshape(box, (2, 2)) * scale, 0, self.size)
-            found.append(propose(self.model, maps, corners.reshape(1, 4))[0][0].logits)
-            claims.append(_box_fit(found[-1], corners / 4))
+            start, end = np.clip(np.reshape(box, (2, 2)) * scale, 0, self.size)
+            found.append(logits := propose(self.model, maps, np.r_[start, end][None])[0][0].logits)
+            extent: Any = 4.0 * np.array([cv2.boundingRect((logits > 0).view(np.uint8))])  # in pixels
+            claims.append(coco.iou(extent, np.r_[start, end - start][None], [0]).item())
         for point in points:  # it may mean a part or the whole, so SAM offers three
             (offers,) = propose(self.model, maps, np.array([point]) * scale)
             found.append(max(offers, key=lambda offer: offer.quality).logits)
@@ -68,18 +60,18 @@ class Segmenter:
     def everything(self, features: Any) -> list[Logits]:
         """Return the things that a grid of points finds, largest first."""
         along = (np.arange(_GRID) + 0.5) * self.size / _GRID
-        points = np.dstack(np.meshgrid(along, along)).reshape(-1, 2)
-        offers = chain.from_iterable(propose(self.model, feature_maps(self.model, features), points))
+        grid = np.dstack(np.meshgrid(along, along)).reshape(-1, 2)
+        offers = [it for some in propose(self.model, feature_maps(self.model, features), grid) for it in some]
         sound = [it.logits for it in offers if it.quality >= MIN_QUALITY and it.stability >= MIN_STABILITY]
-        return separate_things([each for each in sound if (each > 1).mean() >= MIN_AREA], [])
+        return occluders.separate_things([each for each in sound if (each > 1).mean() >= MIN_AREA], [])
 
-    def occluders(self, features: Any, objects: Sequence[Logits], points: int) -> list[Logits]:
+    def occluders_near(self, features: Any, objects: Sequence[Logits], points: int) -> list[Logits]:
         """Return the other things around the objects, from about this many points in all."""
         masks = [each > 0 for each in objects if each.max() > 0]
         if not masks:
             return []
-        each = int(np.clip(points // len(masks), _LEAST_POINTS, POINTS))
-        found = find_occluders(self.model, feature_maps(self.model, features), masks, each)
+        each = int(np.clip(points // len(masks), _LEAST_POINTS, occluders.POINTS))
+        found = occluders.find_occluders(self.model, feature_maps(self.model, features), masks, each)
         return [logits for logits in found if not is_scenery(logits, masks)]
 
 
@@ -94,23 +86,17 @@ class Tracker:
             inference_device=device, inference_state_device=device, dtype=torch.float32
         )
         self.time, self.unseen_for = 0, 0  # in frames
-        square = cv2.resize(
-            rle.decode(mask).astype(np.float32), (segmenter.size,) * 2, interpolation=cv2.INTER_AREA
-        )
-        self.session.add_mask_inputs(
-            self.session.obj_id_to_idx(1), 0, torch.tensor(square >= 0.5)[None, None]
-        )
+        pixels = rle.decode(mask).astype(np.float32)
+        square = cv2.resize(pixels, (segmenter.size,) * 2, interpolation=cv2.INTER_AREA) >= 0.5
+        self.session.add_mask_inputs(self.session.obj_id_to_idx(1), 0, torch.tensor(square)[None, None])
         self.session.obj_with_new_inputs.append(1)
         self.follow(features)
 
     def follow(self, features: Any) -> Logits:
         """Return the object's mask in the next frame."""
         session, time = self.session, self.time
-        encoded = {
-            "vision_feats": features.fpn_hidden_states,
-            "vision_pos_embeds": features.fpn_position_encoding,
-        }
-        session.cache.cache_vision_features(time, encoded)
+        maps, positions = features.fpn_hidden_states, features.fpn_position_encoding
+        session.cache.cache_vision_features(time, {"vision_feats": maps, "vision_pos_embeds": positions})
         # With its features cached, SAM needs none of the frame's pixels.
         logits = self.model(session, frame_idx=time, frame=torch.empty(0)).pred_masks[0, 0]
         # The session would keep every frame, though SAM looks back only so far.
@@ -134,17 +120,6 @@ def is_scenery(logits: Logits, objects: Sequence[Mask]) -> bool:
     return all(lowest < np.nonzero(mask)[0].mean() for mask in objects if (mask & near).any())
 
 
-def _same(first: Mask, second: Mask) -> bool:
-    return bool(np.count_nonzero(first & second) > SAME_IOU * np.count_nonzero(first | second))
-
-
-def _box_fit(logits: Logits, box: NDArray[np.floating]) -> float:
-    """Return the IoU of the mask's own box with `box`, whose corners (2, 2) are in the logits' cells."""
-    x, y, width, height = cv2.boundingRect((logits > 0).view(np.uint8))
-    shared = (np.minimum(box[1], (x + width, y + height)) - np.maximum(box[0], (x, y))).clip(0).prod()
-    return float(shared / (width * height + (box[1] - box[0]).prod() - shared))
-
-
 def _without_duplicates(objects: Sequence[Logits], claims: Sequence[float]) -> list[Logits]:
     """Empty each mask that repeats one with a higher claim, or an earlier one with the same claim.
 
@@ -152,10 +127,11 @@ def _without_duplicates(objects: Sequence[Logits], claims: Sequence[float]) -> l
     """
     result, kept = list(objects), list[Mask]()
     for at in sorted(range(len(objects)), key=lambda at: -claims[at]):
-        if any(_same(objects[at] > 0, other) for other in kept):
+        mask = objects[at] > 0
+        if any((mask & other).sum() > SAME_IOU * (mask | other).sum() for other in kept):
             result[at] = np.full_like(objects[at], -1)
         else:
-            kept.append(objects[at] > 0)
+            kept.append(mask)
     return result
 
 

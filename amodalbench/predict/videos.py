@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import av
-import cv2
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 from PIL import Image
 
-from amodalbench.data.pixels import Rgb, checked_size, read_image
+from amodalbench.data.pixels import Rgb, read_image
 from amodalbench.errors import BadInput
+from amodalbench.masks.rle import checked_size
 
 SUFFIXES = (".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv")
 # FFmpeg goes by content, and some of its other formats are playlists, which would open other files or hosts.
@@ -22,23 +22,21 @@ _MISSING_SECONDS = 0.25  # a file whose content ends this long before its stated
 
 
 def is_video(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not path.is_dir()
+    return path.suffix.lower() in SUFFIXES and path.is_file()
 
 
 def extract_frames(path: Path, folder: Path, frames: slice) -> Fraction:
     """Save the chosen frames upright, under CVAT's names, and return how many of them make a second."""
     folder.mkdir()
-    if not path.exists():
-        raise BadInput(f"{path}: no such video")
     try:
         with av.open(str(path.absolute()), container_options={"format_whitelist": _CONTAINERS}) as container:
             if not (stream := container.streams.best("video")):
                 raise BadInput(f"{path} has no video track")
-            decoded = enumerate(_decode(path, container, stream))
+            rate = Fraction(stream.average_rate or stream.guessed_rate or 25)
+            decoded = enumerate(_decode(path, container, stream, rate))
             for number, frame in islice(decoded, frames.start, frames.stop, frames.step):
                 rgb = _upright(frame, stream)
                 Image.fromarray(rgb).save(folder / f"frame_{number:06d}.jpg", quality=95, subsampling=0)
-            rate = Fraction(stream.average_rate or stream.guessed_rate or 25)
     except av.FFmpegError as error:
         raise BadInput(f"{path} is damaged, or is not a video ({error.strerror})") from None
     if not any(folder.iterdir()):
@@ -46,27 +44,29 @@ def extract_frames(path: Path, folder: Path, frames: slice) -> Fraction:
     return rate / (frames.step or 1)
 
 
-def _decode(path: Path, container: Any, stream: Any) -> Iterator[Any]:
+def _decode(path: Path, container: Any, stream: Any, rate: Fraction) -> Iterator[Any]:
     """Yield the stream's frames. By itself FFmpeg would paint over damage, and stop early without a word."""
     checked_size(path, stream.height, stream.width)
     stream.codec_context.options = {"err_detect": "explode"}
-    end = 0.0
+    end, decoded = 0.0, 0  # in seconds, and in frames
     for packet in container.demux():  # the stated duration may be the sound's
         if packet.pts is not None:
             end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
         if packet.stream.index == stream.index:
             for frame in packet.decode():
                 if packet.is_corrupt or frame.is_corrupt:
-                    raise BadInput(f"{path} is damaged at {end:.1f} seconds; --frames can stop before that")
+                    raise BadInput(f"{path} is damaged at frame {decoded}; --frames can stop there")
                 yield frame
-    if end < (stated := (container.duration or 0) / av.time_base) - _MISSING_SECONDS:
-        raise BadInput(f"{path} is cut short, at {end:.1f} of {stated:.1f} seconds; --frames can stop there")
+                decoded += 1
+    # Some formats don't say how long the last frame lasts.
+    if end < (container.duration or 0) / av.time_base - max(_MISSING_SECONDS, 1 / float(rate)):
+        raise BadInput(f"{path} is cut short, at frame {decoded}; --frames can stop there")
 
 
 def _upright(frame: Any, stream: Any) -> Rgb:
     """Return the frame as a player shows it: with square pixels, and turned or mirrored as the file asks."""
     width = round(stream.width * (stream.sample_aspect_ratio or 1))
-    checked_size(Path("a frame with square pixels"), stream.height, width)
+    checked_size("a frame with square pixels", stream.height, width)
     rgb = frame.to_ndarray(width=width, height=stream.height, format="rgb24")
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return rgb
@@ -80,11 +80,11 @@ def _upright(frame: Any, stream: Any) -> Rgb:
 def write_video(path: Path, images: Iterable[Path], rate: Fraction) -> None:
     """Write H.264 in 4:2:0 with the index first, which is the form that browsers and players all open."""
     with av.open(str(path.absolute()), "w", options={"movflags": "faststart"}) as container:
-        stream = container.add_stream("libx264", rate.limit_denominator(1001), {"preset": "veryfast"})
+        stream = container.add_stream("libx264", rate.limit_denominator(1001) or 1, {"preset": "veryfast"})
         stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", Colorspace.ITU709
         for number, rgb in enumerate(map(read_image, images)):
             # 4:2:0 needs even sides.
-            even = cv2.copyMakeBorder(rgb, 0, rgb.shape[0] % 2, 0, rgb.shape[1] % 2, cv2.BORDER_REPLICATE)
+            even = np.pad(rgb, ((0, rgb.shape[0] % 2), (0, rgb.shape[1] % 2), (0, 0)), "edge")
             if number == 0:
                 stream.height, stream.width = even.shape[:2]
             frame = av.VideoFrame.from_ndarray(even, "rgb24").reformat(

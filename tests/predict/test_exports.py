@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,7 +14,7 @@ import amodalbench
 from amodalbench.data.reading import read_dataset
 from amodalbench.masks import rle
 from amodalbench.masks.rle import to_rle
-from amodalbench.predict.polygons import to_polygons
+from amodalbench.predict.exports import to_polygons
 
 FILES = {"coco": "coco.json", "cvat": "cvat.xml", "labelme": "labelme"}
 NAME = "<é> & co"
@@ -63,6 +65,24 @@ def test_a_cvat_track_ends_where_its_object_is_absent(cli, clip):
     assert cli("predict", "vm", "frames", "--masks", "masks", "--export", "cvat", "--out", "out")[0] == 0
     ring = ElementTree.parse("out/cvat.xml").find("track[@id='7']")
     assert [(it.get("frame"), it.get("outside")) for it in ring] == [("0", "0"), ("1", "1"), ("2", "0")]
+
+
+def test_a_stride_through_a_folder_keeps_the_frames_numbers(cli, clip):
+    words = "predict", "vm", "frames", "--masks", "masks", "--stride", 2
+    assert cli(*words, "--out", "plain")[0] == cli(*words, "--export", "cvat", "--out", "out")[0] == 0
+    assert {each["frame"] for each in json.loads(Path("plain/predictions.json").read_text())} == {0, 2}
+    assert [each.get("frame") for each in ElementTree.parse("out/cvat.xml").findall("track[@id='7']/*")] == [
+        "0",
+        "2",
+    ]
+    assert amodalbench.evaluate("out/cvat.xml", "out").metrics["AP"] == pytest.approx(100)
+
+
+@pytest.mark.parametrize("name", ["bell\a.png", os.fsdecode(b"caf\xe9.png")])
+def test_a_name_that_an_export_cannot_hold_is_refused(name, cli, clip):
+    shutil.copy("frames/9.png", f"frames/{name}")
+    status, _, err = cli("predict", "vm", "frames", "--masks", "masks", "--stills", "--export", "cvat")
+    assert status == 2 and repr(name) in err
 
 
 def test_an_export_can_be_trained_on(cli, clip):

@@ -11,8 +11,9 @@ from predict_files import SIZE, read_mask, split_bar, whole_bar
 import amodalbench
 from amodalbench.masks import rle
 from amodalbench.predict import finder
-from amodalbench.predict.detector import BoxDetector, DetectedBox
-from amodalbench.predict.predictor import Predicted, with_order
+from amodalbench.predict.finder import BoxDetector, Label
+from amodalbench.predict.model import Predicted
+from amodalbench.predict.output import with_order
 
 CONFINED = "--set", "model.confine=true"  # a hull that needs neighbours
 BAR, BALL, POLE, TABLE = 60, 120, 180, 240
@@ -32,7 +33,7 @@ class Sam:
     def prompted(self, grey, boxes, points, height, width):
         return [logits(grey, grey[int(y), int(x)]) for x, y, *_ in (*boxes, *points)]
 
-    def occluders(self, grey, objects, points):
+    def occluders_near(self, grey, objects, points):
         return [logits(grey, POLE)]
 
 
@@ -48,8 +49,8 @@ class Tracker:
 
 def detect(rgb, min_score):
     masks = {name: rgb[..., 0] == level for level, name in NAMES.items()}
-    found = [DetectedBox(rle.box(rle.encode(mask)), name, 0.9) for name, mask in masks.items() if mask.any()]
-    return [each for each in found if each.score >= min_score]
+    found = [(rle.box(rle.encode(mask)), Label(name, 0.9)) for name, mask in masks.items() if mask.any()]
+    return [(box, label) for box, label in found if label.score >= min_score]
 
 
 @pytest.fixture
@@ -113,6 +114,15 @@ def test_a_corrected_mask_is_completed_again_behind_the_saved_occluders(cli, sce
     assert not any("track_id" in each for each in labels["annotations"])  # they are still photos
 
 
+def test_an_object_keeps_its_class_in_a_frame_that_it_is_painted_into(cli, scenes):
+    assert cli("predict", "vm", "scenes", "--video", "--out", "a")[0] == 0
+    Path("a/visible/4.png").write_bytes(Path("a/visible/5.png").read_bytes())  # the ball was found late
+    assert cli("predict", "vm", "scenes", "--masks", "a/visible", "--export", "coco", "--out", "b")[0] == 0
+    labels = json.loads(Path("b/coco.json").read_text())
+    assert [each["name"] for each in labels["categories"]] == ["ball", "bar"]
+    assert [each["category_id"] for each in labels["annotations"] if each["track_id"] == 2] == [1, 1, 1]
+
+
 def test_layers_count_the_objects_in_front_and_a_ring_has_layers_too():
     def strip(number, amodal, visible):
         return Predicted(number, *(rle.encode(np.isin([range(9)], each)) for each in (amodal, visible)))
@@ -134,5 +144,5 @@ def test_another_detector_is_loaded_from_its_folder(tmp_path):
         BoxDetector(str(tmp_path), torch.device("cpu"))
     YolosImageProcessor(size={"shortest_edge": 32, "longest_edge": 64}).save_pretrained(tmp_path)
     found = BoxDetector(str(tmp_path), torch.device("cpu"))(np.zeros((*SIZE, 3), np.uint8), 0)
-    assert [each.category for each in found] == ["cup"] * 3
-    assert found[0].score >= found[1].score >= found[2].score
+    assert [label.category for _, label in found] == ["cup"] * 3
+    assert found[0][1].score >= found[1][1].score >= found[2][1].score

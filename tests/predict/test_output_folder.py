@@ -9,7 +9,7 @@ from PIL import Image
 from predict_files import split_bar
 
 from amodalbench.errors import BadInput
-from amodalbench.predict import output, output_folder
+from amodalbench.predict import output, pipeline
 
 VIDEO = "predict", "convex", "frames", "--masks", "masks"
 
@@ -39,6 +39,13 @@ def test_two_clips_whose_folders_share_a_name_keep_both_outputs(cli, video, work
     second = [written(cli("predict", "convex", "clipB/frames", "--masks", "masks")) for _ in range(2)]
     assert first == work / "predicted/frames-convex" and content(first) == before
     assert second == [work / "predicted/clipB-frames-convex"] * 2
+
+
+def test_another_part_of_a_video_replaces_no_earlier_part(cli, video, work):
+    first = written(cli(*VIDEO, "--frames", ":2"))
+    before = content(first)
+    assert written(cli(*VIDEO, "--frames", "2:")) != first
+    assert content(first) == before
 
 
 @pytest.mark.parametrize("kept", ["notes.txt", "masks/1/mine.png", "masks/1/1.png"])
@@ -80,16 +87,16 @@ def test_an_interrupted_command_can_be_run_again(cli, video, monkeypatch):
 
 def test_what_a_killed_command_left_is_no_obstacle(cli, video):
     Path("a").mkdir()
-    with output_folder.draft_folder(Path("a")) as draft:
+    with pipeline.draft_folder(Path("a")) as draft:
         (draft / "half.png").touch()
         shutil.copytree("a", "out")
     assert (written(cli(*VIDEO, "--out", "out")) / "predictions.json").is_file()
 
 
 def test_files_that_arrive_in_the_folder_meanwhile_stay(video):
-    with output_folder.draft_folder(Path("out")) as draft:
+    with pipeline.draft_folder(Path("out")) as draft:
         (draft / "1.JPG").touch()
         shutil.copytree("frames", "out")
         with pytest.raises(BadInput, match="not empty"):
-            output_folder.move_to(draft, Path("out"))
+            pipeline.move_to(draft, Path("out"))
     assert content("out") == content("frames")

@@ -1,3 +1,5 @@
+import re
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -8,7 +10,7 @@ from PIL import Image
 from predict_files import read_mask
 
 from amodalbench.errors import BadInput
-from amodalbench.predict.videos import extract_frames
+from amodalbench.predict.videos import extract_frames, write_video
 
 HEIGHT, WIDTH = 48, 64
 
@@ -20,9 +22,9 @@ def picture(time):
     return rgb
 
 
-def film(path, frames=20, turn=0, mirror=False, codec="libx264", **options):
+def film(path, frames=20, turn=0, mirror=False, codec="libx264", rate=10, **options):
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, 10)
+        stream = container.add_stream(codec, rate)
         stream.height, stream.width, stream.pix_fmt = HEIGHT, WIDTH, "yuv420p"
         if turn or mirror:
             stream.set_display_rotation(turn, hflip=mirror)
@@ -51,6 +53,30 @@ def test_frames_are_turned_as_the_file_asks(turn, mirror, tmp_path):
 def test_other_containers_give_every_frame(name, codec, tmp_path):
     assert extract_frames(film(tmp_path / name, codec=codec), tmp_path / "out", slice(None)) == 10
     assert len(list((tmp_path / "out").iterdir())) == 20
+
+
+def test_a_slow_film_whose_frames_have_no_duration_is_whole(tmp_path):
+    assert (
+        extract_frames(film(tmp_path / "a.wmv", 6, codec="wmv2", rate=1), tmp_path / "out", slice(None)) == 1
+    )
+    assert len(list((tmp_path / "out").iterdir())) == 6
+
+
+def test_odd_sides_and_a_long_stride_give_a_video_too(tmp_path):
+    Image.fromarray(picture(0)[:47, :63]).save(tmp_path / "odd.png")
+    write_video(tmp_path / "a.mp4", [tmp_path / "odd.png"] * 2, Fraction(1, 3600))
+    extract_frames(tmp_path / "a.mp4", tmp_path / "out", slice(None))
+    assert (red(tmp_path / "out/frame_000001.jpg") != (picture(0)[..., 0] > 150)).sum() < 40
+
+
+def test_the_frames_before_a_cut_can_be_had(tmp_path):
+    path = film(tmp_path / "a.mkv", 40)
+    path.write_bytes(path.read_bytes()[: int(0.7 * path.stat().st_size)])
+    with pytest.raises(BadInput, match="at frame") as refusal:
+        extract_frames(path, tmp_path / "all", slice(None))
+    stop = int(re.search(r"at frame (\d+)", str(refusal.value))[1])
+    extract_frames(path, tmp_path / "out", slice(stop))
+    assert len(list((tmp_path / "out").iterdir())) == stop > 10
 
 
 def test_a_range_with_a_stride_gives_those_frames_and_a_video_of_them(cli, tmp_path, monkeypatch):
