@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from amodalbench import catalog
 from amodalbench.data.schema import Dataset
 from amodalbench.errors import BadInput
+from amodalbench.masks import rle
 from amodalbench.scoring import Comparison, Evaluation, Scores, Task
 from amodalbench.store.request import Request, Tier
 
@@ -22,8 +23,6 @@ if TYPE_CHECKING:  # each function imports what it needs, so that scoring waits 
     from amodalbench.predict.model import Model
     from amodalbench.runs.dry_run import DryRun
     from amodalbench.store.record import Record
-    from amodalbench.tables.cells import Table
-    from amodalbench.tables.selection import Selection
 
 PathLike = str | os.PathLike[str]
 Listed = Sequence[Mapping[str, Any]]
@@ -92,7 +91,12 @@ def occlusion_order(visible: ArrayLike, amodal: ArrayLike) -> NDArray[np.int64]:
     """From boolean masks (N, H, W), return (N, N): 1 where i is in front of j, -1 behind, else 0."""
     from amodalbench.scoring import order
 
-    return order.occlusion_order(visible, amodal)
+    visible, amodal = np.asarray(visible), np.asarray(amodal)
+    if visible.ndim != 3 or visible.shape != amodal.shape:
+        raise BadInput(f"the masks must both be (N, H, W), and are {visible.shape} and {amodal.shape}")
+    if not all(each.dtype == np.bool_ or np.isin(each, (0, 1, 255)).all() for each in (visible, amodal)):
+        raise BadInput("the masks must be boolean; threshold probabilities first")
+    return order.order_of(*([rle.encode(mask != 0) for mask in masks] for masks in (visible, amodal)))
 
 
 def load(
@@ -188,7 +192,7 @@ def table(
     `add` holds methods, or (method, settings); `add_files` holds (label, dataset, predictions file).
     """
     from amodalbench.tables.frames import table_frame
-    from amodalbench.tables.selection import Selection
+    from amodalbench.tables.selection import Selection, filled
 
     def listed(given: Any) -> list[Any]:
         return [given] if isinstance(given, str) else list(given)
@@ -204,54 +208,11 @@ def table(
         "train": train,
         "remeasure": remeasure,
     }
-    tables = fill_tables(os.fspath(name), _checked(fields, Selection), published)
+    catalog.clear_caches()
+    tables = filled(os.fspath(name), _checked(fields, Selection), published)
     for message in (message for each in tables for message in each.warnings()):
         warnings.warn(message, stacklevel=2)
     return table_frame(tables)
-
-
-def fill_tables(name: str, chosen: "Selection", published: bool = False) -> list["Table"]:
-    """Fill a table, or each of a family of tables, from the records. It never trains."""
-    from amodalbench.tables.selection import filled
-
-    catalog.clear_caches()
-    return filled(name, chosen, published)
-
-
-def reproduce(
-    names: Sequence[str], chosen: "Selection", dry_run: bool, device: str | None, **options: Any
-) -> int:
-    """Run what the tables need, and return the exit status. `reproducing.reproduce` has the options."""
-    from amodalbench.engine import devices, processes
-    from amodalbench.report.text import markdown
-    from amodalbench.store.record import Store
-    from amodalbench.tables import cells, reproducing, selection
-
-    with devices.using(device):
-        specs = list(selection.select(names, chosen).values())
-        processes.start()
-        for table in (cells.fill(spec, chosen.tier, Store(own=False)) for spec in specs if not dry_run):
-            if any(line.records for line in table.lines):
-                heading = "The shipped table, which `amodalbench table` prints without a run"
-                processes.say(f"{heading}:\n\n{markdown(table)}")
-        return reproducing.reproduce(specs, chosen, dry_run=dry_run, **options)
-
-
-def judge_claims(tier: Tier) -> str:
-    """Return the findings on the papers' claims, as Markdown."""
-    from amodalbench.report.claims import claims_markdown, judge_all
-    from amodalbench.store.record import Store
-
-    return claims_markdown(judge_all(tier, Store()), tier)
-
-
-def write_report(
-    names: Sequence[str], chosen: "Selection", out: Path, figure: Path | None, charts: Path | None
-) -> None:
-    """Write the HTML report of these tables, or of all with no names, and the figures that are asked for."""
-    from amodalbench.report import building
-
-    building.write_report(names, chosen, out, figure, charts)
 
 
 def records(*, own: bool = True, shipped: bool = True) -> "pd.DataFrame":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 from amodalbench import scenes
 from amodalbench.data import digests, reading
@@ -48,18 +48,9 @@ class Source:
         return self.name if whole else f"{self.name}:{self.split}"
 
 
-class Known(NamedTuple):
-    name: str
-    kind: Nature
-    description: str
-    present: bool  # a generated set always is: it is made on first use
-
-
-def known() -> list[Known]:
-    generated = [Known(name, "generated", scenes.DESCRIPTIONS[name], True) for name in scenes.NAMES]
-    return generated + [
-        Known(name, card.nature, card.description, available(Source(name))) for name, card in cards().items()
-    ]
+def known() -> dict[str, str]:
+    """Return each named dataset's description."""
+    return scenes.DESCRIPTIONS | {name: card.description for name, card in cards().items()}
 
 
 def available(source: Source) -> bool:
@@ -71,6 +62,14 @@ def available(source: Source) -> bool:
     except BadInput:
         return False
     return True
+
+
+def has_images(source: Source) -> bool:
+    """Tell whether its images were named or lie in their usual place."""
+    if source.images or not available(source):
+        return bool(source.images)
+    dataset = load(source)
+    return any((dataset.root / frame.path).is_file() for frame in dataset.frames)
 
 
 def load(source: Source) -> Dataset:
@@ -159,8 +158,7 @@ def _annotations(source: Source) -> tuple[Path, ...]:
             return (pasting.folder(source.name) / f"{source.split}.json",)
         return tuple(data_dir() / name for name in split.annotations)
     if not Path(source.name).exists():
-        names = ", ".join([*scenes.NAMES, *cards()])
-        raise BadInput(f"{source.name} is not a file, a folder or a known dataset ({names})")
+        raise BadInput(f"{source.name} is not a file, a folder or a known dataset ({', '.join(known())})")
     return (reading.locate(Path(source.name), source.split),)
 
 

@@ -35,7 +35,7 @@ from amodalbench.plugins.inputs import files_of
 from amodalbench.plugins.registry import get_method
 from amodalbench.runs.measure import measure, predict
 from amodalbench.runs.plan import Plan, make_plan
-from amodalbench.runs.resolve import resolve
+from amodalbench.runs.resolve import find_adapter, resolve
 from amodalbench.runs.steps import Prediction, Training
 from amodalbench.runs.training import train
 from amodalbench.runs.weights import load_model
@@ -45,7 +45,6 @@ from amodalbench.store.request import TIERS, Request
 from amodalbench.tasks.adapter import Adapter
 from amodalbench.tasks.detection.samples import as_test_image
 from amodalbench.tasks.heads import HeadAdapter
-from amodalbench.tasks.kinds import find_adapter
 
 __all__ = ["CHECKS", "TASKS", "conform"]
 
@@ -173,7 +172,7 @@ def builds(trial: _Trial) -> None:
     """The method builds at every tier, with valid settings for every known dataset."""
     for tier in TIERS:
         for dataset in catalog.known():
-            trial.adapter(tier, dataset.name)
+            trial.adapter(tier, dataset)
         trial.adapter(tier).build_method(2)
 
 

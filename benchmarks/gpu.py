@@ -32,10 +32,10 @@ from amodalbench.files import work_dir, write_atomic
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs import measure
 from amodalbench.runs.dry_run import time_steps, untrained_model
+from amodalbench.runs.resolve import find_adapter
 from amodalbench.runs.training import hardware
 from amodalbench.scoring import TASKS
 from amodalbench.store.request import Request
-from amodalbench.tasks.kinds import find_adapter
 
 MOST_SECONDS = 8 * 60
 MOST_GIB = 22  # a 24 GB card has 22.3 GiB, of which CUDA itself takes some

@@ -2,8 +2,8 @@
 
 import argparse
 
-from amodalbench import api
 from amodalbench.cli import options
+from amodalbench.store.record import Store
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -11,5 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    print(api.judge_claims(args.tier), end="")
+    from amodalbench.report.claims import claims_markdown, judge_all
+
+    print(claims_markdown(judge_all(args.tier, Store()), args.tier), end="")
     return 0

@@ -23,7 +23,8 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tier", choices=TIERS, default="mini", help="of a generated set (default: mini)")
     parser.add_argument("--task", choices=list(TASKS), help="default: told from the file")
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
-    parser.add_argument("--report", metavar="FILE.html", type=_HTML, help="also write a page of failures")
+    html = partial(_ending, ".html")
+    parser.add_argument("--report", metavar="FILE.html", type=html, help="also write a page of failures")
 
 
 def _ending(suffix: str, text: str) -> Path:
@@ -31,9 +32,6 @@ def _ending(suffix: str, text: str) -> Path:
     if not text.lower().endswith(suffix):
         raise argparse.ArgumentTypeError(f"{text} must end in {suffix}")
     return Path(text)
-
-
-_HTML, _CSV = partial(_ending, ".html"), partial(_ending, ".csv")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +53,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-diagnosis", dest="diagnosis", action="store_false", help="don't say where the points are lost"
     )
-    parser.add_argument("--objects", metavar="FILE.csv", type=_CSV, help="also write a row for each object")
+    csv = partial(_ending, ".csv")
+    parser.add_argument("--objects", metavar="FILE.csv", type=csv, help="also write a row for each object")
 
 
 def run(args: argparse.Namespace) -> int:

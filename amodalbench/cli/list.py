@@ -43,10 +43,12 @@ def _methods() -> list[list[str]]:
 
 
 def _datasets() -> list[list[str]]:
-    rows = [
-        [it.name, it.kind, "" if it.present else "not downloaded", it.description] for it in catalog.known()
-    ]
-    return [["Dataset", "Kind", "", ""], *rows]
+    rows = [["Dataset", "Kind", "", ""]]
+    for name, description in catalog.known().items():
+        source = catalog.Source(name)
+        absent = "" if catalog.available(source) else "not downloaded"
+        rows.append([name, catalog.nature(source), absent, description])
+    return rows
 
 
 def _tables() -> list[list[str]]:

@@ -5,8 +5,7 @@ from typing import Any
 
 import yaml
 
-from amodalbench.store.overrides import merge
-from amodalbench.store.request import TIERS
+from amodalbench.store.request import TIERS, merge
 
 
 def add_tier(parser: argparse.ArgumentParser) -> None:

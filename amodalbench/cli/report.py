@@ -3,7 +3,6 @@
 import argparse
 from pathlib import Path
 
-from amodalbench import api
 from amodalbench.cli.selection import add_selection, selection
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir
@@ -24,9 +23,11 @@ def _figure(text: str) -> Path:
 
 
 def run(args: argparse.Namespace) -> int:
+    from amodalbench.report.building import write_report
+
     out = args.out or work_dir() / "report.html"
     if out.is_dir():
         raise BadInput(f"--out {out} is a folder; name a file, such as {out / 'report.html'}")
-    api.write_report(args.tables, selection(args), out, args.figure, args.charts)
+    write_report(args.tables, selection(args), out, args.figure, args.charts)
     print(out)
     return 0

@@ -1,10 +1,14 @@
 """`amodalbench reproduce`."""
 
 import argparse
+from functools import partial
 
-from amodalbench import api
 from amodalbench.cli import options
 from amodalbench.cli.selection import add_output, add_selection, print_tables, read_bibliography, selection
+from amodalbench.report.text import markdown
+from amodalbench.store.record import Store
+from amodalbench.tables.cells import fill
+from amodalbench.tables.selection import select
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +29,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from amodalbench.engine import devices, processes
+    from amodalbench.tables.reproducing import reproduce
+
     read_bibliography(args)  # a file that can't be read is refused before the runs, not after them
-    asked = {name: getattr(args, name) for name in ("seeds", "jobs", "slurm", "dry_run", "device")}
-    return api.reproduce(args.tables, selection(args), show=lambda it: print_tables(it, args), **asked)
+    chosen, show = selection(args), partial(print_tables, args=args)
+    with devices.using(args.device):
+        specs = list(select(args.tables, chosen).values())
+        processes.start()
+        for table in (fill(spec, chosen.tier, Store(own=False)) for spec in specs if not args.dry_run):
+            if any(line.records for line in table.lines):
+                heading = "The shipped table, which `amodalbench table` prints without a run"
+                processes.say(f"{heading}:\n\n{markdown(table)}")
+        return reproduce(specs, chosen, show, args.seeds, args.jobs, args.slurm, args.dry_run)

@@ -12,7 +12,7 @@ from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
 from amodalbench.report.latex import bibtex
 from amodalbench.report.text import FORMATS
-from amodalbench.store.overrides import merge
+from amodalbench.store.request import merge
 from amodalbench.tables.cells import Table
 from amodalbench.tables.selection import AddedMethod, Selection
 

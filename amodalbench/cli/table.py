@@ -3,8 +3,8 @@
 import argparse
 import sys
 
-from amodalbench import api
 from amodalbench.cli.selection import add_output, add_selection, print_tables, selection
+from amodalbench.tables.selection import filled
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    tables = api.fill_tables(args.table, selection(args), args.published)
+    tables = filled(args.table, selection(args), args.published)
     for message in (message for table in tables for message in table.warnings()):
         print(message, file=sys.stderr)
     print_tables(tables, args)

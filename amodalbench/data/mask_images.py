@@ -300,7 +300,9 @@ def find_background(
         height, width = covered["size"]
         uncovered = height * width - rle.area(covered)
         if uncovered or len(masks) > 1:  # a picture of one segment tells nothing
-            shares.append({key: _border_share(mask) for key, mask in masks.items()})
+            border = _border(height, width)
+            on_border = {key: rle.area(rle.intersection([mask, border])) for key, mask in masks.items()}
+            shares.append({key: count / rle.area(border) for key, count in on_border.items()})
             blank, pixels = blank + uncovered, pixels + height * width
     if not shares or (ids and blank >= MIN_UNLABELLED * pixels):
         return None
@@ -312,11 +314,6 @@ def find_background(
     if blank and usual[key] > DOUBTFUL_BORDER:
         raise BadMask(f"the background is unclear: it should be blank, but {holds}")
     return None if blank else key
-
-
-def _border_share(mask: Rle) -> float:
-    border = _border(*mask["size"])
-    return rle.area(rle.intersection([mask, border])) / rle.area(border)
 
 
 @lru_cache(maxsize=16)

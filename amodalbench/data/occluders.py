@@ -28,17 +28,13 @@ def uncovered(shapes: Sequence[Rle], depths: Sequence[int], owners: Sequence[int
         level = list(group)
         rests = [shapes[at] for at in level]
         if nearer:
-            touched = _overlaps(rests, nearer)[:, 0]
+            touched = rle.ious(rests, nearer)[:, 0] > 0
             rests = [without(it, *nearer) if hit else it for it, hit in zip(rests, touched, strict=True)]
         owner = np.array([owners[at] for at in level])
-        tied = (_overlaps(rests, rests) & (owner[:, None] != owner)).any(axis=1)
+        tied = ((rle.ious(rests, rests) > 0) & (owner[:, None] != owner)).any(axis=1)
         shown |= {at: None if tie else rest for at, rest, tie in zip(level, rests, tied, strict=True)}
         nearer = [rle.union([*nearer, *rests])]
     return [shown[at] for at in range(len(shapes))]
-
-
-def _overlaps(rows: list[Rle], columns: list[Rle]) -> Any:
-    return np.asarray(coco.iou(cast(Any, rows), cast(Any, columns), [0] * len(columns))) > 0
 
 
 def derive_visible(dataset: Dataset) -> bool:

@@ -54,8 +54,8 @@ class Photo:
 
 
 @dataclass
-class Layer:
-    """A layer is a placed object. Both arrays cover the frame."""
+class Placed:
+    """A placed object is one layer of a picture. Both arrays cover the frame."""
 
     rgb: Rgb
     amodal: Mask
@@ -201,9 +201,9 @@ def background(photo: Photo, size: int, rng: Generator) -> Rgb:
     return _tinted(cv2.flip(square, 1) if rng.random() < 0.5 else square, rng)
 
 
-def arrange(cutouts: list[Cutout], size: int, rng: Generator) -> list[Layer]:
+def arrange(cutouts: list[Cutout], size: int, rng: Generator) -> list[Placed]:
     """Place a few of the objects, and return them nearest first."""
-    layers: list[Layer] = []
+    layers: list[Placed] = []
     wanted = rng.integers(OBJECTS[0], OBJECTS[1] + 1)
     for _ in range(10 * wanted):
         layer = _place(cutouts[rng.integers(len(cutouts))], layers, size, rng)
@@ -217,7 +217,7 @@ def arrange(cutouts: list[Cutout], size: int, rng: Generator) -> list[Layer]:
     return layers
 
 
-def visible_masks(layers: list[Layer]) -> list[Mask]:
+def visible_masks(layers: list[Placed]) -> list[Mask]:
     masks, covered = [], np.zeros_like(layers[0].amodal)
     for layer in layers:
         masks.append(layer.amodal & ~covered)
@@ -225,7 +225,7 @@ def visible_masks(layers: list[Layer]) -> list[Mask]:
     return masks
 
 
-def flatten(backdrop: Rgb, layers: list[Layer]) -> Rgb:
+def flatten(backdrop: Rgb, layers: list[Placed]) -> Rgb:
     """Paint the picture from visible pixels alone, so that no layer's outline or hidden part shows."""
     picture = backdrop.copy()
     owners = np.zeros(picture.shape[:2], np.uint8)
@@ -236,7 +236,7 @@ def flatten(backdrop: Rgb, layers: list[Layer]) -> Rgb:
     return cv2.copyTo(cv2.GaussianBlur(picture, (3, 3), 0), seams, picture)
 
 
-def _place(cutout: Cutout, others: list[Layer], size: int, rng: Generator) -> Layer:
+def _place(cutout: Cutout, others: list[Placed], size: int, rng: Generator) -> Placed:
     height, width = cutout.mask.shape
     area = max(1, int(np.count_nonzero(cutout.mask)))
     scale = min(size * rng.uniform(*EXTENT) / np.sqrt(area), 0.65 * size / max(height, width))
@@ -257,7 +257,7 @@ def _place(cutout: Cutout, others: list[Layer], size: int, rng: Generator) -> La
     matrix[:, 2] += np.clip(centre, reach, size - reach) - middle  # the whole object stays in the frame
     placed = cv2.warpAffine(rgba, matrix, (size, size), borderMode=cv2.BORDER_REPLICATE)
     coverage = cv2.warpAffine(np.ascontiguousarray(rgba[..., 3]), matrix, (size, size))
-    return Layer(cv2.cvtColor(placed, cv2.COLOR_RGBA2RGB), coverage > 127, cutout.category_id)
+    return Placed(cv2.cvtColor(placed, cv2.COLOR_RGBA2RGB), coverage > 127, cutout.category_id)
 
 
 def _tinted(rgb: Rgb, rng: Generator) -> Rgb:

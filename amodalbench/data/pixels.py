@@ -116,12 +116,12 @@ def _video_bits(dataset: Dataset, frame: Frame) -> int:
     return known[frame.video_id]
 
 
-def require_images(dataset: Dataset, frames: Sequence[Frame] | None = None) -> None:
-    """Refuse a dataset, or those of its `frames` that will be read, if an image file is missing.
+def require_images(dataset: Dataset) -> None:
+    """Refuse a dataset if an image file is missing.
 
     Nothing is decoded. A few headers are read, which finds a folder of resized copies.
     """
-    frames = dataset.frames if frames is None else frames
+    frames = dataset.frames
     if missing := [frame for frame in frames if not (dataset.root / frame.path).is_file()]:
         raise BadInput(
             f"{dataset.name}: {len(missing):,} of {len(frames):,} images are missing, first image "

@@ -115,14 +115,19 @@ class Dataset:
         instances = [structs.replace(it, frame=moved[it.frame]) for it in self.instances if it.frame in moved]
         return replace(self, frames=[self.frames[at] for at in moved], instances=instances)
 
+    def scenes(self) -> list[list[int]]:
+        """List the positions of each still's or video's frames, in the file's order."""
+        groups: dict[int | str, list[int]] = {}
+        for at, frame in enumerate(self.frames):
+            groups.setdefault(at if frame.video_id is None else frame.video_id, []).append(at)
+        return list(groups.values())
+
     def some_scenes(self, count: int | None) -> "Dataset":
         """Keep `count` whole stills or videos, or all. Files are often sorted, so they are evenly spaced."""
-        owners = [(at if frame.video_id is None else frame.video_id) for at, frame in enumerate(self.frames)]
-        scenes = list(dict.fromkeys(owners))
+        scenes = self.scenes()
         if count is None or count >= len(scenes):
             return self
-        chosen = {scenes[number * len(scenes) // count] for number in range(count)}
-        return self.subset(at for at, owner in enumerate(owners) if owner in chosen)
+        return self.subset(at for number in range(count) for at in scenes[number * len(scenes) // count])
 
     @cached_property
     def category_ids(self) -> list[Id]:

@@ -82,10 +82,9 @@ def write_predictions(model: nn.Module, items: Items, path: Path, title: str = "
     parts = [folder / f"{rank}.lines" for rank in range(dist.get_world_size())]
     # MMEngine's sampler would pad the ranks to equal lengths, and so predict some items twice.
     mine = range(dist.get_rank(), len(items), dist.get_world_size())
-    with parts[dist.get_rank()].open("wb") as part, progress(title, len(mine), unit="item") as bar:
-        for predictions in predict_items(model, items, mine):
+    with parts[dist.get_rank()].open("wb") as part:
+        for predictions in progress(title, len(mine), unit="item", items=predict_items(model, items, mine)):
             part.write(msgspec.json.encode(predictions)[1:-1] + b"\n")
-            bar.update()
     dist.barrier()
     on_first_rank(lambda: _merge(parts, path))
     on_first_rank(lambda: shutil.rmtree(folder))

@@ -66,11 +66,12 @@ def say(message: str) -> None:
         print(message, file=sys.stderr, flush=True)
 
 
-def progress(title: str, total: int, done: int = 0, unit: str = "step") -> tqdm:
+def progress(title: str, total: int, done: int = 0, unit: str = "step", items: Any = None) -> tqdm:
     """Make a bar with the time remaining. In a log, or beside other jobs, it is a line now and then."""
     live = sys.stderr.isatty() and "AMODALBENCH_JOBS" not in os.environ
     interval = 0.2 if live else 30.0
     return tqdm(
+        items,
         desc=title,
         total=total,
         initial=done,

@@ -28,6 +28,7 @@ from amodalbench.masks import rle
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs.measure import measure
 from amodalbench.runs.plan import Plan, make_plan
+from amodalbench.runs.resolve import find_adapter
 from amodalbench.runs.steps import Prediction
 from amodalbench.runs.weights import load_model
 from amodalbench.scoring import TASKS, Task, evaluate
@@ -36,7 +37,6 @@ from amodalbench.store.record import Record, Store
 from amodalbench.store.request import Request
 from amodalbench.tables.cells import values_of
 from amodalbench.tables.lookup import find_records
-from amodalbench.tasks.kinds import find_adapter
 
 EXACT = 1e-9
 LEAST_SEEDS = 3

@@ -88,6 +88,11 @@ def intersection(rles: Sequence[Rle]) -> Rle:
     return _text(coco.merge(cast(Any, list(rles)), intersect=True))
 
 
+def ious(rows: Sequence[Rle], columns: Sequence[Rle], crowd: bool = False) -> NDArray[np.float64]:
+    """Return each pair's IoU. Against a crowd, it is the share of the row that lies inside the column."""
+    return np.asarray(coco.iou(cast(Any, list(rows)), cast(Any, list(columns)), [int(crowd)] * len(columns)))
+
+
 def checked_size(place: object, height: int, width: int) -> tuple[int, int]:
     if 0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE and height * width <= MAX_PIXELS:
         return height, width

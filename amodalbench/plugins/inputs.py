@@ -223,7 +223,7 @@ class VisibleBox(Definition):
         return np.array(self.mirror(array, width), array.dtype)
 
 
-class VisibleMask(Definition):
+class VisibleMasks(Definition):
     def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
         return Masks(Lazy(visible_patch, instances))
 
@@ -291,7 +291,7 @@ class Category(Definition):
 INPUTS: dict[str, Definition] = {
     "rgb": Rgb(),
     "visible_box": VisibleBox(),
-    "visible_mask": VisibleMask(),
+    "visible_mask": VisibleMasks(),
     "neighbours": NeighbourMasks(),
     "flow": Flow(),
     "intrinsics": Intrinsics(),

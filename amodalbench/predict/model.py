@@ -5,11 +5,11 @@ T is frames, N objects, and H, W an image's size.
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -41,7 +41,6 @@ from amodalbench.tasks.adapter import Adapter
 UNKNOWN = ""  # the category id of objects whose class nobody gave
 MIN_SCORE = 0.5  # of the detections that are drawn
 
-Item = TypeVar("Item")
 Picture = str | os.PathLike[str] | Image.Image | ArrayLike  # an array is uint8 RGB (H, W, 3)
 
 
@@ -285,17 +284,9 @@ def _best_detections(dataset: Dataset, records: Predictions, least: float | None
     return list(frames.values())
 
 
-def with_progress(
-    items: Iterable[Item], total: int, title: str | None, unit: str = "frame"
-) -> Iterator[Item]:
-    """Yield `items`, with a progress bar if there are several and it has a title."""
-    if not title or total < 2:
-        yield from items
-        return
-    with progress(title, total, unit=unit) as bar:
-        for item in items:
-            yield item
-            bar.update()
+def with_progress(items: Iterable[Any], total: int, title: str | None, unit: str = "frame") -> Iterable[Any]:
+    """Show a progress bar if there are several items and it has a title."""
+    return progress(title, total, unit=unit, items=items) if title and total > 1 else items
 
 
 def _as_masks(visible: ArrayLike) -> Mask:

@@ -12,8 +12,8 @@ from amodalbench.files import file_digest, work_dir, write_atomic
 from amodalbench.report import claims, figures
 from amodalbench.report.gallery import Gallery, Panel
 from amodalbench.report.html import tables_page
-from amodalbench.store.overrides import flat
 from amodalbench.store.record import file_name
+from amodalbench.store.request import flat
 from amodalbench.tables.cells import Block, Line, Table
 from amodalbench.tables.lookup import plan_anywhere
 from amodalbench.tables.selection import Selection, score_files_and_fill, select

@@ -10,13 +10,13 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from amodalbench import scenes
-from amodalbench.catalog import Source
+from amodalbench.catalog import Source, known
 from amodalbench.data.cards import cards
 from amodalbench.files import key_of, read_yaml
 from amodalbench.report import text
 from amodalbench.report.latex import as_float
 from amodalbench.report.layout import DATA, layouts
-from amodalbench.store.overrides import flat
+from amodalbench.store.request import flat
 from amodalbench.tables.cells import Line, Table
 from amodalbench.tables.published import references
 from amodalbench.tables.spec import Row
@@ -24,7 +24,7 @@ from amodalbench.tables.spec import Row
 GLOSSARY = read_yaml(Path(__file__).with_name("definitions.yaml"))
 
 
-class Definition(NamedTuple):
+class GlossaryEntry(NamedTuple):
     term: str
     text: str
     source: str = ""
@@ -77,7 +77,7 @@ def _data_url(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def _definitions(tables: Sequence[Table]) -> dict[str, list[Definition]]:
+def _definitions(tables: Sequence[Table]) -> dict[str, list[GlossaryEntry]]:
     """Return the definitions by heading. Only what the tables use is defined."""
     cells = [cell for table in tables for cell in table.cells]
     protocols = {it for cell in cells for it in (cell.protocol, cell.published_protocol, "standard")}
@@ -101,17 +101,17 @@ def _anchor_of(row: Row) -> str:
     return f"define-{key_of(row.method, str(sorted(flat(row.set).items())), row.about)}"
 
 
-def _used(kind: str, terms: Collection[str | None]) -> list[Definition]:
+def _used(kind: str, terms: Collection[str | None]) -> list[GlossaryEntry]:
     return [_entry(term, entry) for term, entry in GLOSSARY[kind].items() if term in terms]
 
 
-def _entry(term: str, entry: str | list[str]) -> Definition:
+def _entry(term: str, entry: str | list[str]) -> GlossaryEntry:
     words, source = (entry, "") if isinstance(entry, str) else entry
     source = references()[source].in_full if source in references() else source
-    return Definition(term, words, source, "define-shipped" if term == "shipped" else "")
+    return GlossaryEntry(term, words, source, "define-shipped" if term == "shipped" else "")
 
 
-def _method(line: Line) -> Definition:
+def _method(line: Line) -> GlossaryEntry:
     row, title = line.row, line.title or line.row.name
     method = _entry(title, GLOSSARY["methods"].get(row.method or "", "A plugin."))
     sentences = [method.text]
@@ -122,7 +122,7 @@ def _method(line: Line) -> Definition:
         sentences.append("It was rebuilt without its authors' code.")
     term = line.first.label if row.set or row.about else title
     source = line.reference.in_full if line.reference else method.source
-    return Definition(term, " ".join([row.about, *sentences]).strip(), source, _anchor_of(row))
+    return GlossaryEntry(term, " ".join([row.about, *sentences]).strip(), source, _anchor_of(row))
 
 
 def _sets(table: Table) -> Iterator[str]:
@@ -132,14 +132,16 @@ def _sets(table: Table) -> Iterator[str]:
         if any(cell.published is not None for line in block.lines for cell in line.cells):
             yield block.column.official
     trained_on = {name for line in table.lines for name in line.first.trained_on.split(" + ")}
-    yield from (name for name in [*scenes.NAMES, *cards()] if name in trained_on)
+    yield from (name for name in known() if name in trained_on)
 
 
-def _define_set(dataset: str) -> Definition:
+def _define_set(dataset: str) -> GlossaryEntry:
     name = Source.parse(dataset).name
     if name in scenes.NAMES:
-        return Definition(name, f"Generated: {scenes.DESCRIPTIONS[name]}.", "amodalbench's scene generator")
+        return GlossaryEntry(
+            name, f"Generated: {scenes.DESCRIPTIONS[name]}.", "amodalbench's scene generator"
+        )
     if not (card := cards().get(name)):
-        return Definition(name, "Own data.")
+        return GlossaryEntry(name, "Own data.")
     sources = [card.labelled_by, *(download.url for download in card.downloads[:1])]
-    return Definition(card.title, f"The set {name}: {card.description}.", "; ".join(filter(None, sources)))
+    return GlossaryEntry(card.title, f"The set {name}: {card.description}.", "; ".join(filter(None, sources)))

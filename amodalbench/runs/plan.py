@@ -17,17 +17,15 @@ from amodalbench.nn.pretrained import local_file, read_weights
 from amodalbench.plugins.info import Method, Task
 from amodalbench.plugins.registry import get_method
 from amodalbench.runs import resolve, steps
-from amodalbench.runs.resolve import within
+from amodalbench.runs.resolve import find_adapter, within
 from amodalbench.runs.splits import Splits, is_one_split, trained_on
 from amodalbench.runs.steps import Data, GivenFile, Keyed, Prediction, Split, Training
 from amodalbench.runs.weights import read_header
-from amodalbench.scoring.protocols import PROTOCOLS
+from amodalbench.scoring.protocols import PROTOCOLS, find_protocol
 from amodalbench.settings import Shapes
-from amodalbench.store.overrides import flat
 from amodalbench.store.record import About
-from amodalbench.store.request import Request
+from amodalbench.store.request import Request, flat
 from amodalbench.tasks.adapter import Adapter, WeightsFrom
-from amodalbench.tasks.kinds import find_adapter
 
 ROUTES = ("modal-detector", "pseudo-labels")
 
@@ -96,8 +94,7 @@ def make_plan(
 
     With `root`, the method's own steps write there. The modal detector that methods share never does.
     """
-    if request.protocol not in PROTOCOLS:
-        raise BadInput(f"unknown protocol {request.protocol!r}; choose from {', '.join(PROTOCOLS)}")
+    find_protocol(request.protocol)
     return _Planner(_weights_as_part(request), fingerprints, root or work_dir()).plan()
 
 

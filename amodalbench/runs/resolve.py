@@ -20,15 +20,28 @@ from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, read_yaml
 from amodalbench.plugins.info import Method, Task
 from amodalbench.settings import Added, Section, Shapes
-from amodalbench.store.overrides import flat, merge, nested
-from amodalbench.store.request import TIERS
+from amodalbench.store.request import TIERS, flat, merge, nested
 from amodalbench.tasks.adapter import Adapter
-from amodalbench.tasks.kinds import ADAPTERS, find_adapter
+from amodalbench.tasks.completion.adapters import HeadOnCropsAdapter, NetworkAdapter, RuleAdapter
+from amodalbench.tasks.detection.adapters import HeadInDetectorAdapter, WholeDetectorAdapter
 
+# A new kind of method takes one adapter, and its name here.
+ADAPTERS: tuple[type[Adapter], ...] = (
+    RuleAdapter,
+    NetworkAdapter,
+    HeadOnCropsAdapter,
+    HeadInDetectorAdapter,
+    WholeDetectorAdapter,
+)
 _NARROWING = {*get_args(Task), "datasets", "base", *(each.config_group for each in ADAPTERS)}
 # Constructor arguments that the harness fills in.
 CONTEXT = ("num_classes", "crop", "backbone", "in_channels", "roi_size")
 _cache: Callable[..., Any] = cache  # mypy refuses classes as the arguments of a cached function
+
+
+def find_adapter(method: type[Method], task: Task) -> type[Adapter] | None:
+    """Return None if the method can't do the task by itself."""
+    return next((each for each in ADAPTERS if each.task == task and issubclass(method, each.kind)), None)
 
 
 def adapter_type(method: type[Method], task: Task) -> type[Adapter]:

@@ -64,7 +64,7 @@ class Splits:
             found = {labels: catalog.fingerprint(source), name: catalog.fingerprint(source, files)}
             if found[labels] == known.get(labels) and known.get(name, found[name]) != found[name]:
                 # A machine may hold the annotations alone, which is enough to show a result.
-                found[name] = found[name] if _has_images(source) else known[name]
+                found[name] = found[name] if catalog.has_images(source) else known[name]
         self.fingerprints |= found
         return Split(source, found[name], "images" in files)
 
@@ -76,7 +76,7 @@ class Splits:
         request, test = self.request, self.test_source
         if request.train:
             source = _source(request.train, "train", request.tier, request.train_images)
-            if source.kind == test.kind == "path" and test.images and not _has_images(source):
+            if source.kind == test.kind == "path" and test.images and not catalog.has_images(source):
                 source = replace(source, images=test.images)
             return source
         if test.kind == "path" and "train" not in splits_of(Path(test.name)):
@@ -102,14 +102,6 @@ def _source(text: str, split: str, tier: str, images: str | None) -> Source:
     if source.kind == "path" and source.name != text and path.exists() and not splits_of(path):
         raise BadInput(f"{path} is a single split, so it has no {source.split!r}; name that split's own file")
     return source
-
-
-def _has_images(source: Source) -> bool:
-    """Whether its images were named or lie in their usual place."""
-    if source.images or not catalog.available(source):
-        return bool(source.images)
-    dataset = catalog.load(source)
-    return any((dataset.root / frame.path).is_file() for frame in dataset.frames)
 
 
 def _frames_among(source: Source, digests: NDArray[np.uint64]) -> set[int]:

@@ -36,7 +36,6 @@ from amodalbench.runs.weights import Header
 from amodalbench.store.record import Reads
 from amodalbench.tasks.adapter import Adapter, categories_of
 from amodalbench.tasks.completion.caches import DiskCache
-from amodalbench.tasks.heads import fit_prior
 
 
 def train(step: Training, test: Source | None = None) -> None:
@@ -142,16 +141,22 @@ def _tested_frames(val: Source, test: Source | None) -> set[int]:
 
 def _sample(dataset: Dataset, frames: int, barred: set[int]) -> set[int]:
     """Take whole labelled scenes, in a fixed random order, until there are this many frames."""
-    scenes: dict[Any, list[int]] = {}
-    for at, frame in enumerate(dataset.frames):
-        scenes.setdefault(at if frame.video_id is None else frame.video_id, []).append(at)
     labelled = {each.frame for each in dataset.instances if each.amodal is not None}
-    usable = [each for each in scenes.values() if not labelled.isdisjoint(each) and barred.isdisjoint(each)]
+    usable = [each for each in dataset.scenes() if not labelled.isdisjoint(each) and barred.isdisjoint(each)]
     kept: set[int] = set()
     for number in np.random.default_rng(0).permutation(len(usable)):
         if len(kept) < frames:
             kept.update(usable[number])
     return kept
+
+
+class _PriorLosses(nn.Module):
+    def __init__(self, prior: ShapePrior) -> None:
+        super().__init__()
+        self.prior = prior
+
+    def forward(self, batch: list[Tensor]) -> dict[str, Tensor]:
+        return self.prior.loss(*batch)
 
 
 def _give_prior(step: Training, prior: ShapePrior, dataset: Dataset, header: Header) -> None:
@@ -160,7 +165,14 @@ def _give_prior(step: Training, prior: ShapePrior, dataset: Dataset, header: Hea
     with claim(path, title) as missing:
         if missing:
             shapes, schedule = adapter.prior_shapes(dataset), adapter.settings.prior
-            stats = fit_prior(prior, shapes, schedule, unfinished(path), step.seed, title, path.parent)
+            stats, folder = TrainStats(), unfinished(path)
+            if any(each.requires_grad for each in prior.parameters()):
+                stats = fit(_PriorLosses(prior), shapes, schedule, folder, step.seed, title, logs=path.parent)
+            else:  # it came pretrained, and only `finish` is left
+                folder.mkdir(parents=True, exist_ok=True)
+            torch.manual_seed(step.seed)
+            with torch.no_grad():
+                prior.cpu().eval().finish(shapes.masks, shapes.labels)
             _finish(path, prior, replace(header, stats=stats, scenes=b""))
     weights.read_header(path)  # names a damaged file, where loading it would raise
     load_state(prior, weights.read_state(path), path)

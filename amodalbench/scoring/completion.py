@@ -1,13 +1,11 @@
 """Score the amodal masks of given objects: full and occluded mIoU, and the accuracy of occlusion order."""
 
 from collections import defaultdict
-from typing import Any, cast
 
 import numpy as np
-from pycocotools import mask as coco
 
 from amodalbench.errors import BadInput
-from amodalbench.masks.rle import Ints, empty
+from amodalbench.masks.rle import Ints, empty, ious
 from amodalbench.scoring import protocols
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.predictions import PredictionsFile
@@ -96,8 +94,8 @@ class CompletionScorer:
             missed[self.objects[at].frame].append(int(at))
         count = 0
         for rows in missed.values():
-            predicted, amodal = (cast(Any, [column[at] for at in rows]) for column in self.overlap.masks[:2])
-            iou = np.asarray(coco.iou(predicted, amodal, [0] * len(rows)))
+            predicted, amodal = ([column[at] for at in rows] for column in self.overlap.masks[:2])
+            iou = ious(predicted, amodal)
             count += ((iou.max(axis=1) >= 0.5) & (iou.max(axis=1) > iou.diagonal())).sum()
         return count
 

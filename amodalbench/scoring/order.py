@@ -4,16 +4,12 @@ Of two objects, the one whose amodal mask covers more of the other's visible mas
 """
 
 from collections.abc import Sequence
-from typing import Any, cast
 
 import cv2
 import numpy as np
-from pycocotools import mask as coco
 
-from amodalbench.errors import BadInput
-from amodalbench.masks import rle
 from amodalbench.masks.patch import Patch
-from amodalbench.masks.rle import Ints, Rle, areas
+from amodalbench.masks.rle import Ints, Rle, areas, ious
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
@@ -22,25 +18,13 @@ def covered_pixels(visible: Sequence[Rle], amodal: Sequence[Rle]) -> Ints:
     """Return (N, N) counts: [i, j] is the visible pixels of object i that lie in the amodal mask of j."""
     if not visible:
         return np.zeros((0, 0), np.int64)
-    # Against a crowd, COCO's IoU is the share of the first mask that lies inside the second.
-    shares = coco.iou(cast(Any, list(visible)), cast(Any, list(amodal)), [1] * len(amodal))
-    return np.rint(np.asarray(shares) * areas(visible)[:, None]).astype(np.int64)
+    return np.rint(ious(visible, amodal, crowd=True) * areas(visible)[:, None]).astype(np.int64)
 
 
 def order_of(visible: Sequence[Rle], amodal: Sequence[Rle]) -> Ints:
     """Return (N, N): 1 where object i is in front of j, -1 where it is behind, and otherwise 0."""
     covered = covered_pixels(visible, amodal)
     return np.sign(covered - covered.T)
-
-
-def occlusion_order(visible: Any, amodal: Any) -> Ints:
-    """Do as `order_of` does, from two boolean arrays (N, H, W)."""
-    visible, amodal = np.asarray(visible), np.asarray(amodal)
-    if visible.ndim != 3 or visible.shape != amodal.shape:
-        raise BadInput(f"the masks must both be (N, H, W), and are {visible.shape} and {amodal.shape}")
-    if not all(each.dtype == np.bool_ or np.isin(each, (0, 1, 255)).all() for each in (visible, amodal)):
-        raise BadInput("the masks must be boolean; threshold probabilities first")
-    return order_of([rle.encode(mask != 0) for mask in visible], [rle.encode(mask != 0) for mask in amodal])
 
 
 def ordered_pairs(

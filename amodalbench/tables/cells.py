@@ -207,10 +207,7 @@ def lacks_photos(dataset: str, images: str | None, inputs: dict[str, str]) -> bo
         return False
     if source.name in cards():  # the card knows even where the files are absent
         return cards()[source.name].splits[source.split].photos is not None
-    if not catalog.available(source):
-        return False
-    truth = catalog.load(source)
-    return not any((truth.root / frame.path).is_file() for frame in truth.frames)
+    return catalog.available(source) and not catalog.has_images(source)
 
 
 def dataset_title(name: str) -> str:

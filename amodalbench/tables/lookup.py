@@ -18,9 +18,8 @@ from msgspec.structs import replace
 from amodalbench.catalog import Source
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of, results_dir, stamps
-from amodalbench.store.overrides import flat
 from amodalbench.store.record import About, Record, Store, file_name, read_record
-from amodalbench.store.request import Request
+from amodalbench.store.request import Request, flat
 
 if TYPE_CHECKING:
     from amodalbench.runs.plan import Plan

@@ -10,9 +10,8 @@ from msgspec.structs import replace
 
 from amodalbench.errors import BadInput
 from amodalbench.scoring import TASKS
-from amodalbench.store.overrides import flat, merge, set_by_both
 from amodalbench.store.record import Store
-from amodalbench.store.request import Tier
+from amodalbench.store.request import Tier, flat, merge, set_by_both
 from amodalbench.tables.cells import Table, fill, published_table
 from amodalbench.tables.lookup import find_records
 from amodalbench.tables.spec import Column, Row, TableSpec, Trait, expand, load_table, repeated

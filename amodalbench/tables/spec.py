@@ -17,8 +17,7 @@ from amodalbench.files import configs_dir, data_dir, read_yaml
 from amodalbench.scoring import TASKS, Task
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.settings import Section
-from amodalbench.store.overrides import merge, set_by_both
-from amodalbench.store.request import TIERS, Request, Tier
+from amodalbench.store.request import TIERS, Request, Tier, merge, set_by_both
 from amodalbench.tables.published import protocols
 
 
@@ -45,7 +44,7 @@ class Column(Section, frozen=True, kw_only=True):
         return self.images if self.dataset(tier) == self.official else None
 
 
-class Variant(Section, frozen=True, kw_only=True):
+class TierChanges(Section, frozen=True, kw_only=True):
     name: str | None = None
     set: dict[str, Any] = field(default_factory=dict)
 
@@ -71,8 +70,8 @@ class Row(Section, frozen=True, kw_only=True):
     train: Column | str | None = None  # None: the table's, else each column's own training split
     weights: str | dict[str, str] | None = None  # a file, or files by dataset, instead of training
     download: str | None = None  # what `data download` calls its `weights`, which then lie in the data folder
-    paper: Variant = Variant()  # what differs at `paper`
-    generated: Variant = Variant()  # and at the other tiers
+    paper: TierChanges = TierChanges()  # what differs at `paper`
+    generated: TierChanges = TierChanges()  # and at the other tiers
     predictions: dict[str, str] = field(default_factory=dict)  # by dataset, to score instead of a method
     skip: dict[str, str] = field(default_factory=dict)  # datasets that it can't run on, with the reason
     quoted: Quoted | None = None
@@ -87,7 +86,7 @@ class Row(Section, frozen=True, kw_only=True):
         """Whether it has something to measure. A row that is only quoted has not."""
         return bool(self.method or self.predictions)
 
-    def variant(self, tier: Tier) -> Variant:
+    def variant(self, tier: Tier) -> TierChanges:
         return self.paper if tier == "paper" else self.generated
 
     def label(self, tier: Tier, method_title: str) -> str:

@@ -1,22 +1,19 @@
-"""Define what a mask head's two adapters share, and train a head's shape prior."""
+"""Define what a mask head's two adapters share, and the samples of a head's shape prior."""
 
 import inspect
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from amodalbench.data.schema import Dataset, Instance
-from amodalbench.engine.fit import TrainStats, fit
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.patch import crop_mask
-from amodalbench.plugins.detection import MaskHead, ShapePrior
+from amodalbench.plugins.detection import MaskHead
 from amodalbench.plugins.info import is_built_in
-from amodalbench.settings import Schedule
 from amodalbench.tasks.adapter import Adapter
 
 Region = tuple[rle.Box, int] | None
@@ -45,35 +42,6 @@ class PriorShapes:
 
     def collate(self, items: list[int]) -> list[Tensor]:
         return [self.masks[items], self.labels[items]]
-
-
-class _PriorLosses(nn.Module):
-    def __init__(self, prior: ShapePrior) -> None:
-        super().__init__()
-        self.prior = prior
-
-    def forward(self, batch: list[Tensor]) -> dict[str, Tensor]:
-        return self.prior.loss(*batch)
-
-
-def fit_prior(
-    prior: ShapePrior,
-    shapes: PriorShapes,
-    schedule: Schedule,
-    folder: Path,
-    seed: int,
-    title: str,
-    logs: Path | None = None,
-) -> TrainStats:
-    if any(each.requires_grad for each in prior.parameters()):
-        stats = fit(_PriorLosses(prior), shapes, schedule, folder, seed, title, logs=logs)
-    else:  # it came pretrained, and only `finish` is left
-        stats = TrainStats()
-        folder.mkdir(parents=True, exist_ok=True)
-    torch.manual_seed(seed)
-    with torch.no_grad():
-        prior.cpu().eval().finish(shapes.masks, shapes.labels)
-    return stats
 
 
 def source_masks(targets: Sequence[str]) -> tuple[str, ...]:

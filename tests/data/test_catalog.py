@@ -31,7 +31,8 @@ def test_every_card(name, data, tmp_path, monkeypatch):
     assert str(data) in str(refusal.value)
 
     write_official(name, data)
-    assert [each.name for each in catalog.known() if each.kind == "official" and each.present] == [name]
+    official = [each for each in map(catalog.Source, catalog.known()) if catalog.nature(each) == "official"]
+    assert [each.name for each in official if catalog.available(each)] == [name]
     for split in cards()[name].splits:
         dataset = catalog.load(Source(name, split))
         assert all((dataset.root / frame.path).is_file() for frame in dataset.frames)

@@ -66,7 +66,7 @@ def test_seams_do_not_show_who_is_in_front():
     def layer(rgb, start, stop):
         mask = np.zeros((32, 32), bool)
         mask[8:24, start:stop] = True
-        return pasting.Layer(rgb, mask, None)
+        return pasting.Placed(rgb, mask, None)
 
     left_in_front = pasting.flatten(backdrop, [layer(left_rgb, 4, 16), layer(right_rgb, 10, 28)])
     right_in_front = pasting.flatten(backdrop, [layer(right_rgb, 16, 28), layer(left_rgb, 4, 22)])

@@ -78,12 +78,12 @@ def test_missing_and_resized_images_are_found_without_decoding(tmp_path):
     frames = [Frame(number, f"{number}.png", 6, 10) for number in range(3)]
     dataset = Dataset("labels.json", "coco", tmp_path, {}, frames, [])
     Image.fromarray(RGB).save(tmp_path / "0.png")
-    require_images(dataset, frames[:1])
+    require_images(dataset.subset([0]))
     with pytest.raises(BadInput, match=r"2 of 3 images are missing, first image 1: .*1.png.*--images"):
         require_images(dataset)
     Image.fromarray(RGB[:3]).save(tmp_path / "1.png")
     with pytest.raises(BadInput, match="is 10x3"):
-        require_images(dataset, frames[:2])
+        require_images(dataset.subset([0, 1]))
 
 
 def test_exif_rotation(tmp_path):

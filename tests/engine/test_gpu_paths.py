@@ -12,9 +12,9 @@ from toy_training import SCHEDULE, Net, Points
 from amodalbench.engine import devices, fit, runner
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs.measure import run
+from amodalbench.runs.resolve import find_adapter
 from amodalbench.scoring import TASKS
 from amodalbench.store.request import Request
-from amodalbench.tasks.kinds import find_adapter
 
 RUNS = [(name, task) for name in method_names() for task in TASKS if find_adapter(get_method(name), task)]
 

@@ -96,10 +96,7 @@ class CompletionAdapter(Adapter):
 
 class RuleAdapter(CompletionAdapter):
     kind = Rule
-
-    @property
-    def trained(self) -> bool:
-        return False
+    trained = False
 
 
 class NetworkAdapter(CompletionAdapter):
@@ -131,10 +128,7 @@ class NetworkAdapter(CompletionAdapter):
 class HeadOnCropsAdapter(HeadAdapter, NetworkAdapter):
     route = "crops"
     load_foreign = Adapter.load_foreign
-
-    @property
-    def inputs(self) -> frozenset[str]:
-        return frozenset({"rgb", "visible_box"})
+    inputs = frozenset({"rgb", "visible_box"})
 
     @property
     def features(self) -> tuple[int, int]:

@@ -52,10 +52,7 @@ class DetectionSettings(Section, frozen=True, kw_only=True):
 class DetectionAdapter(Adapter):
     task = "detection"
     Settings = DetectionSettings
-
-    @property
-    def uses_classes(self) -> bool:
-        return True
+    uses_classes = True
 
     def unused_settings(self) -> set[str]:
         unused = super().unused_settings()
@@ -66,9 +63,8 @@ class DetectionAdapter(Adapter):
         return unused
 
     def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
-        return TrainingImages(
-            dataset, self.settings.detector, self.plugin(model).targets
-        ), self.settings.train
+        images = TrainingImages(dataset, self.settings.detector, self.plugin(model).targets)
+        return images, self.settings.train
 
     def test(self, model: Any, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
         return Relabelled(model, labels), TestImages(dataset, self.settings.detector)

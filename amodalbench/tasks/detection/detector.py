@@ -34,7 +34,7 @@ class Detector(Section, frozen=True, kw_only=True):
     # `visible` makes a modal detector: boxes and masks train on visible masks, and no amodal label is read.
     labels: Literal["amodal", "visible"] = "amodal"
     occluder_boxes: Literal["visible", "amodal"] = "visible"  # see `amodalbench.data.occluders`
-    # `polygons` makes boxes and mask targets as AISFormer's code does; see `polygons.py`.
+    # `polygons` makes boxes and mask targets as AISFormer's code does; see `samples.trace`.
     targets: Annotated[Literal["masks", "polygons"], Added("masks")] = "masks"
     empty_images: Annotated[bool, Added(True)] = False  # whether to train on images with no objects
 
