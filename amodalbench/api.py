@@ -191,7 +191,8 @@ def table(
 
     `add` holds methods, or (method, settings); `add_files` holds (label, dataset, predictions file).
     """
-    from amodalbench.tables.frames import table_frame
+    import pandas as pd
+
     from amodalbench.tables.selection import Selection, filled
 
     def listed(given: Any) -> list[Any]:
@@ -212,7 +213,8 @@ def table(
     tables = filled(os.fspath(name), _checked(fields, Selection), published)
     for message in (message for each in tables for message in each.warnings()):
         warnings.warn(message, stacklevel=2)
-    return table_frame(tables)
+    frame = pd.DataFrame(msgspec.to_builtins([cell for each in tables for cell in each.cells]))
+    return frame.astype(dict.fromkeys(["measured", "published", "standard", "seed_spread"], float))
 
 
 def records(*, own: bool = True, shipped: bool = True) -> "pd.DataFrame":

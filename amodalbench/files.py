@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib import resources
@@ -107,6 +107,16 @@ def _stamp(path: str) -> Stamp:
     except (OSError, ValueError):
         return None
     return path, status.st_mtime_ns, status.st_size
+
+
+def read_cached(reader: Callable[[Path], Any], path: Path) -> Any:
+    """Read a file once, until it changes. Callers share the result, so they must not change it."""
+    return _read_once(reader, path, stamps([path]))
+
+
+@lru_cache(maxsize=1024)
+def _read_once(reader: Callable[[Path], Any], path: Path, stamp: object) -> Any:
+    return reader(path)
 
 
 def file_digest(path: Path) -> str:

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 Count = Annotated[int, Meta(gt=0)]
 Number = Annotated[int, Meta(ge=0)]
 Amount = Annotated[float, Meta(ge=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
 Dashboard = Literal["tensorboard", "wandb"]
 
 

@@ -42,9 +42,8 @@ from amodalbench.runs.weights import load_model
 from amodalbench.scoring import Task
 from amodalbench.store.record import Store
 from amodalbench.store.request import TIERS, Request
-from amodalbench.tasks.adapter import Adapter
+from amodalbench.tasks.adapter import Adapter, HeadAdapter
 from amodalbench.tasks.detection.samples import as_test_image
-from amodalbench.tasks.heads import HeadAdapter
 
 __all__ = ["CHECKS", "TASKS", "conform"]
 
@@ -155,17 +154,15 @@ def declaration(trial: _Trial) -> None:
     targets = {"amodal", "visible", "occluder"}
     if plugin.task == "detection":
         targets.add("invisible")
-        _require(
-            inputs == {"rgb"}, "a detector or a mask head sees only the image, so its inputs are {'rgb'}"
-        )
+        rule = "a detector or a mask head sees only the image, so its inputs are {'rgb'}"
+        _require(inputs == {"rgb"}, rule)
     _require(plugin.targets and set(plugin.targets) <= targets, f"targets must be some of {sorted(targets)}")
     if isinstance(plugin, WholeDetector):
         named = adapter.trained or (pretrained and plugin.classes)
         _require(named, "a detector that is not trained must be pretrained, and name its `classes`")
         for name in ("crop", "backbone", "in_channels", "roi_size"):
-            _require(
-                not adapter.asks_for(name), f"the argument `{name}` is reserved for other kinds of method"
-            )
+            rule = f"the argument `{name}` is reserved for other kinds of method"
+            _require(not adapter.asks_for(name), rule)
 
 
 def builds(trial: _Trial) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 from amodalbench.errors import BadInput
-from amodalbench.gate import Finding
 from amodalbench.store.request import Request
 
 PARTS = ("records", "tables", "paper", "smoke", "untrained")
@@ -38,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
 
     committed.validate(args.require)
     requests = [Request(method=method, test=dataset, tier="mini") for method, dataset in args.retrain]
-    parts: dict[str, Callable[[], Iterator[Finding]]] = {
+    parts: dict[str, Callable[[], Iterator[committed.Finding]]] = {
         "records": committed.check_records,
         "tables": committed.check_tables,
         "paper": lambda: committed.check_published(args.require),

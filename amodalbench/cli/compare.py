@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     second = api.open_evaluation(first.truth, args.second, args.protocol, task=args.task)
     result = first.compare(second, args.protocol)
     if args.report:
-        from amodalbench.report.failures import comparison_page
+        from amodalbench.report.html import comparison_page
 
         write_atomic(args.report, comparison_page(first, second, result))
     if args.json:

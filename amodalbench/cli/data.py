@@ -17,8 +17,7 @@ from amodalbench.data.reading import PICTURED, splits_of
 from amodalbench.data.schema import SPLITS
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.files import data_dir, write_atomic
-from amodalbench.report.drawing import png
-from amodalbench.report.gallery import draw_samples
+from amodalbench.report.drawing import draw_samples, png
 
 _DATASET = "a known name or a path, optionally followed by :train, :val or :test"
 

@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
             table[name] = table[name].map(inert)
         write_atomic(args.objects, table.to_csv(index=False).encode(errors="backslashreplace"))
     if args.report:
-        from amodalbench.report.failures import evaluation_page
+        from amodalbench.report.html import evaluation_page
 
         write_atomic(args.report, evaluation_page(evaluation, scores))
     if args.protocol == "all":

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from amodalbench.cli.selection import add_selection, selection
+from amodalbench.cli.table import add_selection, selection
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir
 

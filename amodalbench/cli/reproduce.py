@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 
 from amodalbench.cli import options
-from amodalbench.cli.selection import add_output, add_selection, print_tables, read_bibliography, selection
+from amodalbench.cli.table import add_output, add_selection, print_tables, read_bibliography, selection
 from amodalbench.report.text import markdown
 from amodalbench.store.record import Store
 from amodalbench.tables.cells import fill

@@ -18,7 +18,7 @@ from amodalbench.masks.rle import BadMask, Ints, Rle, empty, from_lengths
 
 MAX_OBJECTS = 64  # in one file; photos and blurred masks have more values than this
 MAX_RUNS = 2_000_000  # of equal pixels down a file's columns; each takes about 100 bytes to read
-_VOID = 255  # in a palette, DAVIS's and VOC's mark for pixels that belong to no object
+VOID = 255  # in a palette, DAVIS's and VOC's mark for pixels that belong to no object
 _MOTS_IGNORE = 10_000
 _BLACK, _WHITE, _GREY_STEP = 0, 0xFFFFFF, 0x010101
 _VIRIDIS_ZERO = 0x440154  # what matplotlib's `imsave` makes of 0
@@ -125,7 +125,7 @@ def _background(files: list[_File]) -> int | None:
         ) from None
 
 
-def _objects(file: _File, background: int | None, void: int | None = _VOID) -> list[_Segment]:
+def _objects(file: _File, background: int | None, void: int | None = VOID) -> list[_Segment]:
     """Return the segments that are objects, and refuse those that come from blurred edges."""
     objects = [each for each in file.segments if each.key != background]
     behind = next((each for each in file.segments if each.key == background), None)
@@ -170,7 +170,7 @@ def _read_file(path: Path) -> _File:
         masks = runs.masks(runs.values, is_blank)
         segments = [_Segment(mask, colour_of[slot], slot=slot) for slot, mask in masks.items()]
         blank_slot = min(runs.values[is_blank].tolist(), default=None if palette[0, :3].any() else 0)
-        painted = _WHITE in colours[runs.values != _VOID] or set(colour_of.values()) == {_BLACK, _WHITE}
+        painted = _WHITE in colours[runs.values != VOID] or set(colour_of.values()) == {_BLACK, _WHITE}
         return _File(path, segments, blank_slot == 0 and not painted, blank, blank_slot)
     segments = [_Segment(mask, colour) for colour, mask in runs.masks(colours, is_blank).items()]
     if mode == "L" and _WHITE not in colours:  # they are ids, also if the video's other frames have a palette

@@ -204,9 +204,8 @@ def _folder_digest(watched: Watched) -> tuple[str, int]:
     names = sorted(os.listdir(folder)) if watched.folder.is_dir() else []  # noqa: PTH208
     opened = stamps([f"{folder}/{name}" for name in names if name.startswith(watched.opened)])
     named = [name for name in names if name.startswith(watched.named)]
-    return hashlib.sha256(
-        ascii((watched.folder.absolute().name, opened, named)).encode()
-    ).hexdigest(), 1 + len(opened)
+    state = ascii((watched.folder.absolute().name, opened, named))
+    return hashlib.sha256(state.encode()).hexdigest(), 1 + len(opened)
 
 
 def _read_parts(folder: Path, layout: SplitLayout, files: int) -> Dataset:

@@ -1,7 +1,7 @@
 """Define the one in-memory form of every dataset. An image is a one-frame video."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -100,14 +100,19 @@ class Dataset:
         for reason, count in part.left_out.items():
             self.leave_out(reason, count)
 
+    def add_visible(self, position: int, visible: Mapping[int, Rle], category_id: Id) -> None:
+        """Add objects. Each one's number is its `track_id` in a video, and its `region` in a still."""
+        field = "region" if self.frames[position].video_id is None else "track_id"
+        for number, mask in visible.items():
+            self.instances.append(instance := Instance(position, category_id, None, mask))
+            setattr(instance, field, number)
+
     def as_modal(self) -> "Dataset":
         """Take a modal file's one mask as the visible one, for training without amodal labels."""
         if not self.modal:
             return self
-        instances = [
-            structs.replace(each, amodal=None, visible=each.amodal or each.visible) for each in self.instances
-        ]
-        return replace(self, instances=[each for each in instances if each.visible], modal=False)
+        objects = [structs.replace(it, amodal=None, visible=it.amodal or it.visible) for it in self.instances]
+        return replace(self, instances=[each for each in objects if each.visible], modal=False)
 
     def subset(self, positions: Iterable[int]) -> "Dataset":
         """Keep the frames at these positions, with their instances. Both stay in their order."""
@@ -138,6 +143,11 @@ class Dataset:
     def labels(self) -> dict[Id, int]:
         """Map each category id to its position in `category_ids`."""
         return {id_: label for label, id_ in enumerate(self.category_ids)}
+
+    @property
+    def classes(self) -> list[tuple[Id, str]]:
+        """List each label's category id and name."""
+        return [(id_, self.categories[id_]) for id_ in self.category_ids]
 
     @property
     def instance_count(self) -> int:

@@ -18,26 +18,12 @@ from mmengine.hooks import Hook
 from mmengine.runner import IterBasedTrainLoop
 from torch import Tensor, nn
 
-from amodalbench.engine import devices, processes
-from amodalbench.engine.checkpoint import (
-    FILE_NAME,
-    load_checkpoint,
-    load_state,
-    save_checkpoint,
-    trained_state,
-)
+from amodalbench.engine import Items, Samples, checkpoint, devices, processes
 from amodalbench.engine.curve import Row
-from amodalbench.engine.infer import Items, Predictions, predict_items
+from amodalbench.engine.infer import Predictions, predict_items
 from amodalbench.engine.processes import on_first_rank, progress, say
 from amodalbench.engine.runner import CurveBackend, QuietRunner, loader
-from amodalbench.engine.schedule import (
-    Batches,
-    Samples,
-    build_optimizer,
-    learning_rate,
-    passes_per_step,
-    total_steps,
-)
+from amodalbench.engine.schedule import Batches, build_optimizer, learning_rate, passes_per_step, total_steps
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.settings import Schedule
 
@@ -61,11 +47,6 @@ class Validation:
         found = [each for at in range(len(self.items)) for each in shares[at % ranks][at // ranks]]
         scores = on_first_rank(lambda: self.score(found))
         return {name: value for name, value in scores.items() if value is not None}
-
-    def best_step(self, rows: list[Row]) -> int | float | None:
-        """Return the step of the curve's row that scored highest, or the earliest of equals."""
-        scored = [row for row in rows if f"val/{self.metric}" in row]
-        return max(scored, key=lambda row: row[f"val/{self.metric}"] or 0)["step"] if scored else None
 
 
 def validation_steps(steps: int, validations: int) -> set[int]:
@@ -105,9 +86,8 @@ class ResumableLoop(IterBasedTrainLoop):
 
     def run(self) -> nn.Module:
         runner, passes = self.runner, self.batches.passes
-        runner.optim_wrapper.initialize_count_status(
-            runner.model, self.iter * passes, self.max_iters * passes
-        )
+        done, total = self.iter * passes, self.max_iters * passes
+        runner.optim_wrapper.initialize_count_status(runner.model, done, total)
         with progress(self.title, self.max_iters, self.iter) as bar:
             runner.call_hook("before_train")
             for end in sorted(step for step in {*self.val_steps, self.max_iters} if step > self.iter):
@@ -209,14 +189,17 @@ class CheckpointHook(Hook):
 
     @dist.master_only
     def _keep_if_best(self, loop: ResumableLoop) -> None:
-        if self.keep_best and loop.validation and loop.validation.best_step(self.rows) == loop.iter:
-            self.keep_best(loop.stats)
+        if self.keep_best and loop.validation:
+            name = f"val/{loop.validation.metric}"
+            scored = [row for row in self.rows if name in row]  # `max` takes the earliest of equals
+            if scored and max(scored, key=lambda row: row[name] or 0)["step"] == loop.iter:
+                self.keep_best(loop.stats)
 
     @dist.master_only
     def _save(self, runner: Any) -> None:
         started = time.monotonic()
         state = {
-            "model": trained_state(self.model),
+            "model": checkpoint.trained_state(self.model),
             "optimizer": runner.optim_wrapper.state_dict(),
             "stats": msgspec.to_builtins(runner.train_loop.stats),
             "curve": self.rows,
@@ -224,7 +207,7 @@ class CheckpointHook(Hook):
             "unlogged": {name: it.data[0].tolist() for name, it in runner.message_hub.log_scalars.items()},
             "about": self.about,
         }
-        save_checkpoint(self.path, state)
+        checkpoint.save_checkpoint(self.path, state)
         self.due = started + max(CHECKPOINT_SECONDS, (time.monotonic() - started) / CHECKPOINT_SHARE)
 
 
@@ -248,7 +231,7 @@ def fit(
     rank whenever `model` holds the best weights that `validation` has seen.
     """
     batches = Batches(samples, schedule.batch_size, seed, passes_per_step(schedule))
-    saved = _resume(model, folder / FILE_NAME)
+    saved = _resume(model, path := folder / checkpoint.FILE_NAME)
     stats = TrainStats(**saved.get("stats", {}))
     curve = CurveBackend(logs or folder, saved.get("curve", []))
     steps_left = range(stats.steps, total_steps(schedule, len(samples)))
@@ -262,7 +245,7 @@ def fit(
             for value in values:
                 runner.message_hub.update_scalar(name, value)
     runner._train_loop = ResumableLoop(runner, schedule, stats, validation, title)
-    runner.register_hook(CheckpointHook(folder / FILE_NAME, model, curve.rows, about, keep_best))
+    runner.register_hook(CheckpointHook(path, model, curve.rows, about, keep_best))
     torch.set_flush_denormal(True)  # tiny gradients otherwise slow a CPU several times over
     try:
         with closing(runner.visualizer):
@@ -299,10 +282,10 @@ def _workers(schedule: Schedule, batches: Batches) -> int:
 
 def _resume(model: nn.Module, path: Path) -> dict[str, Any]:
     """Load the checkpoint's weights and return the rest of it, which is empty if there is none."""
-    if (saved := load_checkpoint(path)) is None:
+    if (saved := checkpoint.load_checkpoint(path)) is None:
         return {}
     try:
-        load_state(model, saved.pop("model"), path)
+        checkpoint.load_state(model, saved.pop("model"), path)
     except BadInput as error:
         raise RunFailed(
             f"{path} is of another network than the code now builds. Delete it to restart this training."

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import torch
@@ -16,20 +16,12 @@ from mmengine import dist
 from mmengine.runner import set_random_seed
 from torch import nn
 
-from amodalbench.engine import devices
+from amodalbench.engine import Items, devices
 from amodalbench.engine.processes import on_first_rank, progress
 from amodalbench.files import atomic
 
 Predictions = list[dict[str, Any]]
 _Result = TypeVar("_Result")
-
-
-class Items(Protocol):
-    """Gives a test set as a model's inputs. If it has `workers`, that many threads read items early."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, index: int) -> Any: ...
 
 
 class BackgroundPool:

@@ -1,7 +1,7 @@
 """Turn a `Schedule` into each step's samples, passes and learning rate, and into the optimiser."""
 
 import math
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,19 +9,11 @@ from mmengine import dist
 from mmengine.optim import AmpOptimWrapper, OptimWrapper
 from torch import nn
 
-from amodalbench.engine import devices
+from amodalbench.engine import Samples, devices
 from amodalbench.errors import BadInput
 from amodalbench.settings import Schedule
 
 _NORM_LAYERS = (nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm)
-
-
-class Samples(Protocol):
-    def __len__(self) -> int: ...
-
-    def draw(self, index: int, rng: np.random.Generator) -> Any: ...
-
-    def collate(self, items: list[Any]) -> Any: ...
 
 
 def passes_per_step(schedule: Schedule) -> int:

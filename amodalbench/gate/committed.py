@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -10,7 +11,6 @@ from msgspec.structs import replace
 from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, read_yaml, results_dir, write_atomic
-from amodalbench.gate import Finding, verdict
 from amodalbench.report.claims import claims_markdown, judge_all
 from amodalbench.report.text import markdown
 from amodalbench.runs.cache import why_stale
@@ -30,6 +30,18 @@ from amodalbench.tables.published import published
 from amodalbench.tables.spec import expand, load_table, table_names
 
 RESULT_TIERS: tuple[Tier, ...] = ("mini", "paper")
+
+
+class Finding(NamedTuple):
+    """Every check yields these."""
+
+    outcome: Literal["pass", "FAIL", "not run"]
+    subject: str
+    detail: str = ""
+
+
+def verdict(passed: bool, subject: str, detail: str) -> Finding:
+    return Finding("pass" if passed else "FAIL", subject, detail)
 
 
 def publish(tables: list[str]) -> Iterator[Path]:

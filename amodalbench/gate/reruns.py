@@ -23,7 +23,7 @@ from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.engine import devices
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.files import results_dir, write_atomic
-from amodalbench.gate import Finding, verdict
+from amodalbench.gate.committed import Finding, verdict
 from amodalbench.masks import rle
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs.measure import measure
@@ -123,9 +123,8 @@ class Summary(msgspec.Struct, omit_defaults=True):
     network: bool = False  # trained or pretrained, so another CPU may move its scores; never stored
 
     def changes(self, now: "Summary") -> Iterator[str]:
-        if len(self.losses) != len(now.losses) or not all(
-            math.isclose(*pair, rel_tol=LOSS_SHARE) for pair in zip(self.losses, now.losses, strict=True)
-        ):
+        alike = (math.isclose(*it, rel_tol=LOSS_SHARE) for it in zip(self.losses, now.losses, strict=True))
+        if len(self.losses) != len(now.losses) or not all(alike):
             yield f"the losses went from {self.losses} to {now.losses}"
         for name, value in self.metrics.items():
             if not _close(value, now.metrics.get(name), POINTS if now.network else EXACT):

@@ -63,9 +63,7 @@ class MaskHead(Method):
         The default is cross-entropy on each of `self.targets`.
         """
         logits = self(features, labels)
-        return {
-            name: F.binary_cross_entropy_with_logits(logits[name], targets[name]) for name in self.targets
-        }
+        return {it: F.binary_cross_entropy_with_logits(logits[it], targets[it]) for it in self.targets}
 
     def rescore(self, features: Tensor, labels: Tensor, scores: Tensor) -> Tensor:
         """Return new scores (N,) for candidate detections, before NMS. It runs only if overridden."""

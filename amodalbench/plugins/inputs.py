@@ -31,10 +31,10 @@ def crop_masks(
     crops = np.zeros((len(windows), *size), np.float32)
     given = patches_of(masks) if isinstance(masks, Masks) else masks
     for time, (mask, window) in enumerate(zip(given, windows, strict=True)):
-        if mask is not None:
-            crops[time] = (
-                mask.crop(window, size) if isinstance(mask, Patch) else crop_mask(mask, window, size)
-            )
+        if isinstance(mask, Patch):
+            crops[time] = mask.crop(window, size)
+        elif mask is not None:
+            crops[time] = crop_mask(mask, window, size)
     return crops
 
 

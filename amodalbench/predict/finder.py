@@ -13,7 +13,7 @@ import torch
 from PIL import Image
 
 from amodalbench.data.formats.jsonfile import read_json
-from amodalbench.data.mask_images import MAX_OBJECTS
+from amodalbench.data.mask_images import MAX_OBJECTS, VOID
 from amodalbench.data.pixels import Rgb
 from amodalbench.data.schema import Frame
 from amodalbench.errors import BadInput
@@ -31,7 +31,6 @@ MOST_FOUND, MOST_TRACKED = 20, 8  # by SAM's own search; in a video each costs a
 SEARCH_EVERY = 5  # frames, for objects that have entered
 PATIENCE = 30  # frames that a found object may stay unseen before its track ends
 _POINTS_IN_A_PHOTO, _POINTS_IN_A_FRAME = 96, 16  # at which occluders are sought
-_VOID = 255  # in a palette of ids, this number means no object
 
 
 class Label(NamedTuple):
@@ -133,10 +132,9 @@ class BoxDetector:
         logging.set_verbosity_error()  # it would report the harmless, unused counters in DETR's file
         try:
             self.processor = AutoImageProcessor.from_pretrained(name, **source, **resizing)
+            loading = {"use_safetensors": True, "output_loading_info": True, **source}
             with torch.random.fork_rng([]):
-                self.model, report = AutoModelForObjectDetection.from_pretrained(
-                    name, use_safetensors=True, output_loading_info=True, **source
-                )
+                self.model, report = AutoModelForObjectDetection.from_pretrained(name, **loading)
         except (OSError, ValueError, ImportError) as error:
             raise BadInput(
                 f"can't load the detector {name!r}; check its name and the connection, or use --everything. "
@@ -180,7 +178,7 @@ class Finder:
         for time, rgb in enumerate(frames):
             if is_first := time == 0 or not video:
                 labels: dict[int, Label] = {}
-                numbers = (number for number in count(1) if number != _VOID)
+                numbers = (number for number in count(1) if number != VOID)
             with _mixed_precision(self.device):
                 features = self.sam.encode(rgb)
                 objects = {number: tracker.follow(features) for number, tracker in trackers.items()}

@@ -17,7 +17,6 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageOps
 
-from amodalbench.data.loose import add_objects
 from amodalbench.data.mask_images import find_background
 from amodalbench.data.pixels import InMemory, Rgb, read_image, read_rgb
 from amodalbench.data.schema import Dataset, Frame, Id, class_key
@@ -117,7 +116,7 @@ class Model:
             raise BadInput(f"{error}. Leave the background out of the masks.") from None
         for time, objects in enumerate(frames):
             for number in sorted(objects.keys() - {background}):
-                add_objects(dataset, time, {number: objects[number]}, self.category_id(names[number]))
+                dataset.add_visible(time, {number: objects[number]}, self.category_id(names[number]))
         amodal = masks.copy()
         for time, completed in enumerate(self.apply(dataset, Found(), Wanted())[1]):
             for each in completed:
@@ -178,7 +177,7 @@ class Model:
         pictures, occluders = (read_rgb(dataset, it) for it in frames), "neighbours" in self.adapter.inputs
         segmented = self._finder().find(pictures, wanted, video=found.video, occluders=occluders)
         for position, (visible, rest) in enumerate(with_progress(segmented, len(frames), "find objects")):
-            add_objects(dataset, position, visible, category_id)
+            dataset.add_visible(position, visible, category_id)
             found.images[str(frames[position].id)] = rest
         return found
 
@@ -220,7 +219,7 @@ class Model:
                     raise BadInput(f"the masks' {FOUND} was made for a {frame.path} of another size")
                 # A corrected mask may have grown over an occluder.
                 if rle.area(rest := rle.without(occluder, rle.union(taken))):
-                    add_objects(dataset, position, {-len(dataset.instances): rest}, self.category_id(None))
+                    dataset.add_visible(position, {-len(dataset.instances): rest}, self.category_id(None))
 
     def _records(self, dataset: Dataset, title: str | None) -> Predictions:
         module, items = self.adapter.test(self.module, dataset, self.labels)

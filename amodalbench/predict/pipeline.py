@@ -5,7 +5,7 @@ The output is written as a draft, and takes its place once it is whole.
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, count
@@ -15,8 +15,10 @@ from tempfile import TemporaryDirectory
 import msgspec
 from filelock import FileLock
 
-from amodalbench.data.loose import add_masks, read_frames
-from amodalbench.data.schema import Dataset, Id
+from amodalbench.data.listing import SUFFIXES, images_in
+from amodalbench.data.mask_images import read_masks
+from amodalbench.data.pixels import image_size, open_image, require_size
+from amodalbench.data.schema import Dataset, Frame, Id
 from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of, stamps, work_dir
@@ -24,7 +26,6 @@ from amodalbench.predict import output
 from amodalbench.predict.exports import IMAGES, Labelled, write_export, write_json
 from amodalbench.predict.finder import FOUND, Found, Wanted
 from amodalbench.predict.model import UNKNOWN, Model
-from amodalbench.predict.videos import extract_frames, is_video, write_video
 
 _DRAFT_PREFIX, _FINGERPRINT = ".unfinished-", ".fingerprint"
 _CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini"}  # file browsers leave these
@@ -50,10 +51,11 @@ def predict_files(model: Model, options: Options) -> tuple[Path, Labelled]:
         raise BadInput(f"--attention needs a mask head with `attention_maps`, and {model.name} has none")
     images, found = options.images, Found.beside(options.masks) if options.masks else Found()
     with draft_folder(options.out) as draft:
-        rate = extract_frames(images, draft / IMAGES, options.frames) if is_video(images) else None
+        is_video = images.suffix.lower() in output.VIDEOS and images.is_file()
+        rate = output.extract_frames(images, draft / IMAGES, options.frames) if is_video else None
         dataset = _read(draft / IMAGES if rate else images, model, options, found)
         if options.masks:
-            for sentence in add_masks(dataset, options.masks, model.category_id(options.category)):
+            for sentence in _add_masks(dataset, options.masks, model.category_id(options.category)):
                 say(sentence)
         elif model.task == "completion":
             found = model.find_objects(dataset, options)
@@ -62,7 +64,7 @@ def predict_files(model: Model, options: Options) -> tuple[Path, Labelled]:
         labelled = _predict_and_write(draft, model, dataset, found, options)
         if rate:
             overlays = (draft / "overlays" / f"{frame.id}.jpg" for frame in dataset.frames)
-            write_video(draft / "overlay.mp4", overlays, rate)
+            output.write_video(draft / "overlay.mp4", overlays, rate)
         elif options.export:  # with its pictures, an export opens anywhere
             (draft / IMAGES).mkdir()
             for frame in dataset.frames:
@@ -77,7 +79,7 @@ def _read(path: Path, model: Model, options: Options, found: Found) -> Dataset:
     if video is None:
         video = extracted or bool(options.prompts or (options.masks and found.video))
     video = video and path.is_dir() and model.task == "completion"
-    dataset = read_frames(path, model.categories, video)
+    dataset = _read_frames(path, model.categories, video)
     if not (frames := dataset.frames if extracted else dataset.frames[options.frames]):
         raise BadInput(f"{path} ends before frame {options.frames.start}")
     name = (options.images.stem if extracted else path.resolve().name) if video else ""
@@ -183,3 +185,59 @@ def _fingerprint(folder: Path, source: str) -> str:
     files = sorted(path for path in folder.rglob("*") if path.name not in names and not path.is_dir())
     relative = [path.relative_to(folder).as_posix() for path in files]
     return key_of(source, relative, [str(stamp and stamp[1:]) for stamp in stamps(files)])
+
+
+def _read_frames(path: Path, categories: Mapping[Id, str], video: bool) -> Dataset:
+    """Read one image, or a folder's in the order of their numbers. A frame's id is its file's stem."""
+    frames: list[Frame] = []
+    for time, (stem, file) in enumerate(_images(path).items()):
+        size = image_size(file)
+        with open_image(file) as image:  # a phone's MPO has a depth map as its second frame
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                raise BadInput(f"{file} holds several frames; save each as a file of its own, in one folder")
+        if video and frames:
+            advice = ". If these are separate photos, add --stills"
+            require_size(file, size, "the video's first frame", (frames[0].height, frames[0].width), advice)
+        video_id = path.resolve().name if video else None
+        frames.append(Frame(stem, file.name, *size, video_id, time if video else 0))
+    return Dataset(str(path), "images", path if path.is_dir() else path.parent, dict(categories), frames)
+
+
+def _add_masks(dataset: Dataset, path: Path, category_id: Id) -> list[str]:
+    """Add each object of each frame's mask file. Return sentences about the files that have no partner."""
+    files = _images(path)
+    if not path.is_dir():
+        if len(dataset.frames) > 1:
+            raise BadInput(f"{path} is one mask, and {dataset.name} has many frames; give a folder of masks")
+        files = {str(dataset.frames[0].id): path}
+    absent = [frame for frame in dataset.frames if frame.id not in files]
+    if len(absent) == len(dataset.frames):
+        raise BadInput(f"{path}: no mask is named like its image, such as {absent[0].id}.png")
+    masked = {at: files[str(frame.id)] for at, frame in enumerate(dataset.frames) if frame.id in files}
+    for position, file in masked.items():
+        frame = dataset.frames[position]
+        require_size(file, image_size(file), frame.path, (frame.height, frame.width))
+    if dataset.frames[0].video_id is None:
+        read = [read_masks([file])[0] for file in masked.values()]
+    else:
+        read = read_masks(list(masked.values()))
+    for position, objects in zip(masked, read, strict=True):
+        dataset.add_visible(position, objects, category_id)
+    if not dataset.instances:
+        raise BadInput(f"{path}: every mask is empty, so there is nothing to complete")
+    notes, stems = [], {frame.id for frame in dataset.frames}
+    if absent:
+        notes.append(f"{len(absent)} image(s) have no mask file and so no objects, first {absent[0].path}.")
+    # One photo may well take its mask from a folder of many.
+    if len(stems) > 1 and (unused := [file for stem, file in files.items() if stem not in stems]):
+        notes.append(f"{len(unused)} mask file(s) have no image of their name, first {unused[0]}.")
+    return notes
+
+
+def _images(path: Path) -> dict[str, Path]:
+    if not path.is_dir():
+        image_size(path)  # says what is wrong with a missing or unreadable file
+        return {path.stem: path}
+    if not (files := images_in(path)):
+        raise BadInput(f"{path} holds no images ({', '.join(SUFFIXES)}); subfolders are not searched")
+    return files

@@ -1,8 +1,7 @@
 """Gather a report's tables, charts, pictures and training curves. Nothing is trained."""
 
-import json
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from amodalbench import catalog
@@ -10,10 +9,10 @@ from amodalbench.engine import curve
 from amodalbench.errors import BadInput
 from amodalbench.files import file_digest, work_dir, write_atomic
 from amodalbench.report import claims, figures
-from amodalbench.report.gallery import Gallery, Panel
+from amodalbench.report.drawing import Gallery, Panel
 from amodalbench.report.html import tables_page
 from amodalbench.store.record import file_name
-from amodalbench.store.request import flat
+from amodalbench.store.request import as_options, flat
 from amodalbench.tables.cells import Block, Line, Table
 from amodalbench.tables.lookup import plan_anywhere
 from amodalbench.tables.selection import Selection, score_files_and_fill, select
@@ -152,15 +151,10 @@ def _command(table: str, dataset: str, chosen: Selection, lacking: Sequence[Line
     if chosen.train:
         words += ["--train", chosen.train]
     for method, settings in chosen.methods:
-        words += ["--add", method, *_options("--add-set", settings)]
+        words += ["--add", method, *as_options("--add-set", settings)]
     words += [word for row in chosen.rows for word in ("--row", row)]
-    words += _options("--set", flat(chosen.set))
+    words += as_options("--set", flat(chosen.set))
     # A record spares its run, so one in the work folder has to go first.
     own = [line.records[0] for line in lacking if not line.first.shipped]
     names = ", ".join(f"{work_dir().name}/records/{file_name(it.request, it.keys.score)}" for it in own)
     return f"{shlex.join(words)}  # after deleting {names}" if own else shlex.join(words)
-
-
-def _options(option: str, settings: Mapping[str, object]) -> list[str]:
-    pairs = (f"{key}={json.dumps(value, default=str)}" for key, value in settings.items())
-    return [word for pair in pairs for word in (option, pair)]

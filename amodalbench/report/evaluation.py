@@ -86,9 +86,8 @@ def comparison_tables(result: Comparison) -> list[TextTable]:
     def chance(p_value: float | None) -> str:
         return "< 0.01" if p_value and p_value < 0.01 else number(p_value)
 
-    rows = [
-        [name, *sides(it), span(it.interval, "+"), chance(it.p_value)] for name, it in result.metrics.items()
-    ]
+    metrics = result.metrics.items()
+    rows = [[name, *sides(it), span(it.interval, "+"), chance(it.p_value)] for name, it in metrics]
     caption = "The intervals and p-values cover the choice of test data, not of training seed."
     tables = [TextTable(["metric", "first", "second", "first - second", "95% interval", "p"], rows, caption)]
     for kind, groups in result.breakdown.items():

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
 from amodalbench.engine.curve import Curve, Series
-from amodalbench.report.gallery import Panel
+from amodalbench.report.drawing import Panel
 from amodalbench.scoring import TASKS
 from amodalbench.tables.cells import Line
 

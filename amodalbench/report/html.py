@@ -1,4 +1,7 @@
-"""Render one self-contained page. Jinja escapes every value, and the page's policy lets it load nothing."""
+"""Render the self-contained pages: of tables, and of the failures that `evaluate` and `compare` report.
+
+Jinja escapes every value, and a page's policy lets it load nothing.
+"""
 
 import base64
 from collections.abc import Collection, Iterator, Sequence
@@ -12,16 +15,31 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from amodalbench import scenes
 from amodalbench.catalog import Source, known
 from amodalbench.data.cards import cards
+from amodalbench.data.pixels import Rgb, read_rgb
+from amodalbench.errors import BadInput
 from amodalbench.files import key_of, read_yaml
+from amodalbench.masks import rle
+from amodalbench.report import evaluation as words
 from amodalbench.report import text
-from amodalbench.report.latex import as_float
+from amodalbench.report.drawing import Shape, overlay, window_about
 from amodalbench.report.layout import DATA, layouts
+from amodalbench.scoring import TASKS, Comparison, Evaluation, Scores
+from amodalbench.scoring.diagnosis import RIM, visible_masks, wrong_pixels
 from amodalbench.store.request import flat
 from amodalbench.tables.cells import Line, Table
 from amodalbench.tables.published import references
 from amodalbench.tables.spec import Row
 
 GLOSSARY = read_yaml(Path(__file__).with_name("definitions.yaml"))
+SHOWN, TILE = 12, 256  # objects, and the longer side of a picture
+# These are Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = {
+    "missed_visible": (86, 180, 233),
+    "missed_hidden": (0, 94, 200),
+    "extra_rim": (240, 228, 66),
+    "extra_on_neighbours": (213, 94, 0),
+    "extra_on_background": (204, 121, 167),
+}
 
 
 class GlossaryEntry(NamedTuple):
@@ -63,7 +81,7 @@ def _section(id_: str, table: Table) -> dict[str, Any]:
     grids = []
     for at, layout in enumerate(layouts(table), 1):
         label = table.spec.name if at == 1 else f"{table.spec.name}-{at}"
-        copies = {"LaTeX": as_float(layout, label, cite=False), "Markdown": text.layout_markdown(layout)}
+        copies = {"LaTeX": text.as_float(layout, label, cite=False), "Markdown": text.layout_markdown(layout)}
         grids.append((layout, {**copies, "CSV": text.as_csv([table])} if at == 1 else copies))
     return {"id": id_, "table": table, "grids": grids, "sources": text.sources(table)}
 
@@ -145,3 +163,70 @@ def _define_set(dataset: str) -> GlossaryEntry:
         return GlossaryEntry(name, "Own data.")
     sources = [card.labelled_by, *(download.url for download in card.downloads[:1])]
     return GlossaryEntry(card.title, f"The set {name}: {card.description}.", "; ".join(filter(None, sources)))
+
+
+def evaluation_page(evaluation: Evaluation, scores: Scores) -> bytes:
+    table, main = evaluation.objects, TASKS[evaluation.task].main_metric
+    worst = [at for at in np.lexsort((-table["size"], table["iou_full"])) if table["iou_full"][at] < 100]
+    verdict = ""
+    if scores.diagnosis:
+        lost = {words.WORDS[kind].strip("()"): it[main] or 0 for kind, it in scores.diagnosis.costs.items()}
+        if lost[kind := max(lost, key=lost.__getitem__)] > 0:
+            verdict = f"The largest loss, {lost[kind]:.1f} points of {main}, is to {kind}."
+    rule = "These have the lowest IoU. Among equals, the larger comes first."
+    gallery = "Worst objects", rule, [_failure({"": evaluation}, at) for at in worst[:SHOWN]]
+    title, tables = f"{evaluation.name} on {evaluation.truth.name}", words.score_tables(scores)
+    return _page(title, words.counted(scores), scores.notes, verdict, tables=tables, galleries=[gallery])
+
+
+def comparison_page(first: Evaluation, second: Evaluation, result: Comparison) -> bytes:
+    gain = first.objects["iou_full"] - second.objects["iou_full"]
+    sides, galleries = {"First: ": first, "Second: ": second}, []
+    for name, lead in (("first", gain), ("second", -gain)):
+        rows = [at for at in np.argsort(-lead, kind="stable")[: SHOWN // 2] if lead[at] > 0]
+        rule = f"The {name} has the higher IoU on {(lead > 0).sum():,} of {len(lead):,} objects."
+        galleries.append((f"Where the {name} leads most", rule, [_failure(sides, at) for at in rows]))
+    title, lines = f"Two predictions on {first.truth.name}", words.compared(result, first.name, second.name)
+    return _page(title, lines, result.notes, tables=words.comparison_tables(result), galleries=galleries)
+
+
+def _page(title: str, lines: list[str], notes: list[str], verdict: str = "", **parts: object) -> bytes:
+    parts["legend"] = {words.WORDS[kind]: colour for kind, colour in COLOURS.items()}
+    page = render("failures.html.jinja", title=title, lines=lines, notes=notes, verdict=verdict, **parts)
+    return page.encode(errors="backslashreplace")
+
+
+def _failure(sides: dict[str, Evaluation], at: int) -> tuple[str, str, list[tuple[Rgb, str]]]:
+    """Return a row's title, address and captioned pictures: its true mask, and then each side's errors."""
+    first = next(iter(sides.values()))
+    truth, instance, table = first.truth, first.objects["instance"][at], first.objects
+    frame, masks = truth.frames[instance.frame], [side.objects["mask"][at] for side in sides.values()]
+    x0, y0, x1, y1 = window_about(rle.box(rle.union([instance.amodal, *masks])), frame.height, frame.width)
+    window = np.s_[y0:y1, x0:x1]
+    shown = rle.union(visible_masks(truth.by_frame[instance.frame]) or [instance.amodal])
+    true_masks = instance.amodal, instance.visible or instance.amodal, shown
+    amodal, visible, objects = (rle.decode(mask)[window].copy() for mask in true_masks)
+    near = cv2.dilate(amodal.view(np.uint8), np.ones((2 * RIM + 1, 2 * RIM + 1), np.uint8)) > 0
+    try:
+        photo = np.ascontiguousarray(read_rgb(truth, frame)[window])
+    except BadInput:  # scoring needs no photos, so the visible masks stand in for one
+        photo = np.dstack([np.where(objects, 120, 50).astype(np.uint8)] * 3)
+    drawn = overlay(photo, [Shape(amodal, visible, (0, 230, 160))], TILE)
+    tiles = [(drawn, "Truth, striped where hidden")]
+    for (label, side), mask in zip(sides.items(), masks, strict=True):
+        predicted, iou = rle.decode(mask)[window], side.objects["iou_full"][at]
+        wrong = wrong_pixels(predicted, amodal, visible, objects, near)
+        canvas = np.repeat(0.35 * photo.mean(axis=2, keepdims=True), 3, axis=2).astype(np.uint8)
+        canvas[predicted & amodal] = 225
+        for kind, pixels in wrong.items():
+            canvas[pixels] = COLOURS[kind]
+        cause = f"mainly {words.WORDS[max(wrong, key=lambda kind: wrong[kind].sum())]}"
+        if iou == 100:
+            cause = "exact"
+        elif not predicted.any():
+            cause = "no detection of its class finds it" if "score" in table else "nothing was predicted"
+        sharp = cv2.INTER_NEAREST if max(canvas.shape) < TILE else cv2.INTER_AREA
+        tile = cv2.resize(canvas, drawn.shape[1::-1], interpolation=sharp)
+        tiles.append((tile, f"{label}IoU {iou:.0f}: {cause}"))
+    hidden = "" if instance.visible is None else f", {table['hidden_share'][at]:.0%} hidden"
+    return f"{table['class'][at]}{hidden}", f"{frame.path} ({truth.describe(instance)})", tiles

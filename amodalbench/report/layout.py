@@ -180,9 +180,8 @@ def _best_in_bold(
 ) -> list[Entry]:
     """In a ranked table bold is the best of all rows, and a group's own best is in italics."""
     entries = [Entry("–" if value is None else f"{value:.{digits}f}") for value in values]
-    racing = {
-        at: round(it, digits) for at, it in enumerate(values) if it is not None and groups[at] is not None
-    }
+    known = {at: round(it, digits) for at, it in enumerate(values) if it is not None}
+    racing = {at: value for at, value in known.items() if groups[at] is not None}
     for at, value in racing.items():
         in_group = [other for place, other in racing.items() if groups[place] == groups[at]]
         leads_group = len(in_group) > 1 and value == max(in_group)
@@ -268,9 +267,8 @@ def _caption(table: Table, rows: Sequence[PrintedRow], columns: dict[str, list[E
 def _seeds(blocks: Sequence[Block]) -> str:
     trained = [(block.title, line) for block in blocks for line in block.lines if line.trained]
     counts = {title: len(line.records) for title, line in trained}
-    text = _by_dataset(
-        {it: f"mean ± standard deviation over {n} seeds" if n > 1 else "one seed" for it, n in counts.items()}
-    )
+    several = "mean ± standard deviation over {} seeds"
+    text = _by_dataset({it: several.format(n) if n > 1 else "one seed" for it, n in counts.items()})
     if more := [len(it.found.records) for _, it in trained if len(it.found.records) > len(it.records)]:
         text += f", though some rows have up to {max(more)}"
     return text[:1].upper() + text[1:]

@@ -22,11 +22,11 @@ from amodalbench import catalog
 from amodalbench.data.cards import Download, card_split, cards, describe_size
 from amodalbench.data.made_up import Look, look_of, stand_in
 from amodalbench.data.schema import Dataset
-from amodalbench.engine import devices, processes
+from amodalbench.engine import Samples, devices, processes
 from amodalbench.engine.checkpoint import freeze
 from amodalbench.engine.curve import read_curve
 from amodalbench.engine.fit import fit
-from amodalbench.engine.schedule import Samples, passes_per_step, total_steps
+from amodalbench.engine.schedule import passes_per_step, total_steps
 from amodalbench.files import key_of
 from amodalbench.plugins import ShapePrior
 from amodalbench.runs.cache import cached_record, is_to_do

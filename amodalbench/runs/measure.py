@@ -98,10 +98,8 @@ def _leak_notes(plan: Plan) -> list[Note]:
 
 
 def _score(plan: Plan) -> Record:
-    request, path = plan.request, plan.prediction.path
-    scores = scoring.evaluate(
-        plan.truth.load(), path, request.protocol, breakdown=True, intervals=True, task=plan.task
-    )
+    request, truth, path = plan.request, plan.truth.load(), plan.prediction.path
+    scores = scoring.evaluate(truth, path, request.protocol, plan.task, breakdown=True, intervals=True)
     scores.caveats += _leak_notes(plan)
     for step in plan.steps():
         manifest = cache.read_manifest(step.path)
@@ -192,10 +190,8 @@ def predict(step: Prediction) -> None:
         started, unfinished = clock(), step.path.with_suffix(".unfinished")
         with weights.explaining_unknown_classes(adapter, dataset, labels):
             write_predictions(*step.job(model, dataset, labels), unfinished, str(step))
-        parameters = sum(each.numel() for each in model.parameters())
-        manifest = cache.Manifest(
-            inputs=step.inputs(dataset), parameters=parameters, seconds=clock() - started, notes=notes
-        )
+        manifest = cache.Manifest(inputs=step.inputs(dataset), seconds=clock() - started, notes=notes)
+        manifest.parameters = sum(each.numel() for each in model.parameters())
         # A training has noted the plugin's tensors already.
         classes = 0 if isinstance(step.weights, Training) else len(dataset.categories)
         manifest.reads = on_first_rank(lambda: reads_of(adapter, classes, since))

@@ -153,9 +153,7 @@ def leaked_frames(source: Source, test: Source) -> frozenset[int]:
     if made_here and not any(each.kind == "path" or each.images for each in (source, test)):
         return frozenset()  # no named set holds such a scene, and planning need not generate any
     copies = _frames_among(source, _scene_digests(test)[1])
-    frames = catalog.load(source).frames
-    videos = {frames[at].video_id for at in copies} - {None}
-    return frozenset(copies | {at for at, frame in enumerate(frames) if frame.video_id in videos})
+    return frozenset(at for each in catalog.load(source).scenes() if copies.intersection(each) for at in each)
 
 
 def trained_on(product: Keyed) -> str:

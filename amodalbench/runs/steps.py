@@ -11,7 +11,7 @@ from torch import nn
 from amodalbench import catalog
 from amodalbench.catalog import Source
 from amodalbench.data.schema import Dataset, Id, Instance
-from amodalbench.engine.infer import Items
+from amodalbench.engine import Items
 from amodalbench.files import content_digest, key_of, work_dir
 from amodalbench.plugins.info import is_built_in
 from amodalbench.runs.code import code_digest
@@ -219,9 +219,8 @@ class DetectedObjects(Keyed):
         # Detection is given an image, so a video's other frames stay out of reach.
         stills = [msgspec.structs.replace(frame, video_id=None, flow=None) for frame in truth.frames]
         scores: dict[Id | None, float] = dict(enumerate(found.score.tolist()))
-        return Detected(
-            self.name, truth.format, truth.root, truth.categories, stills, instances, scores=scores
-        )
+        about = self.name, truth.format, truth.root, truth.categories
+        return Detected(*about, stills, instances, scores=scores)
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ from amodalbench.runs.cache import read_manifest, unfinished, write_manifest
 from amodalbench.runs.steps import Training
 from amodalbench.runs.weights import Header
 from amodalbench.store.record import Reads
-from amodalbench.tasks.adapter import Adapter, categories_of
+from amodalbench.tasks.adapter import Adapter
 from amodalbench.tasks.completion.caches import DiskCache
 
 
@@ -72,7 +72,7 @@ def _fit(step: Training, dataset: Dataset, test: Source | None) -> tuple[nn.Modu
         method_version=adapter.method.info.version,
         task=adapter.task,
         settings=msgspec.to_builtins(adapter.settings),
-        categories=categories_of(dataset),
+        categories=dataset.classes,
         stats=TrainStats(),
         hardware=hardware(),
         trained_on=splits.trained_on(step),

@@ -22,7 +22,7 @@ from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir, write_atomic
 from amodalbench.scoring import Task
-from amodalbench.tasks.adapter import Adapter, Classes, Labels, categories_of
+from amodalbench.tasks.adapter import Adapter, Classes, Labels
 
 FORMAT_VERSION = 1
 BEST = "best.safetensors"  # beside the last weights
@@ -102,7 +102,7 @@ def load_model(adapter: Adapter, path: Path | None, dataset: Dataset) -> tuple[A
     if path and not header:
         model, known = adapter.load_foreign(path, dataset)
         return model, labels_by_name(known, dataset)
-    known = header.categories if header else adapter.own_classes(None) or categories_of(dataset)
+    known = header.categories if header else adapter.own_classes(None) or dataset.classes
     model = adapter.build(list(range(len(known))))
     if adapter.pretrained and (not header or frozen_parts(model)):
         adapter.plugin(model).load_pretrained()
@@ -116,7 +116,7 @@ def load_model(adapter: Adapter, path: Path | None, dataset: Dataset) -> tuple[A
 
 def labels_by_name(known: Classes, dataset: Dataset) -> dict[Id, int]:
     """Ids mean nothing across datasets. `known` lists a model's classes by label."""
-    if known == categories_of(dataset):
+    if known == dataset.classes:
         return dataset.labels
     label_of = {class_key(name): label for label, (_, name) in enumerate(known)}
     keys = {id_: class_key(name) for id_, name in dataset.categories.items()}

@@ -8,7 +8,7 @@ from msgspec import Meta
 from amodalbench.data.schema import SPLITS
 from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, key_of, read_yaml
-from amodalbench.settings import Amount, Count, Section
+from amodalbench.settings import Amount, Count, Section, Share
 
 # Raise it with any change that alters a pixel or a label: caches and records are keyed on it.
 VERSION = 1
@@ -22,7 +22,6 @@ DESCRIPTIONS = {
 }
 NAMES = tuple(DESCRIPTIONS)
 
-Share = Annotated[float, Meta(ge=0, le=1)]
 Side = Annotated[int, Meta(ge=16, le=2048)]
 
 

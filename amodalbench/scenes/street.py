@@ -58,9 +58,8 @@ def _person(stride: float, lean: float) -> Model:
     """Build a person with the hips at the origin. Angles are in degrees."""
     leg, arm = box((0.22, 0.22, 0.88), (0, 0, -0.42)), box((0.15, 0.15, 0.62), (0, 0, -0.3))
     upper = [(box((0.32, 0.48, 0.64), (0, 0, 0.3)), 1.0), (sphere(1).scaled(0.32).moved((0, 0, 0.76)), 0.85)]
-    upper += [
-        (arm.turned("y", side * stride - 3 * lean).moved((0, 0.3 * side, 0.58)), 0.9) for side in (-1, 1)
-    ]
+    for side in (-1, 1):
+        upper.append((arm.turned("y", side * stride - 3 * lean).moved((0, 0.3 * side, 0.58)), 0.9))
     legs = [(leg.turned("y", -side * stride).moved((0, 0.13 * side, 0)), 0.6) for side in (-1, 1)]
     return [(mesh.turned("y", lean), tone) for mesh, tone in upper] + legs
 

@@ -173,9 +173,8 @@ def paired(first: Scores, second: Scores) -> Comparison:
     notes = [note for note in first.notes if note in second.notes]
     for label, scores in (("First", first), ("Second", second)):
         notes += [f"{label} file: {note}" for note in scores.notes if note not in notes]
-    return Comparison(
-        first.protocol, first.protocol_version, first.task, metrics, notes, first.unscored, breakdown
-    )
+    rule = first.protocol, first.protocol_version, first.task
+    return Comparison(*rule, metrics, notes, first.unscored, breakdown)
 
 
 def _differences(first: dict[str, float | None], second: dict[str, float | None]) -> dict[str, Difference]:

@@ -45,8 +45,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         for name in ("task", "train", "images", "train_images", "weights", "detections", *defaults):
             if (value := getattr(self, name)) != defaults.get(name):
                 words += [f"--{name.replace('_', '-')}", str(value)]
-        for key, value in {**self.overrides, **self.shared}.items():
-            words += ["--set", f"{key}={json.dumps(value, default=str)}"]
+        words += as_options("--set", {**self.overrides, **self.shared})
         return shlex.join([*words, *flags])
 
 
@@ -93,3 +92,8 @@ def set_by_both(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str
 def _leaves(settings: Mapping[str, Any], above: str = "") -> Iterator[str]:
     for key, value in settings.items():
         yield from _leaves(value, f"{above}{key}.") if isinstance(value, Mapping) else [f"{above}{key}"]
+
+
+def as_options(option: str, settings: Mapping[str, Any]) -> list[str]:
+    pairs = (f"{key}={json.dumps(value, default=str)}" for key, value in settings.items())
+    return [word for pair in pairs for word in (option, pair)]

@@ -1,21 +1,15 @@
-"""Turn tables and records into pandas DataFrames."""
+"""Turn the records into a pandas DataFrame."""
 
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import pandas as pd
 
 from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.files import results_dir
 from amodalbench.store.record import Record, Store, read_record
-from amodalbench.tables.cells import Table, describe_inputs, mark_altered
-
-
-def table_frame(tables: list[Table]) -> pd.DataFrame:
-    frame = pd.DataFrame(msgspec.to_builtins([cell for table in tables for cell in table.cells]))
-    return frame.astype(dict.fromkeys(["measured", "published", "standard", "seed_spread"], float))
+from amodalbench.tables.cells import describe_inputs, mark_altered
 
 
 def records_frame(own: bool, shipped: bool) -> pd.DataFrame:

@@ -6,8 +6,7 @@ work folder if it has seed 0, and otherwise the shipped one.
 Planning a request imports torch, so results/index.json lists what planning found for the shipped tables.
 """
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,7 +16,7 @@ from msgspec.structs import replace
 
 from amodalbench.catalog import Source
 from amodalbench.errors import BadInput
-from amodalbench.files import key_of, results_dir, stamps
+from amodalbench.files import key_of, read_cached, results_dir
 from amodalbench.store.record import About, Record, Store, file_name, read_record
 from amodalbench.store.request import Request, flat
 
@@ -94,17 +93,9 @@ def _of_method(request: Request, store: Store) -> list[Record]:
     if request.predictions:
         return []
     pattern = file_name(request, "?" * 16)
-    return [_read(read_record, path) for folder in store.folders for path in sorted(folder.glob(pattern))]
-
-
-def _read(reader: Callable[[Path], Any], path: Path) -> Any:
-    """Read a file once, until it changes. Callers share the result, so they must not change it."""
-    return _read_once(reader, path, stamps([path]))
-
-
-@lru_cache(maxsize=1024)
-def _read_once(reader: Callable[[Path], Any], path: Path, stamp: object) -> Any:
-    return reader(path)
+    return [
+        read_cached(read_record, path) for folder in store.folders for path in sorted(folder.glob(pattern))
+    ]
 
 
 def _why_stale(plan: "Plan", store: Store) -> str:
@@ -128,7 +119,9 @@ def _from_index(request: Request, store: Store) -> Lookup | None:
     paths = [results_dir() / "records" / name for name in entry.records] if store.shipped else []
     if not all(path.exists() for path in paths):
         return None
-    return Lookup([_read(read_record, it) for it in paths], entry.facts, shipped=bool(paths), indexed=True)
+    return Lookup(
+        [read_cached(read_record, it) for it in paths], entry.facts, shipped=bool(paths), indexed=True
+    )
 
 
 def _generated_set(request: Request) -> tuple[str, str] | None:
@@ -160,7 +153,7 @@ def encode_index(entries: Iterable[IndexEntry]) -> bytes:
 
 def read_index() -> dict[str, IndexEntry]:
     """The index only saves time, so one that is absent or of another version counts as empty."""
-    return _read(_decode_index, index_path()) if index_path().exists() else {}
+    return read_cached(_decode_index, index_path()) if index_path().exists() else {}
 
 
 def _decode_index(path: Path) -> dict[str, IndexEntry]:

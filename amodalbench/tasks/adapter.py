@@ -1,21 +1,24 @@
 """An adapter puts one kind of method on one task. No step of a run asks what kind a method is."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
-from amodalbench.data.schema import Dataset, Id
+from amodalbench.data.schema import Dataset, Id, Instance
+from amodalbench.engine import Items, Samples
 from amodalbench.engine.checkpoint import freeze, frozen_parts, load_state
-from amodalbench.engine.fit import Samples
-from amodalbench.engine.infer import Items
 from amodalbench.errors import BadInput
+from amodalbench.masks import rle
+from amodalbench.masks.patch import crop_mask
 from amodalbench.nn.pretrained import read_weights
-from amodalbench.plugins.info import Method, Pretrained, Task
+from amodalbench.plugins.detection import MaskHead
+from amodalbench.plugins.info import Method, Pretrained, Task, is_built_in
 from amodalbench.settings import Schedule, Section
 
 Labels = Mapping[Id, int]
@@ -28,6 +31,8 @@ Classes = list[tuple[Id, str]]
 """A model's classes by label, each as an id and a name."""
 
 PROBES = 6
+Region = tuple[rle.Box, int] | None
+MOST_SHAPES = 200_000  # twice KINS; a video set has millions of near copies
 
 
 @dataclass(frozen=True)
@@ -163,10 +168,6 @@ class Adapter:
         return argument in inspect.signature(self.method).parameters
 
 
-def categories_of(dataset: Dataset) -> Classes:
-    return [(id_, dataset.categories[id_]) for id_ in dataset.category_ids]
-
-
 def _unused_in(section: str, schedule: Schedule) -> set[str]:
     decay = schedule.lr_decay
     read = {
@@ -179,3 +180,60 @@ def _unused_in(section: str, schedule: Schedule) -> set[str]:
         **dict.fromkeys(("start", "scenes", "validations", "val_frames"), section == "train"),
     }
     return {f"{section}.{field}" for field, is_read in read.items() if not is_read}
+
+
+class PriorShapes:
+    """Holds amodal masks (N, M, M) and labels (N,). `region_of` gives an object's window and label."""
+
+    def __init__(self, dataset: Dataset, region_of: Callable[[Dataset, Instance], Region], size: int) -> None:
+        masks, labels = [], []
+        for instance in dataset.instances[:: 1 + len(dataset.instances) // MOST_SHAPES]:
+            if instance.amodal and not instance.crowd and (region := region_of(dataset, instance)):
+                window, label = region
+                masks.append(crop_mask(rle.decode(instance.amodal), window, (size, size)))
+                labels.append(label)
+        if not masks:
+            raise BadInput(f"{dataset.name}: a shape prior needs amodal masks, and there are none")
+        self.masks, self.labels = torch.from_numpy(np.stack(masks)).float(), torch.tensor(labels)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def draw(self, index: int, rng: np.random.Generator) -> int:
+        return index
+
+    def collate(self, items: list[int]) -> list[Tensor]:
+        return [self.masks[items], self.labels[items]]
+
+
+def source_masks(targets: Sequence[str]) -> tuple[str, ...]:
+    """Name the masks that these targets are cut from, `amodal` first. `invisible` is derived afterwards."""
+    return tuple(sorted({"amodal", *("visible" if name == "invisible" else name for name in targets)}))
+
+
+class HeadAdapter(Adapter):
+    kind = MaskHead
+    config_group = "heads"
+
+    @property
+    def features(self) -> tuple[int, int]:
+        """Return C and S of a region's features."""
+        raise NotImplementedError
+
+    def region_of(self, dataset: Dataset, instance: Instance) -> Region:
+        """Return the window and the label by which the head sees an object, or None if it can't."""
+        raise NotImplementedError
+
+    def arguments(self) -> dict[str, Any]:
+        return dict(zip(("in_channels", "roi_size"), self.features, strict=True))
+
+    @property
+    def has_prior(self) -> bool:
+        """Answer without building the head. A built-in one declares its prior, and any other may have one."""
+        if not is_built_in(self.method):
+            return True
+        classes = (each for each in self.method.__mro__ if each is not MaskHead)
+        return any("prior" in inspect.get_annotations(each) for each in classes)
+
+    def prior_shapes(self, dataset: Dataset) -> PriorShapes:
+        return PriorShapes(dataset, self.region_of, 2 * self.features[1])

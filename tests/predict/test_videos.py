@@ -10,7 +10,7 @@ from PIL import Image
 from predict_files import read_mask
 
 from amodalbench.errors import BadInput
-from amodalbench.predict.videos import extract_frames, write_video
+from amodalbench.predict.output import extract_frames, write_video
 
 HEIGHT, WIDTH = 48, 64
 

@@ -9,7 +9,7 @@ import numpy as np
 from amodalbench.data.made_up import write_awkward
 from amodalbench.data.reading import read_dataset
 from amodalbench.masks import rle
-from amodalbench.report.gallery import Gallery
+from amodalbench.report.drawing import Gallery
 
 RULES = ["demo", "--tier", "smoke", "--row", "vm", "--row", "convex"]
 

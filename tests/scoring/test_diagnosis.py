@@ -15,7 +15,7 @@ from scoring_files import REFERENCE, code, rectangle, video_completion, video_se
 import amodalbench
 from amodalbench.masks import rle
 from amodalbench.masks.rle import to_rle
-from amodalbench.report.failures import COLOURS
+from amodalbench.report.html import COLOURS
 from amodalbench.scoring.diagnosis import wrong_pixels
 
 KINDS = list(COLOURS)

@@ -13,7 +13,6 @@ from msgspec import Meta, Struct
 from amodalbench.data.formats import movi
 from amodalbench.data.formats.jsonfile import read_json
 from amodalbench.data.listing import by_number, entries, images_in
-from amodalbench.data.loose import add_objects
 from amodalbench.data.mask_images import read_mask, read_masks
 from amodalbench.data.packed import SplitLayout, Watched, parse
 from amodalbench.data.pixels import image_size, require_size
@@ -69,9 +68,8 @@ def _bop_layout(folder: Path) -> SplitLayout:
 
 
 def _scenes(folder: Path) -> list[_Scene]:
-    signs = (
-        re.fullmatch(r"scene_gt(?!_info|_coco)(\w*)\.json|mask_visib", it.name) for it in entries(folder)
-    )
+    pattern = r"scene_gt(?!_info|_coco)(\w*)\.json|mask_visib"
+    signs = (re.fullmatch(pattern, it.name) for it in entries(folder))
     sensors, name = sorted({sign[1] or "" for sign in signs if sign}), folder.resolve().name
     return [_Scene(folder, name + sensor if len(sensors) > 1 else name, sensor) for sensor in sensors]
 
@@ -201,7 +199,7 @@ def _read_davis(frames: dict[Path, Frame]) -> Dataset:
     for position, (path, frame) in enumerate(frames.items()):
         require_size(path, image_size(path), "the video's first mask", size)
         frame.height, frame.width = size
-        add_objects(part, position, masks[position], category_id=1)
+        part.add_visible(position, masks[position], category_id=1)
     return part
 
 

@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.data.schema import Dataset, Id, Instance
-from amodalbench.engine.fit import Samples
-from amodalbench.engine.infer import Items
+from amodalbench.engine import Items, Samples
 from amodalbench.engine.processes import loader_workers
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
@@ -22,11 +21,10 @@ from amodalbench.plugins.completion import CompletionNetwork, Rule, Tensors, bat
 from amodalbench.plugins.detection import MaskHead
 from amodalbench.plugins.inputs import INPUTS
 from amodalbench.settings import Backbone, Crop, Inference, Schedule, Section, Shapes
-from amodalbench.tasks.adapter import PROBES, Adapter, Classes, Labels, categories_of
+from amodalbench.tasks.adapter import PROBES, Adapter, Classes, HeadAdapter, Labels, Region, source_masks
 from amodalbench.tasks.completion.caches import DiskCache, FeatureCache
 from amodalbench.tasks.completion.model import Address, CompletionModel, Post, TestScenes, takes_batches
 from amodalbench.tasks.completion.samples import TrackReader, TrainingClips
-from amodalbench.tasks.heads import HeadAdapter, Region, source_masks
 
 MOST_THREADS = 4  # by default; more would wait for Python's lock
 FRAMES_AT_ONCE = 32  # that a mask head encodes at test time
@@ -113,7 +111,7 @@ class NetworkAdapter(CompletionAdapter):
         return clips, replace(schedule, batch_size=schedule.batch_size * (crop.frames // clips.frames))
 
     def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, Classes]:
-        return self.build_from_file(dataset.category_ids, path), categories_of(dataset)
+        return self.build_from_file(dataset.category_ids, path), dataset.classes
 
     def probe(self, model: Any, dataset: Dataset, rng: np.random.Generator) -> dict[str, Tensor]:
         """Return logits at random places in one clip."""

@@ -14,18 +14,8 @@ from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.masks.patch import Patch
 from amodalbench.masks.rle import Box, Rle
-from amodalbench.plugins.completion import (
-    Clip,
-    CompletionNetwork,
-    Rule,
-    Tensors,
-    infer_clips,
-    overrides,
-    promised,
-    to_probabilities,
-    with_features,
-)
-from amodalbench.plugins.info import Method
+from amodalbench.plugins import CompletionNetwork, Method, Rule, Tensors, to_probabilities
+from amodalbench.plugins.completion import Clip, infer_clips, overrides, promised, with_features
 from amodalbench.plugins.inputs import PICTURES, crop_frame, visible_patch
 from amodalbench.plugins.track import Lazy, Scene
 from amodalbench.settings import Crop

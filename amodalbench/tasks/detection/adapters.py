@@ -11,27 +11,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from amodalbench.data.schema import Dataset, Id, Instance
-from amodalbench.engine.fit import Samples
-from amodalbench.engine.infer import Items
+from amodalbench.engine import Items, Samples
 from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.masks import rle
-from amodalbench.plugins.detection import WholeDetector
-from amodalbench.plugins.info import Method
+from amodalbench.plugins import Method, WholeDetector
 from amodalbench.settings import Schedule, Section
-from amodalbench.tasks.adapter import PROBES, Adapter, Classes, Labels, WeightsFrom, categories_of
-from amodalbench.tasks.detection import foreign
+from amodalbench.tasks.adapter import PROBES, Adapter, Classes, HeadAdapter, Labels, Region, WeightsFrom
+from amodalbench.tasks.detection import foreign, samples
 from amodalbench.tasks.detection.detector import Detector
-from amodalbench.tasks.detection.samples import (
-    RESULT_FIELDS,
-    TestImage,
-    TestImages,
-    TrainingImage,
-    TrainingImages,
-    coco_result,
-    full_targets,
-)
-from amodalbench.tasks.heads import HeadAdapter, Region
+from amodalbench.tasks.detection.samples import RESULT_FIELDS, TestImage, TrainingImage
 
 # These `detector` settings are read only by a training: for its start, its samples and its regions.
 _OF_START = {"pretrained", "start_from", "conventions"}
@@ -63,11 +52,11 @@ class DetectionAdapter(Adapter):
         return unused
 
     def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
-        images = TrainingImages(dataset, self.settings.detector, self.plugin(model).targets)
+        images = samples.TrainingImages(dataset, self.settings.detector, self.plugin(model).targets)
         return images, self.settings.train
 
     def test(self, model: Any, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
-        return Relabelled(model, labels), TestImages(dataset, self.settings.detector)
+        return Relabelled(model, labels), samples.TestImages(dataset, self.settings.detector)
 
 
 class Relabelled(nn.Module):
@@ -123,7 +112,7 @@ class HeadInDetectorAdapter(HeadAdapter, DetectionAdapter):
 
     def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, Classes]:
         file, stated = foreign.read_foreign(str(path)), self.settings.detector.classes
-        classes = foreign.classes_of(file.class_count(), stated, categories_of(dataset), str(path))
+        classes = foreign.classes_of(file.class_count(), stated, dataset.classes, str(path))
         model: Any = self.build(list(range(len(classes))))
         foreign.load_whole(model.detector, model.head, file.state, str(path))
         return model, classes
@@ -163,7 +152,7 @@ class WholeDetectorAdapter(DetectionAdapter):
         return None if self.trained else foreign.numbered(self.method.classes)
 
     def load_foreign(self, path: Path, dataset: Dataset) -> tuple[nn.Module, Classes]:
-        classes = foreign.stated_classes(self.settings.detector.classes, categories_of(dataset), str(path))
+        classes = foreign.stated_classes(self.settings.detector.classes, dataset.classes, str(path))
         return self.build_from_file(list(range(len(classes))), path), classes
 
 
@@ -178,7 +167,7 @@ class WholeDetectorModel(nn.Module):
 
     def forward(self, batch: Sequence[TrainingImage]) -> dict[str, Tensor]:
         targets = [
-            {"boxes": image.boxes, "labels": image.labels, **full_targets(image, self.method.targets)}
+            {"boxes": image.boxes, "labels": image.labels, **samples.full_targets(image, self.method.targets)}
             for image in batch
         ]
         return self.method.loss([self._image(each.pixels) for each in batch], targets)
@@ -192,11 +181,9 @@ class WholeDetectorModel(nn.Module):
         scores, rows = found["scores"].sort(descending=True, stable=True)
         results = []
         for row in rows[scores > self.settings.min_score][: self.settings.max_detections].tolist():
-            masks = {
-                name: _in_original(found[name][row], item.size) for name in RESULT_FIELDS if name in found
-            }
+            masks = {it: _in_original(found[it][row], item.size) for it in RESULT_FIELDS if it in found}
             category_id, score = self.category_ids[int(found["labels"][row])], float(found["scores"][row])
-            results.append(coco_result(item.image_id, category_id, score, masks, self.settings))
+            results.append(samples.coco_result(item.image_id, category_id, score, masks, self.settings))
         return results
 
     def _image(self, pixels: Tensor) -> Tensor:

@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from amodalbench.settings import Added, Count, Section, Shapes
+from amodalbench.settings import Added, Count, Section, Shapes, Share
 
-Share = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(gt=0)]
 ClassNames = Literal["kins", "coco", "dataset"] | Annotated[tuple[str, ...], Meta(min_length=1)]
 BackboneName = Literal["resnet50", "resnet101", "regnet", "resnet-small", "resnet-small-deep", "regnet-small"]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 
 from amodalbench.data.schema import Id, class_key
 from amodalbench.errors import BadInput
-from amodalbench.files import stamps
+from amodalbench.files import read_cached
 from amodalbench.nn.pretrained import local_file, read_checkpoint
 from amodalbench.plugins.detection import MaskHead
 from amodalbench.tasks.adapter import Classes
@@ -126,12 +125,11 @@ def translate(state: dict[str, Tensor], config: str = "") -> Foreign:
 def follows_caffe(source: str | None) -> bool:
     """Say whether the starting weights follow Caffe's conventions. Nothing is downloaded to find out."""
     if file := local_file(source) if source else None:
-        return _follows_caffe(file, stamps((file,)))
+        return read_cached(_follows_caffe, file)
     return str(source).endswith(".pkl")  # so that records are found without the file
 
 
-@lru_cache(maxsize=8)
-def _follows_caffe(file: Path, stamp: object) -> bool:
+def _follows_caffe(file: Path) -> bool:
     return read_foreign(str(file)).caffe
 
 

@@ -46,14 +46,9 @@ def _roi_align(
     return ops.roi_align(features, rois.to(features.dtype), size, scale, sampling_ratio, aligned)
 
 
-def _install() -> None:
-    if "mmcv._ext" in sys.modules or importlib.util.find_spec("mmcv._ext"):
-        return
+if "mmcv._ext" not in sys.modules and not importlib.util.find_spec("mmcv._ext"):
     extension = sys.modules["mmcv._ext"] = _Extension("mmcv._ext")
     extension.__spec__ = importlib.machinery.ModuleSpec("mmcv._ext", None)
     # The package's function `roi_align` hides its submodule of that name, and both are called.
     for name in ("mmcv.ops", "mmcv.ops.roi_align"):
         vars(importlib.import_module(name))["roi_align"] = _roi_align
-
-
-_install()

@@ -13,19 +13,11 @@ from torchvision.ops import batched_nms
 
 from amodalbench.data.schema import Id
 from amodalbench.errors import RunFailed
-from amodalbench.plugins.completion import to_probabilities
-from amodalbench.plugins.detection import MaskHead
-from amodalbench.tasks.detection import mmcv_ops  # noqa: F401 - mmdet's imports below need it
+from amodalbench.plugins import MaskHead, to_probabilities
+from amodalbench.tasks.detection import mmcv_ops, samples  # noqa: F401 - mmdet's imports need mmcv_ops
 from amodalbench.tasks.detection.detector import Detector
 from amodalbench.tasks.detection.foreign import load_start
-from amodalbench.tasks.detection.samples import (
-    RESULT_FIELDS,
-    TestImage,
-    TrainingImage,
-    coco_result,
-    cut_targets,
-    paste_rle,
-)
+from amodalbench.tasks.detection.samples import RESULT_FIELDS, TestImage, TrainingImage
 
 # isort: split
 from mmdet.models import RegNet, ResNet, RPNHead, StandardRoIHead, TwoStageDetector
@@ -80,7 +72,7 @@ class AmodalRoIHead(StandardRoIHead):
             objects = sampled.pos_assigned_gt_inds[kept]
             boxes.append(sampled.pos_priors[kept])
             labels.append(image.labels[objects])
-            targets.append(cut_targets(image, boxes[-1], objects, head.targets, size))
+            targets.append(samples.cut_targets(image, boxes[-1], objects, head.targets, size))
         joined = {name: torch.cat([each[name] for each in targets]) for name in head.targets}
         regions, classes, weight = bbox2roi(boxes), torch.cat(labels), 1.0
         if not len(regions):
@@ -288,9 +280,8 @@ class DetectionModel(nn.Module):
             truth = InstanceData(bboxes=image.boxes, labels=image.labels)
             truth.set_field(image, "image", field_type="metainfo")
             classed.append(DetDataSample(gt_instances=truth))
-        rpn, proposals = self.detector.rpn_head.loss_and_predict(
-            pyramid, objects, proposal_cfg=self.detector.train_cfg.rpn_proposal
-        )
+        proposing = self.detector.train_cfg.rpn_proposal
+        rpn, proposals = self.detector.rpn_head.loss_and_predict(pyramid, objects, proposal_cfg=proposing)
         regions = self.detector.roi_head.loss(pyramid, proposals, classed)
         return {
             "rpn_class": sum(rpn["loss_rpn_cls"]),
@@ -306,15 +297,14 @@ class DetectionModel(nn.Module):
         results = []
         for features, chunk in self.detector.roi_head.chunks(pyramid, found):
             logits = self.head(features, chunk.labels)
-            maps = {
-                name: to_probabilities(logits[name], self.head) for name in RESULT_FIELDS if name in logits
-            }
+            maps = {it: to_probabilities(logits[it], self.head) for it in RESULT_FIELDS if it in logits}
             boxes, scores = _in_original(chunk.boxes, item).tolist(), chunk.scores.tolist()
             for row, label in enumerate(chunk.labels.tolist()):
-                masks = {name: paste_rle(each[row], boxes[row], *item.size) for name, each in maps.items()}
-                results.append(
-                    coco_result(item.image_id, self.category_ids[label], scores[row], masks, self.settings)
-                )
+                masks = {
+                    name: samples.paste_rle(it[row], boxes[row], *item.size) for name, it in maps.items()
+                }
+                id_ = self.category_ids[label]
+                results.append(samples.coco_result(item.image_id, id_, scores[row], masks, self.settings))
         return results
 
     @torch.no_grad()

@@ -28,8 +28,8 @@ from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Rle, to_rle
+from amodalbench.tasks.adapter import source_masks
 from amodalbench.tasks.detection.detector import Detector
-from amodalbench.tasks.heads import source_masks
 
 RESULT_FIELDS = {"amodal": "segmentation", "visible": "visible_segmentation"}
 Polygons = list[NDArray[Any]]
@@ -184,9 +184,8 @@ def cut_targets(
     for index in set(objects.tolist()):
         patch, rows = image.patches[index], objects == index
         if image.polygons:
-            filled = [
-                [rasterise(each, box, size) for each in image.polygons[index]] for box in boxes[rows].tolist()
-            ]
+            outlines = image.polygons[index]
+            filled = [[rasterise(each, box, size) for each in outlines] for box in boxes[rows].tolist()]
             cut[rows] = cut.new_tensor(np.array(filled))
             continue
         in_patch = (in_window[rows] * boxes.new_tensor([patch.shape[2], patch.shape[1]])).view(-1, 4)
@@ -258,12 +257,10 @@ def trace(dataset: Dataset, objects: Sequence[Instance], occluder_boxes: Boxes |
     found = [each for each in found if all(each.polygons.values())]
     if occluder_boxes:
         # A neighbour is chosen by the box of its true mask, but it contributes its filled polygons.
-        neighbours = [
-            replace(
-                it, amodal=getattr(it, occluder_boxes), visible=_filled(own["visible"], *it.amodal["size"])
-            )
-            for it, _, own in found
-        ]
+        neighbours = []
+        for it, _, own in found:
+            filled = _filled(own["visible"], *it.amodal["size"])
+            neighbours.append(replace(it, amodal=getattr(it, occluder_boxes), visible=filled))
         for row, each in enumerate(found):
             others = neighbours[:row] + neighbours[row + 1 :]
             each.polygons["occluder"] = _surround(occluder_mask(each.instance, others, "amodal"))
