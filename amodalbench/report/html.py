@@ -156,9 +156,8 @@ def _sets(table: Table) -> Iterator[str]:
 def _define_set(dataset: str) -> GlossaryEntry:
     name = Source.parse(dataset).name
     if name in scenes.NAMES:
-        return GlossaryEntry(
-            name, f"Generated: {scenes.DESCRIPTIONS[name]}.", "amodalbench's scene generator"
-        )
+        source = "amodalbench's scene generator"
+        return GlossaryEntry(name, f"Generated: {scenes.DESCRIPTIONS[name]}.", source)
     if not (card := cards().get(name)):
         return GlossaryEntry(name, "Own data.")
     sources = [card.labelled_by, *(download.url for download in card.downloads[:1])]

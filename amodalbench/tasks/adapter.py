@@ -30,8 +30,8 @@ WeightsFrom = Literal["run", "our file", "foreign file"]
 Classes = list[tuple[Id, str]]
 """A model's classes by label, each as an id and a name."""
 
-PROBES = 6
 Region = tuple[rle.Box, int] | None
+PROBES = 6
 MOST_SHAPES = 200_000  # twice KINS; a video set has millions of near copies
 
 
