@@ -24,7 +24,7 @@ COMMANDS = {
     "report": "write one HTML page of tables, charts and examples",
     "predict": "draft amodal labels for your photos or video",
     "list": "show methods, datasets, tables and protocols",
-    "data": "check, show, generate or make datasets",
+    "data": "download, check, show, generate or make datasets",
     "new-method": "write a plugin project",
 }
 

@@ -25,7 +25,7 @@ class Pretrained:
 class MethodInfo:
     name: str  # the entry point's name
     title: str  # as tables print it
-    version: int  # raise it whenever the same config would give another output
+    version: int  # raise it only if the output changes for a reason outside the code, such as an upgrade
     citation: str
     inputs: Collection[Input]  # at test time
     reconstruction: bool = False  # rebuilt without the authors' code

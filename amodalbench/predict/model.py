@@ -40,7 +40,7 @@ from amodalbench.tasks.adapter import Adapter
 UNKNOWN = ""  # the category id of objects whose class nobody gave
 MIN_SCORE = 0.5  # of the detections that are drawn
 
-Picture = str | os.PathLike[str] | Image.Image | ArrayLike  # an array is uint8 RGB (H, W, 3)
+ImageLike = str | os.PathLike[str] | Image.Image | ArrayLike  # an array is uint8 RGB (H, W, 3)
 
 
 class Detection(NamedTuple):
@@ -85,7 +85,7 @@ class Model:
     def complete(
         self,
         visible: ArrayLike,
-        image: Picture | Sequence[Picture] | None = None,
+        image: ImageLike | Sequence[ImageLike] | None = None,
         *,
         category: str | Sequence[str | None] | None = None,
         video: bool | None = None,
@@ -125,7 +125,7 @@ class Model:
 
     def detect(
         self,
-        image: Picture,
+        image: ImageLike,
         *,
         min_score: float | None = None,
         boxes: ArrayLike | None = None,
@@ -327,7 +327,7 @@ def _is_video(shape: tuple[int, ...], video: bool | None) -> bool:
     return video is None or video
 
 
-def _as_rgb(image: Picture) -> Rgb:
+def _as_rgb(image: ImageLike) -> Rgb:
     if isinstance(image, str | os.PathLike):
         return read_image(Path(image))
     if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):  # `convert` clips these

@@ -102,15 +102,15 @@ class Terms(NamedTuple):
     stands_for: Ints | int = 1  # one object, or several pairs of objects
 
 
-Rule = Callable[[Overlap], tuple[Terms | None, ...]]
-"""A rule gives the terms of the task's metrics, in their order. It may leave out the last."""
+ScoringRule = Callable[[Overlap], tuple[Terms | None, ...]]
+"""A rule for completions gives the terms of the task's metrics, in their order. It may leave out the last."""
 
 
 @dataclass(frozen=True)
 class Protocol:
     name: str
     summary: str
-    completion: Rule | None = None
+    completion: ScoringRule | None = None
     detection: Literal["coco", "visible-fraction"] | None = None
     version: int = 1
     mean_within: Literal["track", "frame"] | None = None  # averaged first; otherwise the mean is flat
@@ -131,7 +131,7 @@ def find_protocol(name: str) -> Protocol:
     return PROTOCOLS[name]
 
 
-def _protocol(name: str, summary: str, **options: Any) -> Callable[[Rule | None], Protocol]:
+def _protocol(name: str, summary: str, **options: Any) -> Callable[[ScoringRule | None], Protocol]:
     """Register a protocol, with the decorated function as its rule for completions."""
     return lambda rule: PROTOCOLS.setdefault(name, Protocol(name, summary, rule, **options))
 
