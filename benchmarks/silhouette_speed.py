@@ -60,7 +60,7 @@ def seconds(name: str, video: Dataset, repeats: int = 2, **options: bool) -> flo
 def seconds_in_a_crowd(count: int) -> float:
     """Return the time that `complete` takes for each of this many overlapping discs."""
     columns = round(count**0.5)
-    owners = np.zeros((12 * (count // columns + 2), 12 * (columns + 1)), np.uint16)
+    owners = np.zeros((560, 560), np.uint16)  # The frame has one size, since each mask is given in full.
     for number in range(count):
         cv2.circle(owners, (12 * (number % columns + 1), 12 * (number // columns + 1)), 8, number + 1, -1)
     masks = owners == np.arange(1, count + 1, dtype=np.uint16)[:, None, None]

@@ -36,7 +36,7 @@ def write_plain_coco(folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["coco", "davis"])
 def test_pcnet_and_asbu_train_on_modal_data(form, tmp_path, cli):
-    write_davis(tmp_path / "davis", {"a": [picture(0, t) for t in range(3)]})
+    write_davis(tmp_path / "davis", {"a": [picture(20, t) for t in range(3)]})
     modal = write_plain_coco(tmp_path) if form == "coco" else tmp_path / "davis"
     write_official("osd-amodal", tmp_path)
     assert cli("data", "check", modal)[0] == 0
