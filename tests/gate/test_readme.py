@@ -6,9 +6,7 @@ from pathlib import Path
 import pytest
 
 import amodalbench
-from amodalbench.store.record import Store
-from amodalbench.tables.lookup import find_records
-from amodalbench.tables.spec import load_table
+from amodalbench.data.cards import cards
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -19,23 +17,16 @@ PAGES = [
 ]
 
 
-def test_the_demo_table_shows_the_records_of_seed_0():
-    readme = (ROOT / "README.md").read_text("utf-8").replace("**", "")
-    spec = load_table("demo")
-    for row, request in zip(spec.rows, spec.requests("mini"), strict=True):
-        metrics = find_records(request, Store(own=False)).records[0].scores.metrics
-        numbers = f"{metrics['mIoU_full']:.2f} | {metrics['mIoU_occ']:.2f} |"
-        assert re.search(rf"^\| {row.name} \| [^|]+ \| {re.escape(numbers)}$", readme, re.MULTILINE)
-
-
-def test_the_real_scores_are_those_of_the_records(work):
-    section = (ROOT / "README.md").read_text("utf-8").split("\n## ")[1]
-    rows = [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| ")][1:]
-    measured = amodalbench.table("real-completion").set_index(["row", "dataset", "metric"]).measured
+@pytest.mark.parametrize(("place", "name"), [(0, "real-completion"), (1, "real-video")])
+def test_the_real_scores_are_those_of_the_records(work, place, name):
+    table = re.findall(r"(?:^\|.*\n)+", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)[place]
+    heading, _, *rows = ([cell.strip() for cell in line[1:-1].split("|")] for line in table.splitlines())
+    datasets = {card.title: key for key, card in cards().items()}
+    measured = amodalbench.table(name).set_index(["row", "dataset", "metric"]).measured
     assert rows
-    for name, _, *cells in rows:
-        for dataset, cell in zip(("osd-amodal-sada", "lm-o-sample", "cocoa-sample"), cells, strict=True):
-            pair = " / ".join(f"{measured[name, dataset, it]:.1f}" for it in ("mIoU_full", "mIoU_occ"))
+    for _, row, *cells in rows:
+        for title, cell in zip(heading[2:], cells, strict=True):
+            pair = " / ".join(f"{measured[row, datasets[title], it]:.1f}" for it in ("mIoU_full", "mIoU_occ"))
             assert cell == pair.replace("nan / nan", "–")
 
 
