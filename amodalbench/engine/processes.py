@@ -1,5 +1,7 @@
 """Run as one process or as several under torchrun: who decides, who waits, and who prints."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -35,6 +37,13 @@ def start() -> None:
             dist.init_dist("pytorch", timeout=int(PATIENCE.total_seconds()))
         else:  # MMEngine's launcher always selects a CUDA device
             torch.distributed.init_process_group("gloo", timeout=PATIENCE)
+            atexit.register(_leave_group)
+
+
+def _leave_group() -> None:
+    """End gloo's threads while Python still runs. One that outlives it aborts the finished process."""
+    gc.collect()  # A finished Runner is a cycle that still holds the group.
+    torch.distributed.destroy_process_group()
 
 
 def loader_workers() -> int:
