@@ -109,7 +109,7 @@ class Pasting(Struct, frozen=True, forbid_unknown_fields=True):
         """Return the folder of splits, which is made on first use. It exists only once it is whole."""
         from amodalbench.data.pasting import make_pasted
 
-        out = work_dir() / "pasted" / f"{name}-{self.identity()}"
+        out = work_dir() / "pasted" / f"{name}-2-{self.identity()}"  # folders without the 2 name no sources
         out.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(out.with_suffix(".lock")):
             if not out.exists():

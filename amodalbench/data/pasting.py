@@ -24,7 +24,7 @@ from amodalbench.files import file_digest
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Mask
 
-VERSION = 1
+VERSION = 1  # of the pictures and masks
 MAX_PHOTOS = 2000  # those in use stay in memory, about 1 MB each at the default size
 SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
 MIN_AREA = 900  # pixels
@@ -43,6 +43,7 @@ class Cutout:
     rgb: Rgb
     mask: Mask
     category_id: Id
+    source: str
 
 
 @dataclass
@@ -59,7 +60,7 @@ class Placed:
 
     rgb: Rgb
     amodal: Mask
-    category_id: Id
+    cutout: Cutout
 
 
 def make_pasted(source: Dataset, out: Path, count: int, size: int, seed: int) -> dict[str, Dataset]:
@@ -90,15 +91,23 @@ def _fill(dataset: Dataset, folder: Path, photos: list[Photo], count: int, size:
     folder.mkdir()
     cutouts = [cutout for photo in photos for cutout in photo.cutouts]
     for number in trange(count, desc=folder.name, leave=False, delay=2, mininterval=1, unit="picture"):
-        backdrop = background(photos[number % len(photos)], size, rng)
+        backdrop = background(photo := photos[number % len(photos)], size, rng)
         layers = arrange(cutouts, size, rng)
         name = f"{number + 1:06d}.jpg"
         Image.fromarray(flatten(backdrop, layers)).save(folder / name, quality=95, subsampling=0)
-        dataset.frames.append(Frame(number + 1, f"{folder.name}/{name}", size, size))
+        dataset.frames.append(
+            Frame(number + 1, f"{folder.name}/{name}", size, size, source=_source(photo.frame))
+        )
         for depth, (layer, visible) in enumerate(zip(layers, visible_masks(layers), strict=True)):
             masks = rle.encode(layer.amodal), rle.encode(visible)
-            id_ = len(dataset.instances) + 1
-            dataset.instances.append(Instance(number, layer.category_id, *masks, id_, depth_order=depth))
+            instance = Instance(number, layer.cutout.category_id, *masks, len(dataset.instances) + 1)
+            instance.depth_order, instance.source = depth, layer.cutout.source
+            dataset.instances.append(instance)
+
+
+def _source(frame: Frame) -> str:
+    """Name what splits and intervals take as one: a photo, or a whole video."""
+    return frame.path if frame.video_id is None else frame.video_id
 
 
 def split_photos(source: Dataset, limit: int, size: int, rng: Generator) -> dict[str, list[Photo]]:
@@ -107,7 +116,7 @@ def split_photos(source: Dataset, limit: int, size: int, rng: Generator) -> dict
     It stops at `limit` photos that have an object to paste.
     """
     modal = not any(each.amodal for each in source.instances)
-    groups: dict[object, list[Photo]] = {}
+    groups: dict[str, list[Photo]] = {}
     seen, useful, bare = set(), 0, 0
     for position in rng.permutation(len(source.frames)):
         frame, instances = source.frames[position], source.by_frame[position]
@@ -122,8 +131,8 @@ def split_photos(source: Dataset, limit: int, size: int, rng: Generator) -> dict
             continue
         seen.add(digest)
         photo = _shrunk(frame, rgb, instances, size)
-        photo.cutouts = [_cut(rgb, mask, each.category_id, size) for each, mask in masks]
-        groups.setdefault(position if frame.video_id is None else frame.video_id, []).append(photo)
+        photo.cutouts = [Cutout(*_cut(rgb, mask, size), it.category_id, _source(frame)) for it, mask in masks]
+        groups.setdefault(_source(frame), []).append(photo)
         useful, bare = useful + bool(masks), bare + (not masks)
         if useful == limit:
             break
@@ -184,10 +193,10 @@ def _shrunk(frame: Frame, rgb: Rgb, instances: list[Instance], size: int) -> Pho
     return Photo(frame, *_resized(rgb, occupied, 1.75 * size / min(occupied.shape)))
 
 
-def _cut(rgb: Rgb, mask: Mask, category_id: Id, size: int) -> Cutout:
+def _cut(rgb: Rgb, mask: Mask, size: int) -> tuple[Rgb, Mask]:
     x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
     window = np.s_[max(0, y - 2) : y + height + 2, max(0, x - 2) : x + width + 2]
-    return Cutout(*_resized(rgb[window], mask[window], 0.75 * size / max(width, height)), category_id)
+    return _resized(rgb[window], mask[window], 0.75 * size / max(width, height))
 
 
 def background(photo: Photo, size: int, rng: Generator) -> Rgb:
@@ -257,7 +266,7 @@ def _place(cutout: Cutout, others: list[Placed], size: int, rng: Generator) -> P
     matrix[:, 2] += np.clip(centre, reach, size - reach) - middle  # the whole object stays in the frame
     placed = cv2.warpAffine(rgba, matrix, (size, size), borderMode=cv2.BORDER_REPLICATE)
     coverage = cv2.warpAffine(np.ascontiguousarray(rgba[..., 3]), matrix, (size, size))
-    return Placed(cv2.cvtColor(placed, cv2.COLOR_RGBA2RGB), coverage > 127, cutout.category_id)
+    return Placed(cv2.cvtColor(placed, cv2.COLOR_RGBA2RGB), coverage > 127, cutout)
 
 
 def _tinted(rgb: Rgb, rng: Generator) -> Rgb:

@@ -38,6 +38,7 @@ class Frame(Struct, gc=False):
     # fx, fy, cx, cy in pixels: x right, y down, z forward, and the first pixel's centre at (0.5, 0.5).
     intrinsics: tuple[float, float, float, float] | None = None
     flow: FlowFile | None = None
+    source: str | UnsetType = UNSET  # in a pasted picture, the photo or video of its background
 
 
 class Instance(Struct, gc=False):
@@ -58,6 +59,7 @@ class Instance(Struct, gc=False):
     others_visible: Rle | None = None
     # KITTI's own visible box, from which its authors cut their windows. Never used in scoring.
     stated_box: Box | UnsetType = UNSET
+    source: str | UnsetType = UNSET  # in a pasted picture, the photo or video that it was cut from
 
 
 @dataclass

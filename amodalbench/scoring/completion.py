@@ -37,14 +37,14 @@ class CompletionScorer:
         assert rule.completion is not None
         truth, scored = self.truth, (self.area > 0) if rule.scores_unseen else self.seen
         metrics = dict(zip(METRICS, rule.completion(self.overlap), strict=False))
-        unit, cluster = samples.unit[self.overlap.frame], self._clusters(rule)
+        unit, cluster = samples.units_of(self.objects, self.overlap.frame), self._clusters(rule)
 
         def means(members: Bools, weights: Floats) -> dict[str, Floats]:
             return {name: _mean(terms, members, cluster, unit, weights) for name, terms in metrics.items()}
 
         units = "videos" if any(frame.video_id is not None for frame in truth.frames) else "images"
         into.counts = {
-            units: samples.weights.shape[1],
+            units: len(truth.scenes()),
             "objects": int(scored.sum()),
             "occluded": int((scored & (self.hidden > 0)).sum()),
             "missing": int((scored & ~self.given).sum()),

@@ -96,12 +96,15 @@ class DetectionScorer:
         if outside is not None:
             excused |= outside[self.kept] & ~hit
         weights, unit = samples.weights, samples.unit[self.detections.frame[self.kept]]
+        gt_unit, best = samples.units_of(self.objects, self.gt_frame), pairs.choice == 0
+        if samples.sources:  # a detection is drawn with the object that it fits, or else with the background
+            unit[pairs.detection[best]] = gt_unit[pairs.truth[best]]
         shape = (len(weights), len(self.class_bounds) - 1)
         precision = np.full((*shape, len(THRESHOLDS)), np.nan)
         recall = {limit: np.full(shape, np.nan) for limit in recall_at}
         for label in np.unique(self.gt_label[counted]):
             own = slice(*self.class_bounds[label : label + 2])
-            gt_units = samples.unit[self.gt_frame[counted & (self.gt_label == label)]]
+            gt_units = gt_unit[counted & (self.gt_label == label)]
             wanted = weights @ np.bincount(gt_units, minlength=weights.shape[1])
             step = 1 + _WEIGHTS_AT_ONCE // max(own.stop - own.start, 1)
             for rows in (slice(start, start + step) for start in range(0, len(weights), step)):
@@ -164,7 +167,7 @@ class DetectionScorer:
         return values
 
     def _add_groups(self, into: Scores, overall: _Curves, counted: Bools, samples: Resamples) -> None:
-        unweighted = Resamples(samples.unit, samples.weights[:1])
+        unweighted = samples._replace(weights=samples.weights[:1])
 
         def row(name: str, members: Bools, outside: Bools | None = None) -> GroupScores[float | None]:
             ap = self.curves(self.pairs, counted & members, unweighted, outside).ap()

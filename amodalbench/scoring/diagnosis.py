@@ -235,7 +235,7 @@ class DetectionErrors:
         return overlap, {"detection": number, "score": score}
 
     def summary(self) -> Diagnosis:
-        samples = draw(self.scorer.truth.frames, 0)
+        samples = draw(self.scorer.truth, 0)
         stages = (self.scorer.pairs, matching.candidates(self.completed), matching.candidates(self.fit))
         given, completed, found = (self.scorer.curves(pairs, self.scored, samples) for pairs in stages)
         # With perfect masks, a detection that finds its object would pass every threshold.

@@ -62,7 +62,7 @@ class Evaluation:
         rule = find_protocol(protocol)
         if self.task not in rule.tasks:
             raise BadInput(f"{self.name} holds {self.task}s, but `{protocol}` scores only {rule.tasks[0]}")
-        samples = draw(self.truth.frames, REPLICATES if intervals else 0)
+        samples = draw(self.truth, REPLICATES if intervals else 0)
         scores = Scores(rule.name, rule.version, self.task, {}, {}, list(self._notes))
         values = self.scorer.score(scores, samples, rule, breakdown)
         scores.metrics = {name: percent(shares[0]) for name, shares in values.items()}

@@ -1,6 +1,7 @@
 """Define what the evaluator returns. Every metric is in percent, and None where it is undefined.
 
 Intervals come from the bootstrap, which draws whole videos, or whole images. Each of those is called a unit.
+In a pasted set the units are the source photos, since the objects of one recur in many pictures.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from amodalbench.data.formats.jsonfile import id_order
-from amodalbench.data.schema import Frame
+from amodalbench.data.schema import Dataset, Id, Instance
 from amodalbench.masks.rle import Ints
 from amodalbench.scoring.notes import Note
 
@@ -131,18 +132,28 @@ class Resamples(NamedTuple):
 
     unit: Ints  # (frames,): each frame's video, or the image itself
     weights: Floats  # (rows, units): how often each unit was drawn
+    sources: dict[Any, int]  # the unit of each source photo, in a pasted set
+
+    def units_of(self, objects: Sequence[Instance], frames: Ints) -> Ints:
+        """Return each object's unit, given the position of its frame."""
+        if not self.sources:
+            return self.unit[frames]
+        return np.array([self.sources.get(each.source, self.unit[each.frame]) for each in objects], np.int64)
 
 
-def draw(frames: Sequence[Frame], replicates: int) -> Resamples:
-    keys = [frame.id if frame.video_id is None else frame.video_id for frame in frames]
-    units = {key: unit for unit, key in enumerate(sorted(set(keys), key=id_order))}
+def draw(truth: Dataset, replicates: int) -> Resamples:
+    keys: list[Id] = [it.source or (it.id if it.video_id is None else it.video_id) for it in truth.frames]
+    sources = {each.source for each in truth.instances if each.source}
+    units = {key: unit for unit, key in enumerate(sorted({*keys, *sources}, key=id_order))}
     weights = np.ones((1 + replicates if len(units) > 1 else 1, len(units)))
     # NumPy has frozen RandomState's stream, so stored replicates pair up across versions.
     random = np.random.RandomState(0)
     for row in weights[1:]:
         drawn = random.randint(len(row), size=len(row), dtype=np.int32)
         row[:] = np.bincount(drawn, minlength=len(row))
-    return Resamples(np.array([units[key] for key in keys], np.int64), weights)
+    return Resamples(
+        np.array([units[key] for key in keys], np.int64), weights, {it: units[it] for it in sources}
+    )
 
 
 def interval(replicates: Sequence[float | None] | Floats, lowest: float = 0) -> tuple[float, float] | None:

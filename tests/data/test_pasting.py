@@ -1,18 +1,20 @@
 import json
 import shutil
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import amodalbench
 from amodalbench import catalog
 from amodalbench.catalog import Source
 from amodalbench.data import pasting
 from amodalbench.data.cards import Card, Pasting, cards
 from amodalbench.data.pasting import whole_mask
 from amodalbench.data.pixels import read_rgb
-from amodalbench.data.schema import SPLITS, Instance
+from amodalbench.data.schema import SPLITS, Dataset, Instance
 from amodalbench.masks import rle
 
 # Each photo is one flat colour that survives tinting, and its object's class is its number.
@@ -55,7 +57,7 @@ def test_splits_share_no_photo_and_labels_fit_the_pixels(tmp_path, cli):
                 assert np.array_equal(visible, amodal & ~covered)
                 assert visible.sum() > amodal.sum() / 4
                 assert (np.median(rgb[visible], axis=0) > 100).tolist() == COLOURS[each.category_id].tolist()
-                assert COLOURS[each.category_id].tolist() in own
+                assert each.source in credits[split] and each.source.startswith(str(each.category_id))
                 covered |= amodal
             assert (np.median(rgb[~covered], axis=0) > 100).tolist() in own
 
@@ -165,3 +167,22 @@ def test_pasted_coco_holds_no_photo_of_a_real_test_set(real):
     ids = cards()["pasted-coco"].pasting.image_ids
     assert len(ids) == 526
     assert ids.isdisjoint([*map(int, in_cocoa_cls), *(image["id"] for image in tested)])
+
+
+@pytest.mark.parametrize("metric", ["mIoU_full", "AR100"])
+def test_more_pictures_of_the_same_photos_do_not_narrow_an_interval(metric, tmp_path):
+    photos = catalog.load(Source(str(write_modal(tmp_path))))
+    groups = pasting.split_photos(photos, 7, 64, np.random.default_rng(0)).values()
+    truth = Dataset(categories={0: "object"})
+    pasting._fill(truth, tmp_path / "set", list(chain(*groups)), 100, 64, np.random.default_rng(0))
+    found = []
+    for each in truth.instances:  # a method that gets the objects of four photos right, and misses the rest
+        if each.category_id < 4:
+            detection = {"image_id": truth.frames[each.frame].id, "category_id": 0, "score": 1}
+            names = {"annotation_id": each.id} if metric == "mIoU_full" else detection
+            found.append({**names, "segmentation": each.amodal})
+        each.category_id = 0
+    scores = amodalbench.evaluate(truth, found, intervals=True)
+    low, high = scores.intervals[metric]
+    # Four of seven says little. As 550 independent objects, they would give about 53 to 61.
+    assert low < 30 and high > 80 and scores.counts["images"] == 100

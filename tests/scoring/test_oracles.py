@@ -121,7 +121,7 @@ def test_a_replicate_is_the_ap_of_a_file_with_the_drawn_images(tmp_path, monkeyp
     monkeypatch.setattr("amodalbench.scoring.scores.MANY_UNITS", 0)  # so that no replicate is widened
     truth, detections = random_case(1, tied=False)
     scores = ours(tmp_path, truth, detections, intervals=True)
-    weights = draw(read_dataset(tmp_path / "truth.json").frames, 3).weights[1:].astype(int)
+    weights = draw(read_dataset(tmp_path / "truth.json"), 3).weights[1:].astype(int)
     for number, times in enumerate(weights):
         drawn = list(enumerate(np.repeat(np.arange(1, 6), times).tolist(), 1))
 
