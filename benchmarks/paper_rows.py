@@ -36,9 +36,8 @@ class Case:
     rows: list[str]  # TABLE/DATASET/ROW
 
     def __str__(self) -> str:
-        return f"{self.adapter.name} for {self.rows[0]}" + f" and {len(self.rows) - 1} more" * (
-            len(self.rows) > 1
-        )
+        more = f" and {len(self.rows) - 1} more" if self.rows[1:] else ""
+        return f"{self.adapter.name} for {self.rows[0]}{more}"
 
 
 def cases(cost: Callable[[Training, Look], object]) -> list[Case]:
@@ -69,7 +68,7 @@ def _trainings() -> list[tuple[str, Training]]:
         f"{table}/{column.title('paper')}/{row.name}": spec.request(row, column, "paper")
         for table in table_names()
         for spec in [load_table(table)]
-        for column in spec.columns
+        for column in spec.columns_at("paper")
         for row in spec.rows
     }
     for method, settings in ON_REQUEST.items():

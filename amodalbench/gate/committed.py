@@ -69,8 +69,7 @@ def rendered() -> dict[Path, bytes]:
     for tier in RESULT_TIERS:
         for name in table_names():
             table = fill(load_table(name), tier, store)
-            # A rule's record on a sample serves every tier, and is no reason to ship a table for another.
-            measured = {it.row.name for it in table.lines for each in it.records if each.request.tier == tier}
+            measured = {line.row.name for line in table.lines if line.records}
             if measured and table.spec.every_method:  # a committed file can't depend on what is installed
                 rows = [row for row in table.spec.rows if row.name in measured]
                 table = fill(replace(table.spec, rows=rows), tier, store)

@@ -173,7 +173,7 @@ def fill(spec: TableSpec, tier: Tier, store: Store, replan: bool = False, own_ad
     """`replan` trusts no index. With `own_added`, the added rows take no shipped record."""
     stores = [Store(shipped=False) if own_added and row.added else store for row in spec.rows]
     blocks = []
-    for column in spec.columns:
+    for column in spec.columns_at(tier):
         requests = [spec.request(row, column, tier) for row in spec.rows]
         blocks.append(_block(spec, column, tier, _find_rows(requests, stores, replan)))
     table = Table(spec, tier, blocks)
@@ -195,7 +195,7 @@ def published_table(spec: TableSpec) -> Table:
     rows, _, metrics = zip(*quoted, strict=True)
     spec = replace(spec, rows=[row for row in spec.rows if row in rows])
     spec = replace(spec, metrics=[metric for metric in spec.metrics if metric in metrics])
-    blocks = [_block(spec, column, "paper", [Lookup([])] * len(spec.rows)) for column in spec.columns]
+    blocks = [_block(spec, it, "paper", [Lookup([])] * len(spec.rows)) for it in spec.columns_at("paper")]
     return Table(spec, "paper", blocks, published_only=True)
 
 

@@ -81,7 +81,8 @@ def score_files_and_fill(spec: TableSpec, chosen: Selection) -> Table:
 
 def select(names: Sequence[str], chosen: Selection) -> dict[str, TableSpec]:
     """Return the tables by name, narrowed and extended as asked. One that is left with no cell is dropped."""
-    whole = {name: load_table(name) for name in expand(names)}
+    loaded = {name: load_table(name) for name in expand(names)}
+    whole = {name: replace(spec, columns=spec.columns_at(chosen.tier)) for name, spec in loaded.items()}
     _require_known(chosen, list(whole.values()))
     kept = {name: spec for name, each in whole.items() if (spec := _as_chosen(each, chosen))}
     if not (shown := list(kept.values())):
@@ -128,7 +129,7 @@ def _names(spec: TableSpec, chosen: Selection) -> dict[str, list[str]]:
     if set(chosen.rows) <= {name for its in names.values() for name in its}:
         return names  # a title may take the import of its plugin
     for row in (row for row in rows if row.name == row.method):
-        if request := spec.request(row, spec.columns[0], tier):
+        if request := next(replace(spec, rows=[row]).requests(tier), None):
             facts = find_records(request, Store(own=False), use_index=True).facts
             names[row.name].append(row.label(tier, facts.about.title))
     return names
@@ -136,7 +137,8 @@ def _names(spec: TableSpec, chosen: Selection) -> dict[str, list[str]]:
 
 def _columns(spec: TableSpec, tier: Tier) -> dict[str, Column]:
     """Return the columns by the names that choose them. Naming an official set replaces its sample."""
-    official = {it.official: replace(it, sample=None, generated=None) for it in spec.columns if it.sample}
+    sampled = (it for it in spec.columns if it.sample and it.official)
+    official = {it.official: replace(it, sample=None, generated=None) for it in sampled}
     return official | {name: it for it in spec.columns for name in (it.title(tier), it.dataset(tier))}
 
 

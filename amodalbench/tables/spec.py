@@ -22,13 +22,14 @@ from amodalbench.tables.published import protocols
 
 
 class Column(Section, frozen=True, kw_only=True):
-    official: str  # the dataset at `paper`, and wherever nothing stands in for it
+    official: str = ""  # the dataset at `paper`, and wherever nothing stands in for it
     generated: str | None = None  # its stand-in at the other tiers
     sample: str | None = None  # real data, which `mini` prefers to `generated`
     name: str | None = None  # the name of `official`, as the quoted values spell it
     images: str | None = None  # the folder of `official`'s images, if they are not in their usual place
 
     def dataset(self, tier: Tier) -> str:
+        """Return an empty text at `paper` if there is no official set."""
         stand_in = (tier == "mini" and self.sample) or self.generated or self.sample
         return stand_in if stand_in and tier != "paper" else self.official
 
@@ -174,6 +175,9 @@ class TableSpec(Section, frozen=True, kw_only=True):
         metrics = [metric for metric in self.metrics if metric != "order_accuracy"]
         return replace(self, rows=rows, metrics=metrics, quotes=None, paper_protocol=None)
 
+    def columns_at(self, tier: Tier) -> list[Column]:
+        return [column for column in self.columns if column.dataset(tier)]
+
     def trait(self, row: Row, name: str) -> Trait:
         return row.traits[self.traits.index(name)] if row.traits else ""
 
@@ -202,7 +206,7 @@ class TableSpec(Section, frozen=True, kw_only=True):
         )
 
     def requests(self, tier: Tier, seeds: int = 1) -> Iterator[Request]:
-        for seed, column, row in product(range(seeds), self.columns, self.rows):
+        for seed, column, row in product(range(seeds), self.columns_at(tier), self.rows):
             if request := self.request(row, column, tier):
                 yield from (replace(request, seed=seed, protocol=it) for it in self.protocols(tier))
 
@@ -256,8 +260,12 @@ def _ambiguities(spec: TableSpec) -> Iterator[str]:
         yield f"{spec.task} has no metric {min(unknown)!r}; it has: {', '.join(metrics)}"
     if name := repeated([row.name for row in spec.rows]):
         yield f"two rows are named {name!r}"
+    if not all(column.dataset("mini") for column in spec.columns):
+        yield "a column needs `official`, `sample` or `generated`"
+    if any(isinstance(it.train, Column) and not it.train.official for it in (spec, *spec.rows)):
+        yield "`train` needs `official`"
     for tier in TIERS:
-        if name := repeated([column.title(tier) for column in spec.columns]):
+        if name := repeated([column.title(tier) for column in spec.columns_at(tier)]):
             yield f"two columns are named {name!r}; give each a `name` of its own"
     for row in spec.rows:
         yield from (f"the row {row.name!r} {problem}" for problem in _row_ambiguities(spec, row))
@@ -270,14 +278,14 @@ def _row_ambiguities(spec: TableSpec, row: Row) -> Iterator[str]:
         yield "names `weights`, so it needs `method` and can't have `train`"
     if row.traits and len(row.traits) != len(spec.traits):
         yield f"has {len(row.traits)} traits, and the table {len(spec.traits)}"
-    datasets = list(dict.fromkeys(column.dataset(tier) for column in spec.columns for tier in TIERS))
+    datasets = list(dict.fromkeys(column.dataset(tier) for tier in TIERS for column in spec.columns_at(tier)))
     quoted = row.quoted.values if row.quoted else {}
     metrics = [metric for values in quoted.values() for metric in values]
     for what, names, known in (
         ("predictions", row.predictions, datasets),
         ("weights", row.weights if isinstance(row.weights, dict) else {}, datasets),
         ("a reason to skip", row.skip, datasets),
-        ("quoted values", quoted, [column.title("paper") for column in spec.columns]),
+        ("quoted values", quoted, [column.title("paper") for column in spec.columns_at("paper")]),
         ("a quoted value", metrics, TASKS[spec.task].metrics),
     ):
         for name in sorted(set(names) - set(known)):

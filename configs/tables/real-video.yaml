@@ -4,7 +4,7 @@ metrics: [mIoU_full, mIoU_occ]
 ranked: true
 columns:
   - {official: ycb-v, sample: ycb-v-masks, generated: orbit-simple}
-  - {official: ycb-v-clips, sample: ycb-v-clips, generated: street}
+  - {sample: ycb-v-clips, generated: street}
 train: {official: pasted-coco, sample: pasted-coco, generated: tabletop}
 rows:
   - {name: VM, method: vm}
