@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 from amodalbench.errors import BadInput
+from amodalbench.gate import Finding
 from amodalbench.store.request import Request
 
 PARTS = ("records", "tables", "paper", "smoke", "untrained")
@@ -32,15 +33,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from amodalbench.gate import committed, reruns
+    from amodalbench.gate import committed, reruns, targets
     from amodalbench.plugins.registry import method_names
 
-    committed.validate(args.require)
+    targets.validate(args.require)
     requests = [Request(method=method, test=dataset, tier="mini") for method, dataset in args.retrain]
-    parts: dict[str, Callable[[], Iterator[committed.Finding]]] = {
+    parts: dict[str, Callable[[], Iterator[Finding]]] = {
         "records": committed.check_records,
         "tables": committed.check_tables,
-        "paper": lambda: committed.check_published(args.require),
+        "paper": lambda: targets.check_published(args.require),
         "smoke": lambda: reruns.check_smoke(method_names()),
         "untrained": reruns.check_untrained,
         "retrained": lambda: chain.from_iterable(map(reruns.check_retrained, requests)),

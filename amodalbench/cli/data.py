@@ -11,7 +11,8 @@ from amodalbench import catalog, scenes
 from amodalbench.catalog import Source
 from amodalbench.data import inspection
 from amodalbench.data.cards import Download, SplitCard, cards, describe_size, download_card, how_to_get
-from amodalbench.data.download import arrivals, free_bytes, install, join_sample, needed_bytes
+from amodalbench.data.download import arrivals, free_bytes, install, needed_bytes
+from amodalbench.data.joining import join_sample
 from amodalbench.data.pasting import make_pasted
 from amodalbench.data.reading import PICTURED, splits_of
 from amodalbench.data.schema import SPLITS

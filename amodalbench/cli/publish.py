@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from amodalbench.files import results_dir
-    from amodalbench.gate.committed import publish
+    from amodalbench.gate.publishing import publish
     from amodalbench.gate.reruns import require_unchanged, store_summaries
     from amodalbench.plugins.registry import method_names
     from amodalbench.runs.cache import carry_over

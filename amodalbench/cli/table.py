@@ -10,7 +10,8 @@ from typing import Any
 from amodalbench.cli import options
 from amodalbench.errors import BadInput
 from amodalbench.files import write_atomic
-from amodalbench.report.text import FORMATS, bibtex
+from amodalbench.report.latex import bibtex
+from amodalbench.report.text import FORMATS
 from amodalbench.store.request import merge
 from amodalbench.tables.cells import Table
 from amodalbench.tables.selection import AddedMethod, Selection, filled

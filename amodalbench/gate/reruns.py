@@ -23,7 +23,7 @@ from amodalbench.data.schema import Dataset, Frame, Instance
 from amodalbench.engine import devices
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.files import results_dir, write_atomic
-from amodalbench.gate.committed import Finding, verdict
+from amodalbench.gate import Finding, verdict
 from amodalbench.masks import rle
 from amodalbench.plugins.registry import get_method, method_names
 from amodalbench.runs.measure import measure

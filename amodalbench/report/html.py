@@ -22,6 +22,7 @@ from amodalbench.masks import rle
 from amodalbench.report import evaluation as words
 from amodalbench.report import text
 from amodalbench.report.drawing import Shape, overlay, window_about
+from amodalbench.report.latex import as_float
 from amodalbench.report.layout import DATA, layouts
 from amodalbench.scoring import TASKS, Comparison, Evaluation, Scores
 from amodalbench.scoring.diagnosis import RIM, visible_masks, wrong_pixels
@@ -81,7 +82,7 @@ def _section(id_: str, table: Table) -> dict[str, Any]:
     grids = []
     for at, layout in enumerate(layouts(table), 1):
         label = table.spec.name if at == 1 else f"{table.spec.name}-{at}"
-        copies = {"LaTeX": text.as_float(layout, label, cite=False), "Markdown": text.layout_markdown(layout)}
+        copies = {"LaTeX": as_float(layout, label, cite=False), "Markdown": text.layout_markdown(layout)}
         grids.append((layout, {**copies, "CSV": text.as_csv([table])} if at == 1 else copies))
     return {"id": id_, "table": table, "grids": grids, "sources": text.sources(table)}
 

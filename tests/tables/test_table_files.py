@@ -64,6 +64,8 @@ def test_rules_and_rows_not_run_take_no_seed_away(table, work):
             COLUMN + "set: {model.slots: 4}\nrows: [{name: A, method: eoras, set: {model: {slots: 16}}}]",
             "is defined by model.slots",
         ),
+        ("columns: [{name: X}]", "a column needs"),
+        (COLUMN + "train: {generated: street}", "`train` needs `official`"),
         (COLUMN + "quotes: eoras-7", "choose from aisformer-1"),
         (COLUMN + "rows: [{name: A, method: eorass}]", "eorass"),
         (COLUMN + "rows: [{name: A, method: eoras, set: {model.slot: 4}}]", "no option model.slot"),
@@ -91,6 +93,11 @@ def test_yaml_anchors_may_be_overridden(table):
 def test_set_cannot_belie_a_label_in_another_spelling(table, own, given):
     status, _, err = table(COLUMN + f"rows: [{{name: A, method: eoras, set: {{{own}}}}}]", "--set", given)
     assert status == 2 and "is defined by" in err
+
+
+def test_a_column_without_an_official_set_is_left_out_at_paper(cli):
+    for tier, datasets in (("mini", {"ycb-v-masks", "ycb-v-clips"}), ("paper", {"ycb-v"})):
+        assert {cell["dataset"] for cell in cells(cli, "real-video", "--tier", tier)} == datasets
 
 
 def test_nested_settings_add_up(table, cli, tmp_path):
