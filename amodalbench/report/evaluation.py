@@ -21,7 +21,7 @@ WORDS = {
     "flicker": "flicker, beyond the truth's change",
 }
 _COSTS = {
-    "completion": "Mending that kind alone gains so much. The rim is within 2 pixels of the true outline.",
+    "completion": "Each is the gain from mending that kind alone. The rim is within 2 pixels of the outline.",
     "detection": "They sum to 100 - AP. An object is found at IoU 0.5, with or without its hidden part.",
 }
 

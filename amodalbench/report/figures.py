@@ -4,7 +4,8 @@ import io
 import math
 import statistics
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -17,6 +18,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 from amodalbench.engine.curve import Curve, Series
 from amodalbench.report.drawing import Panel
 from amodalbench.scoring import TASKS
+from amodalbench.store.record import Record
 from amodalbench.tables.cells import Line
 
 # These are Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -51,29 +53,33 @@ def charts(lines: Sequence[Line], title: str, format_: str, narrow: bool = False
     The panels stand side by side, or if `narrow`, in rows of two. Added rows have another colour.
     """
     lines = sorted(lines, key=lambda line: -(line.main.measured or 0))
-    metric, (timed_on, timed) = TASKS[lines[0].records[0].scores.task].main_metric, _timed_alike(lines)
-    panels: dict[str, list[float]] = {}  # by title: a value for each line, or NaN, which is not drawn
-    for line in lines:
-        values = {line.main.metric: [line.main.measured]}
-        for level in zip(*(it.scores.breakdown.get("occlusion", []) for it in line.records), strict=True):
-            if level[0].count:
-                values[f"{level[0].name}\n({level[0].count:,})"] = [it.metrics[metric] for it in level]
-        values["Parameters"] = [it.parameters for it in line.records]
-        values["Seconds to predict"] = [it.predict_seconds for it in line.records if line.row.name in timed]
-        for name, by_seed in values.items():
-            panels.setdefault(name, []).append(np.mean(np.array(by_seed or [None], float)))
-    # These go in the picture, which may travel without its page.
-    holds = {
-        title: True,
-        f"Times are for the whole set, on {timed_on}": timed,
-        "Rows timed elsewhere have no time": 0 < len(timed) < len(lines),
-        "Costs leave out the shared detector": any(line.first.route == "modal-detector" for line in lines),
-    }
-    middle = f"In the middle: {metric} by share hidden (objects).\n" if len(panels) > 3 else ""
+    metric, machines = TASKS[lines[0].records[0].scores.task].main_metric, list(map(_timed_on, lines))
+    machine = max(filter(None, machines), key=machines.count, default="")  # times from two don't compare
+
+    def means(value: Callable[[Record], float | None]) -> list[float]:
+        return [float(np.array(list(map(value, line.records)), float).mean()) for line in lines]
+
+    def at_level(at: int, record: Record) -> float | None:  # by position, as releases spell the names apart
+        return record.scores.breakdown["occlusion"][at].metrics[metric]
+
+    # Each panel has a value for each line, or NaN, which is not drawn.
+    main = lines[0].main.metric
+    panels = {main: means(lambda record: record.scores.metrics[main])}
+    for at, level in enumerate(lines[0].records[0].scores.breakdown.get("occlusion", [])):
+        if level.count:
+            panels[f"{level.name}\n({level.count:,})"] = means(partial(at_level, at))
+    middle = f"After the first panel: {metric} by share hidden (objects).\n" if len(panels) > 1 else ""
+    panels["Parameters"] = means(lambda record: record.parameters)
+    remarks = [title]  # these go in the picture, which may travel without its page
+    if machine:
+        seconds = means(lambda record: record.predict_seconds)
+        panels["Seconds to predict"] = np.where(np.array(machines) == machine, seconds, np.nan).tolist()
+        remarks.append(f"Times are for the whole set, of the rows that ran here on {machine}")
+    if any(line.first.route == "modal-detector" for line in lines):
+        remarks.append("Costs leave out the shared detector")
     with matplotlib.rc_context({**STYLE, "savefig.bbox": "tight"}):
         figure = _a_row_each(lines, panels, narrow)
-        remarks = (".\n" if narrow else ". ").join(remark for remark, true in holds.items() if true)
-        figure.suptitle(remarks, fontsize=9, color=GREY)
+        figure.suptitle((".\n" if narrow else ". ").join(remarks), fontsize=9, color=GREY)
         figure.supxlabel(f"{middle}Each panel has its own scale.", fontsize=8, color=GREY)
         return _saved(figure, format_)
 
@@ -119,15 +125,11 @@ def _scale_cost(axes: Axes, costs: list[float]) -> None:
         axes.xaxis.set_major_formatter("{x:g}")  # the default is written in math text
 
 
-def _timed_alike(lines: Sequence[Line]) -> tuple[str, set[str]]:
-    """Return the machine that timed the most rows, and those rows. Times from two machines don't compare."""
-    by_machine: dict[str, set[str]] = {}
-    for line in lines:
-        machines = {record.hardware for record in line.records}
-        if len(machines) == 1 and line.records[0].predict_seconds is not None:
-            origin = "shipped" if line.first.shipped else "run here"
-            by_machine.setdefault(f"{machines.pop()} ({origin})", set()).add(line.row.name)
-    return max(by_machine.items(), key=lambda item: len(item[1]), default=("", set()))
+def _timed_on(line: Line) -> str:
+    """Name the one machine here that timed a line, if any. Shipped times are from many, and busy ones."""
+    machines = {record.hardware for record in line.records}
+    timed = not line.first.shipped and line.records[0].predict_seconds is not None
+    return machines.pop() if timed and len(machines) == 1 else ""
 
 
 def curves(curve: Curve, narrow: bool = False) -> bytes:

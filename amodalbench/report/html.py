@@ -27,7 +27,7 @@ from amodalbench.report.layout import DATA, layouts
 from amodalbench.scoring import TASKS, Comparison, Evaluation, Scores
 from amodalbench.scoring.diagnosis import RIM, visible_masks, wrong_pixels
 from amodalbench.store.request import flat
-from amodalbench.tables.cells import Line, Table
+from amodalbench.tables.cells import Line, Table, dataset_title
 from amodalbench.tables.published import references
 from amodalbench.tables.spec import Row
 
@@ -158,7 +158,8 @@ def _define_set(dataset: str) -> GlossaryEntry:
     name = Source.parse(dataset).name
     if name in scenes.NAMES:
         source = "amodalbench's scene generator"
-        return GlossaryEntry(name, f"Generated: {scenes.DESCRIPTIONS[name]}.", source)
+        words = f"The generated set {name}: {scenes.DESCRIPTIONS[name]}."
+        return GlossaryEntry(dataset_title(name), words, source)
     if not (card := cards().get(name)):
         return GlossaryEntry(name, "Own data.")
     sources = [card.labelled_by, *(download.url for download in card.downloads[:1])]

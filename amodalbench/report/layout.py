@@ -270,7 +270,7 @@ def _seeds(blocks: Sequence[Block]) -> str:
     several = "mean ± standard deviation over {} seeds"
     text = _by_dataset({it: several.format(n) if n > 1 else "one seed" for it, n in counts.items()})
     if more := [len(it.found.records) for _, it in trained if len(it.found.records) > len(it.records)]:
-        text += f", though some rows have up to {max(more)}"
+        text += f", of up to {max(more)} that were run"
     return text[:1].upper() + text[1:]
 
 

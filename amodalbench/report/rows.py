@@ -43,7 +43,7 @@ class PrintedRow(NamedTuple):
                 if source not in ("zero", "default"):  # a constant stands in for it, and tells nothing
                     sources.setdefault(name.replace("_", " "), {})[source] = None
         words = ["RGB"] if "rgb" in self.known[0].inputs else []
-        for name, its in sources.items():
+        for name, its in sorted(sources.items()):
             words.append(name if list(its) == ["true"] else f"{' or '.join(its)} {name}".strip())
         return ", ".join(words)
 

@@ -212,6 +212,8 @@ def lacks_photos(dataset: str, images: str | None, inputs: dict[str, str]) -> bo
 
 def dataset_title(name: str) -> str:
     source = Source.parse(name)
+    if source.kind == "generated":
+        return name.replace(source.name, source.name.title())
     return name.replace(source.name, cards()[source.name].title) if source.name in cards() else name
 
 

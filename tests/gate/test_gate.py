@@ -28,8 +28,8 @@ def results(tmp_path, monkeypatch, work):
 def committed(cli, results, tmp_path, monkeypatch):
     """Convex on a small set in MOVi-B's layout, published as a `paper` record."""
     monkeypatch.setenv("AMODALBENCH_DATA", str(tmp_path / "data"))
-    monkeypatch.setattr("amodalbench.gate.committed.table_names", lambda: ["eoras-1"])
-    monkeypatch.setattr("amodalbench.gate.committed.judge_all", lambda tier, store: [])
+    monkeypatch.setattr("amodalbench.gate.publishing.table_names", lambda: ["eoras-1"])
+    monkeypatch.setattr("amodalbench.gate.publishing.judge_all", lambda tier, store: [])
     write_official("movi-b", tmp_path / "data")
     assert cli("reproduce", "eoras-1", "--tier", "paper", "--row", "convex", "--dataset", "movi-b")[0] == 0
     assert cli("publish", "eoras-1")[0] == 0
@@ -261,8 +261,8 @@ def test_retraining_is_held_to_the_spread_of_the_seeds(results, work):
 
 
 def test_a_seed_that_follows_committed_ones_is_published(cli, results, work, monkeypatch):
-    monkeypatch.setattr("amodalbench.gate.committed.RESULT_TIERS", ("smoke",))
-    monkeypatch.setattr("amodalbench.gate.committed.rendered", dict)
+    monkeypatch.setattr("amodalbench.gate.publishing.RESULT_TIERS", ("smoke",))
+    monkeypatch.setattr("amodalbench.gate.publishing.rendered", dict)
     for seed in (0, 1):
         assert cli("run", "eoras", "orbit-simple", "--tier", "smoke", "--seed", seed)[0] == 0
         assert cli("publish", "demo")[0] == 0

@@ -77,9 +77,9 @@ def test_video_and_stills_each_have_one_answer_from_the_widest_comparison_on_rea
     )
     assert list(answers) == ["Completion in video, by mIoU_occ", "Completion on stills, by mIoU_occ"]
     video, stills = answers.values()
-    assert (video[0].table.spec.name, video[0].block.title) == ("unified-completion", "orbit-simple")
-    assert sorted(it.block.title for it in video) == ["orbit-complex", "orbit-simple", "street"]
-    assert stills[0].block.first.data == "sample" and stills[-1].block.title == "tabletop"
+    assert (video[0].table.spec.name, video[0].block.title) == ("unified-completion", "Orbit-Simple")
+    assert sorted(it.block.title for it in video) == ["Orbit-Complex", "Orbit-Simple", "Street"]
+    assert stills[0].block.first.data == "sample" and stills[-1].block.title == "Tabletop"
 
 
 def test_rows_with_equal_inputs_have_a_lead_of_their_own(demo):

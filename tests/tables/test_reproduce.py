@@ -46,9 +46,9 @@ def in_new_process(*words):
 def shipped(cli, work, tmp_path, monkeypatch):
     """The rules of `demo`, published at `smoke`; and then an empty work folder."""
     monkeypatch.setenv("AMODALBENCH_RESULTS", str(tmp_path / "results"))
-    monkeypatch.setattr("amodalbench.gate.committed.RESULT_TIERS", ("smoke",))
-    monkeypatch.setattr("amodalbench.gate.committed.table_names", lambda: ["demo"])
-    monkeypatch.setattr("amodalbench.gate.committed.judge_all", lambda tier, store: [])
+    monkeypatch.setattr("amodalbench.gate.publishing.RESULT_TIERS", ("smoke",))
+    monkeypatch.setattr("amodalbench.gate.publishing.table_names", lambda: ["demo"])
+    monkeypatch.setattr("amodalbench.gate.publishing.judge_all", lambda tier, store: [])
     cells(cli, "reproduce", *RULES)
     assert cli("publish", "demo")[0] == 0
     monkeypatch.setenv("AMODALBENCH_WORK", str(tmp_path / "clone"))

@@ -45,7 +45,7 @@ def test_a_run_here_replaces_the_shipped_seeds_everywhere_and_says_so(spec, work
     bilstm, eoras = (line.main for line in table.lines)
     assert (eoras.measured, eoras.seeds, eoras.shipped, bilstm.seeds) == (own, 1, False, 1)
     assert f"in place of its {shipped} shipped seeds" in markdown(table)
-    assert "One seed, though some rows have up to" in markdown(table)
+    assert "One seed, of up to" in markdown(table)
     ((claim, verdict),) = judge_all("mini", Store())
     assert (verdict.seeds, verdict.difference) == (1, pytest.approx(own - bilstm.measured))
     assert f"EoRaS was run here, in place of {shipped} shipped" in claims_markdown([(claim, verdict)], "mini")

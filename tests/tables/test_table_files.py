@@ -131,7 +131,7 @@ def test_rows_are_known_by_their_printed_labels_and_not_added_twice(cli):
 def test_captions_say_what_was_measured(cli, work):
     assert "No row has been run" in cli("table", "eoras-1", "--tier", "paper")[1]
     latex = cli("table", "demo", "--format", "latex")[1]
-    for words in ("Results shipped", "generated scenes", "the small ones", "Training data: orbit-simple"):
+    for words in ("Results shipped", "generated scenes", "the small ones", "Training data: Orbit-Simple"):
         assert words in latex
     assert "small" not in cli("table", "demo", "--row", "vm", "--row", "convex")[1]
     line = cli("table", "eoras-1", "--format", "csv")[1].splitlines()[1]
