@@ -152,7 +152,7 @@ class Silhouette(CompletionNetwork):
         if self.masks and rng.random() < ALONE:
             if not self.rgb and rng.random() < WHOLE:  # a picture would still show the occluder
                 visible = [seen | (whole or seen) for seen, whole in zip(visible, amodal, strict=True)]
-            track = _with_masks(track, visible, without="neighbours")
+            track = _changed(_with_masks(track, visible), neighbours=None)
         windows = cues.squares(track.visible_box, self.window * rng.uniform(0.9, 1.1), self.span)
         masks = {"amodal": amodal, "visible": visible}
         targets = {name: cues.shares(each, windows, crop.size) for name, each in masks.items()}
@@ -188,7 +188,7 @@ class Silhouette(CompletionNetwork):
         agree = self.consistent and self.neighbours
         if agree:
             frames = (consistent(drafts) for drafts in frames)
-        if self.memory and len(scene) > 1:
+        if self.memory and self.neighbours and len(scene) > 1:
             frames = (consistent(drafts, RIM) if agree else drafts for drafts in with_memory(frames))
         for time, drafts in enumerate(frames):
             yield from ((number, time, each.amodal) for number, each in drafts.items())
@@ -209,7 +209,8 @@ class Silhouette(CompletionNetwork):
     def draft(self, objects: Sequence[Track]) -> dict[int, Draft]:
         """Complete each of one frame's objects by itself, and return them by their numbers."""
         nearby = self._nearby(objects)
-        tracks = [self._network_input(*each) for each in zip(objects, nearby, strict=True)]
+        listed = ([Neighbour(each, None) for each in masks] for masks in nearby)  # type: ignore[arg-type]
+        tracks = [_changed(it, neighbours=[near]) for it, near in zip(objects, listed, strict=True)]
         batches = (tracks[at : at + MOST_FRAMES] for at in range(0, len(tracks), MOST_FRAMES))
         outputs = (masks for batch in batches for masks in self._infer(batch))
         return {
@@ -217,19 +218,14 @@ class Silhouette(CompletionNetwork):
             for track, neighbours, masks in zip(objects, nearby, outputs, strict=True)
         }
 
-    def _network_input(self, track: Track, neighbours: Sequence[Patch]) -> Track:
-        """Join thin pieces first, or the network would fill their gap with a blob as wide as its cells."""
-        inputs = {name: getattr(track, name) for name in track.inputs}
-        visible = track.visible_patch[0]
-        inputs["visible_mask"] = [visible | joined(cues.without_specks(visible)) if self.join else visible]
-        inputs["neighbours"] = [[Neighbour(each, None) for each in neighbours]]  # type: ignore[arg-type]
-        return Track(1, track.height, track.width, **inputs)
+    def _tidied(self, track: Track) -> Track:
+        """Drop specks, and join thin pieces. The network would fill their gap with a blob."""
+        masks = map(cues.without_specks, track.visible_patch)
+        return _with_masks(track, map(joined, masks) if self.join else masks)
 
     def _infer(self, tracks: Sequence[Track]) -> Iterator[dict[str, Patch]]:
         """Pass the tracks' frames through the network as one clip, and yield each frame's masks."""
-        tidy = [
-            _with_masks(it, map(cues.without_specks, it.visible_patch)) if self.masks else it for it in tracks
-        ]
+        tidy = [self._tidied(each) if self.masks else each for each in tracks]
         windows = [self.windows(each) for each in tidy]
         clips = [self.prepare(*each, self.crop) for each in zip(tidy, windows, strict=True)]
         clip = {name: np.concatenate([each[name] for each in clips]) for name in clips[0]}
@@ -241,19 +237,25 @@ class Silhouette(CompletionNetwork):
             name: iter((to_probabilities(logits[0], self) - thresholds) * clip["free"])
             for name, logits in self.infer(batch, self.outputs).items()
         }
-        for track, own_windows in zip(tracks, windows, strict=True):
+        for track, tidied, own_windows in zip(tracks, tidy, windows, strict=True):
             for time, window in enumerate(own_windows):
                 found = {
                     name: Patch.pasted(next(each), window, track.height, track.width, threshold=0)
                     for name, each in votes.items()
                 }
                 if self.masks:
-                    found["amodal"] |= track.visible_patch[time]
+                    found["amodal"] |= track.visible_patch[time] | tidied.visible_patch[time]
                 yield found
 
 
-def _with_masks(track: Track, visible: Iterable[Patch], without: str = "") -> Track:
+def _with_masks(track: Track, visible: Iterable[Patch]) -> Track:
     patches = list(visible)
-    inputs = {name: getattr(track, name) for name in track.inputs - {without}}
-    inputs |= {"visible_mask": patches, "visible_box": [each.box for each in patches]}
-    return Track(len(track), track.height, track.width, **inputs)
+    return _changed(track, visible_mask=patches, visible_box=[each.box for each in patches])
+
+
+def _changed(track: Track, **inputs: Any) -> Track:
+    """Copy a track with some inputs replaced. One that is given as None is left out."""
+    every = {name: getattr(track, name) for name in track.inputs} | inputs
+    return Track(
+        len(track), track.height, track.width, **{k: it for k, it in every.items() if it is not None}
+    )
