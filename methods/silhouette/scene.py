@@ -74,42 +74,38 @@ def consistent(drafts: Mapping[int, Draft], rim: int = 0) -> dict[int, Draft]:
     """Of two objects that grow behind each other, let only one do so.
 
     That is the one that would be cut in two, or else the one that grows by the larger share of itself.
-    The other keeps what lies within `rim` pixels of its visible mask.
+    The other keeps what lies within `rim` pixels of its visible mask, which does not count as growth.
     """
     numbers = [number for number, each in drafts.items() if each.is_neighbour]
     boxes = np.array([drafts[number].visible.box for number in numbers]).reshape(-1, 4)
-    shares: dict[tuple[int, int], float] = {}  # the first's growth behind the second, over its own area
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * rim + 1,) * 2)
+    growth: dict[tuple[int, int], Mask] = {}  # of the first behind the second, in its completion's box
     for one in numbers:
-        area = np.count_nonzero(drafts[one].visible.pixels)
-        for other in (numbers[at] for at in meeting(boxes, drafts[one].amodal.box)):
-            shares[one, other] = np.count_nonzero(_behind(drafts[one], drafts[other])) / area
+        visible, whole = drafts[one].visible, drafts[one].amodal
+        added = whole.pixels & (cv2.dilate(visible.within(whole.box).view(np.uint8), disc) == 0)
+        for other in (numbers[at] for at in meeting(boxes, whole.box)):
+            if (behind := added & drafts[other].visible.within(whole.box)).any():
+                growth[one, other] = behind
 
     def claim(one: int, other: int) -> tuple[bool, float, int]:
-        return _is_cut_in_two(drafts[one], drafts[other]), shares[one, other], one
+        share = np.count_nonzero(growth[one, other]) / np.count_nonzero(drafts[one].visible.pixels)
+        return _is_cut_in_two(drafts[one], growth[one, other]), share, one
 
     agreed = dict(drafts)
-    for (one, other), share in shares.items():
-        if share and shares.get((other, one)) and claim(one, other) < claim(other, one):
-            visible, whole = drafts[one].visible, agreed[one].amodal
-            disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * rim + 1,) * 2)
-            kept = cv2.dilate(visible.within(whole.box).view(np.uint8), disc) > 0
-            pixels = whole.pixels & (kept | ~drafts[other].visible.within(whole.box))
-            agreed[one] = agreed[one]._replace(amodal=Patch(pixels, whole.box, whole.height, whole.width))
+    for (one, other), behind in growth.items():
+        if (other, one) in growth and claim(one, other) < claim(other, one):
+            whole = agreed[one].amodal
+            kept = Patch(whole.pixels & ~behind, whole.box, whole.height, whole.width)
+            agreed[one] = agreed[one]._replace(amodal=kept)
     return agreed
 
 
-def _is_cut_in_two(one: Draft, other: Draft) -> bool:
-    """Say whether the first's visible pieces hang together only by its growth behind the second."""
+def _is_cut_in_two(one: Draft, growth: Mask) -> bool:
+    """Say whether the object's visible pieces hang together only by this part of its completion."""
     seen = one.visible.within(one.amodal.box)
 
     def count_pieces(pixels: Mask) -> int:
         areas = np.bincount(cv2.connectedComponents(pixels.view(np.uint8))[1][seen])
         return int(np.count_nonzero(areas > LEAST_PIECE * areas.sum()))
 
-    return count_pieces(one.amodal.pixels & ~_behind(one, other)) > count_pieces(one.amodal.pixels)
-
-
-def _behind(one: Draft, other: Draft) -> Mask:
-    """Return what the first has added where the second is seen, within the box of the first's completion."""
-    box = one.amodal.box
-    return one.amodal.pixels & other.visible.within(box) & ~one.visible.within(box)
+    return count_pieces(one.amodal.pixels & ~growth) > count_pieces(one.amodal.pixels)
