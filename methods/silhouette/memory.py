@@ -1,8 +1,8 @@
 """Improve one frame's completion with what other frames show of the object's shape.
 
 Each frame's completion becomes a signed distance on a grid of G × G cells. R other frames are aligned to this
-one by an affine map, and their distances are averaged. A frame that fits badly, as when the object has bent
-or turned, gets almost no weight, so the completion then stays as it was.
+one by an affine map, and their distances are averaged, each weighted by how sure it is of that cell. A frame
+that fits badly, as when the object has bent or turned, is left out, so the completion then stays as it was.
 """
 
 from collections import deque
@@ -14,20 +14,21 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from amodalbench.plugins import Box, Patch
+from amodalbench.plugins import Box, Mask, Patch
 
 from . import cues
 from .scene import Draft
 
-OFFSETS = (1, 2, 4, 8, 15, 25, 32, 40, 50, 60)  # the frames consulted, before and after
+OFFSETS = (1, 2, 4, 7, 11, 16, 22, 30, 39, 49, 60, 75)  # the frames consulted, before and after
 GRID, WINDOW = 96, 1.6  # the window's side is this many times that of the completion
 POINTS, STEPS = 64, 6  # of the outline, and of Gauss-Newton
-STIFFNESS = 1.0  # how strongly a map is held to a plain shift, where the outline says little
+STIFFNESS = 1.8  # square pixels; how strongly a map is held to a plain shift, where the outline says little
+OUTLIER = 0.5  # cells; a point that lies farther from the other outline pulls no harder
 CLIP = 8.0  # cells; a distance beyond it counts no more
-TOLERANCE = 0.35  # cells; a frame's weight falls as a Gaussian of its outline's mean error, to 1/e here
-HIDDEN_WEIGHT = 0.1  # of a cell that a neighbour hid in that frame, where the completion is a guess
-OWN_WEIGHT = 0.04  # of this frame's own completion
-LEAST_MOVE = 0.25  # cells
+TOLERANCE = 1.25  # cells; a frame whose outline has a larger mean error is left out
+LEAST_DOUBT = 0.07  # cells; the error of a distance to an outline that was seen
+DOUBT, DEEPEST = 0.16, 12  # the error grows by this much for each cell into the guess, up to this many cells
+LEAST_MOVE = 0.1  # cells
 GAP = 1  # pixels beside a neighbour in which an outline is not trusted
 CLOSING = np.ones((5, 5), np.uint8)  # It fills the gaps between masks that should meet.
 
@@ -39,7 +40,8 @@ class Evidence(NamedTuple):
 
     draft: Draft
     window: Box
-    planes: Floats  # (G, G, 4): signed distance in cells, positive inside; its two slopes; 1 where unhidden
+    planes: Floats  # (G, G, 4): signed distance in cells, positive inside; its two slopes; its variance
+    unhidden: Floats  # (G, G): 1 where the frame shows whether the object is there
     outline: Floats  # (P, 2): x and y in cells, of the part of the outline that is the object's own
     centre: Floats  # (2,): of the completion, in cells
 
@@ -51,16 +53,13 @@ class Evidence(NamedTuple):
 
 def _evidence(draft: Draft) -> Evidence:
     visible, amodal, neighbours, _ = draft
-    x, y, width, height = cv2.boundingRect(
-        amodal.pixels.view(np.uint8)
-    )  # Its own box is the network's window.
+    # The completion's own box is the network's window, and so is too large.
+    x, y, width, height = cv2.boundingRect(amodal.pixels.view(np.uint8))
     x, y = x + amodal.box[0], y + amodal.box[1]
     (window,) = cues.squares([(x, y, x + width, y + height)], WINDOW, span=0)
     fine = (2 * GRID, 2 * GRID)
     seen, whole = (each.crop(window, fine).view(np.uint8) for each in (visible, amodal))
-    inside, outside = (cv2.distanceTransform(each, cv2.DIST_L2, 3) for each in (whole, 1 - whole))
-    signed = (inside - outside + 0.5 - whole).clip(-2 * GRID, 2 * GRID).astype(np.float32)
-    distance = cv2.resize(signed, (GRID, GRID), interpolation=cv2.INTER_AREA) / 2
+    distance = _distance_to(whole == 0) - _distance_to(whole > 0)
 
     hiding = np.zeros(fine, np.uint8)
     for each in neighbours:
@@ -72,14 +71,22 @@ def _evidence(draft: Draft) -> Evidence:
     hiding = cv2.dilate(hiding, np.ones((reach, reach), np.uint8))
     unhidden = cv2.resize(((hiding == 0) | (seen > 0)).astype(np.float32), (GRID, GRID))
 
-    border = seen > cv2.erode(seen, np.ones((3, 3), np.uint8))
-    points = np.argwhere(border & (hiding == 0))[:, ::-1]
+    border = (seen > cv2.erode(seen, np.ones((3, 3), np.uint8))) & (hiding == 0)
+    # This depth is 0 where the nearest outline was seen, and grows as a guessed one lies farther from any.
+    depth = (_distance_to(border) - abs(distance)).clip(0, DEEPEST)
+    points = np.argwhere(border)[:, ::-1]
     points = points[np.linspace(0, len(points) - 1, POINTS).astype(int)] if len(points) else points
     slopes = [cv2.Sobel(distance, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1))]
     moments = cv2.moments(whole, binaryImage=True)
     centre = np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1)
-    planes = cv2.merge([distance, *slopes, unhidden])
-    return Evidence(draft, window, planes, _in_cells(points), _in_cells(centre))
+    planes = cv2.merge([distance, *slopes, LEAST_DOUBT**2 + (DOUBT * depth) ** 2])
+    return Evidence(draft, window, planes, unhidden, _in_cells(points), _in_cells(centre))
+
+
+def _distance_to(samples: Mask) -> Floats:
+    """Return each cell's distance (G, G), in cells, from the edge of a mask (2G, 2G). It is 0 inside."""
+    far = (cv2.distanceTransform((~samples).view(np.uint8), cv2.DIST_L2, 3) - 0.5).clip(0, 2 * GRID)
+    return cv2.resize(far, (GRID, GRID), interpolation=cv2.INTER_AREA) / 2
 
 
 def _in_cells(samples: NDArray[np.generic]) -> Floats:
@@ -108,23 +115,23 @@ def _fused(own: Evidence, others: Sequence[Evidence]) -> Patch:
     if not (others and neighbours and len(own.outline)):
         return amodal
     maps, errors = _align(own, others)
-    distance, unhidden = own.planes[..., 0].clip(-CLIP, CLIP), own.planes[..., 3]
-    length = max(int(np.count_nonzero((abs(distance) < 0.5) & (unhidden > 0.5))), 1)
-    total, weights = OWN_WEIGHT * distance, np.full_like(distance, OWN_WEIGHT)
+    distance = own.planes[..., 0].clip(-CLIP, CLIP)
+    length = max(int(np.count_nonzero((abs(distance) < 0.5) & (own.unhidden > 0.5))), 1)
+    # The variance is squared, so that one frame which saw a part outweighs many that guessed it alike.
+    weights = 1 / np.square(own.planes[..., 3])
+    total = weights * distance
     for other, affine, error in zip(others, maps, errors, strict=True):
-        if error > 3 * TOLERANCE:  # Its weight would be next to nothing.
-            continue
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         warped = cv2.warpAffine(
             other.planes, affine, (GRID, GRID), flags=flags, borderMode=cv2.BORDER_REPLICATE
         )
         theirs = (warped[..., 0] * np.float32(other.cell / own.cell)).clip(-CLIP, CLIP)
         # The outline alone would miss a limb that the other frame has where this one shows background.
-        differing = float((abs(theirs.clip(-0.5, 0.5) - distance.clip(-0.5, 0.5)) * unhidden).sum())
-        fit = np.exp(-((max(error, differing / length) / TOLERANCE) ** 2))
-        weight = np.float32(fit) * (HIDDEN_WEIGHT + (1 - HIDDEN_WEIGHT) * warped[..., 3])
-        total += weight * theirs
-        weights += weight
+        differing = (abs(theirs.clip(-0.5, 0.5) - distance.clip(-0.5, 0.5)) * own.unhidden).sum() / length
+        if (misfit := float(max(error, differing))) < TOLERANCE:
+            weight = 1 / np.square(warped[..., 3] + misfit**2)
+            total += weight * theirs
+            weights += weight
     fused = total / weights
     place = own.window, visible.height, visible.width
     inside, moved = Patch.pasted(fused, *place, 0), Patch.pasted(abs(fused - distance), *place, LEAST_MOVE)
@@ -151,14 +158,15 @@ def _align(own: Evidence, others: Sequence[Evidence]) -> tuple[Floats, Floats]:
     centres = np.stack([each.centre for each in others])[..., None]
     start = np.concatenate([zoom * radius * np.eye(2, dtype=np.float32), centres], axis=2)
     maps = start.copy()
-    stiffness = np.diag(np.array([STIFFNESS, STIFFNESS, 1e-3] * 2, np.float32))
+    # A small object's outline is coarser, so it says less about turning and stretching.
+    stiffness = np.diag(np.array([STIFFNESS, STIFFNESS, 1e-2] * 2, np.float32)) / own.cell**2
     for step in range(STEPS + 1):
         x, y = (maps @ points.T).clip(0, GRID - 1).transpose(1, 0, 2)
         found = cv2.remap(planes, np.ascontiguousarray(x), y + rows, cv2.INTER_LINEAR)  # (R, P, 4)
         residuals = found[..., 0] - 0.25  # The outline's samples lie a quarter of a cell inside.
         if step < STEPS:
             slopes = (found[..., 1:3, None] * points[:, None]).reshape(len(others), POINTS, 6)
-            weighted = (slopes / np.maximum(abs(residuals), 1)[..., None]).transpose(0, 2, 1)
+            weighted = (slopes / np.maximum(abs(residuals) / OUTLIER, 1)[..., None]).transpose(0, 2, 1)
             pull = weighted @ residuals[..., None] + stiffness @ (maps - start).reshape(-1, 6, 1)
             maps -= np.linalg.solve(weighted @ slopes + stiffness, pull).reshape(-1, 2, 3)
     linear = maps[..., :2] / radius

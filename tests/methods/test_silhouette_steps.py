@@ -102,13 +102,13 @@ def test_the_memory_holds_a_bounded_number_of_frames():
     alive, most = weakref.WeakSet(), 0
 
     def frames():
-        for _ in range(200):
+        for _ in range(300):
             alive.add(mask := Patch.of(np.ones((4, 4), np.bool_)))
             yield {0: Draft(mask, mask, [], True)}
 
     for count, _ in enumerate(memory.with_memory(frames()), 1):  # noqa: B007
         most = max(most, len(alive))
-    assert count == 200 and most < 130
+    assert count == 300 and most < 160
 
 
 def test_points_surround_the_object_and_keep_off_the_picture_s_edge():
