@@ -20,7 +20,6 @@ from amodalbench.masks.patch import doubled, paste
 
 SETS = ("orbit-simple", "orbit-complex", "street", "tabletop")
 COMPLETION_SIZES = (16, 41)  # at `mini`: the mask heads; EoRaS and BiLSTM
-DETECTION_SIZE = 16
 
 
 def squeezed(truth: rle.Rle, window: rle.Box, size: int) -> rle.Rle:
@@ -46,18 +45,9 @@ def ceilings(name: str) -> list[str]:
         ]
         metrics = amodalbench.evaluate(name, completions).metrics
         cells.append(f"{metrics['mIoU_full']:.1f} / {metrics['mIoU_occ']:.1f}")
-    detections = [
-        {"image_id": dataset.frames[each.frame].id, "category_id": each.category_id, "score": 1.0}
-        | {"segmentation": squeezed(amodal, rle.box(amodal), DETECTION_SIZE)}
-        for each, amodal, _ in seen(dataset)
-    ]
-    return [*cells, f"{amodalbench.evaluate(name, detections).metrics['AP']:.1f}"]
+    return cells
 
 
 if __name__ == "__main__":
-    headers = [
-        "Set",
-        *(f"mIoU_full / mIoU_occ at {size}" for size in COMPLETION_SIZES),
-        f"AP at {DETECTION_SIZE}",
-    ]
+    headers = ["Set", *(f"mIoU_full / mIoU_occ at {size}" for size in COMPLETION_SIZES)]
     print(tabulate(map(ceilings, sys.argv[1:] or SETS), headers, "pipe"))

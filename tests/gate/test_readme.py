@@ -7,6 +7,7 @@ import pytest
 
 import amodalbench
 from amodalbench.data.cards import cards
+from amodalbench.store.record import Store
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -28,6 +29,14 @@ def test_the_real_scores_are_those_of_the_records(work, place, name):
         for title, cell in zip(heading[2:], cells, strict=True):
             pair = " / ".join(f"{measured[row, datasets[title], it]:.1f}" for it in ("mIoU_full", "mIoU_occ"))
             assert cell == pair.replace("nan / nan", "–")
+
+
+def test_the_generated_sets_visible_shares_are_those_of_the_records():
+    page = (ROOT / "docs/generated-scenes.md").read_text("utf-8")
+    stated = dict(re.findall(r"^\| `(.+?)` .* ([\d.]+)% \|$", page, re.MULTILINE))
+    vm = (it for it in Store(own=False).of_method("vm") if it.scores.task == "completion")
+    measured = {it.request.test: f"{it.scores.metrics['mIoU_full']:.1f}" for it in vm}
+    assert len(stated) == 4 and stated.items() <= measured.items()
 
 
 def test_the_findings_quote_the_claims_table():
