@@ -30,6 +30,9 @@ LEAST_DOUBT = 0.07  # cells; the error of a distance to an outline that was seen
 DOUBT, DEEPEST = 0.16, 12  # the error grows by this much for each cell into the guess, up to this many cells
 LEAST_MOVE = 0.1  # cells
 GAP = 1  # pixels beside a neighbour in which an outline is not trusted
+AROUND = np.array(
+    [[[0, 1, 0, -1, 0]], [[0, 0, 1, 0, -1]]], np.float32
+)  # x and y of a point and four beside it
 CLOSING = np.ones((5, 5), np.uint8)  # It fills the gaps between masks that should meet.
 
 Floats = NDArray[np.float32]
@@ -40,7 +43,7 @@ class Evidence(NamedTuple):
 
     draft: Draft
     window: Box
-    planes: Floats  # (G, G, 4): signed distance in cells, positive inside; its two slopes; its variance
+    planes: Floats  # (G, G, 2): the signed distance in cells, positive inside, and its variance
     unhidden: Floats  # (G, G): 1 where the frame shows whether the object is there
     outline: Floats  # (P, 2): x and y in cells, of the part of the outline that is the object's own
     centre: Floats  # (2,): of the completion, in cells
@@ -53,10 +56,12 @@ class Evidence(NamedTuple):
 
 def _evidence(draft: Draft) -> Evidence:
     visible, amodal, neighbours, _ = draft
-    # The completion's own box is the network's window, and so is too large.
+    # The completion comes in the network's window, which is too large to hold for many frames.
     x, y, width, height = cv2.boundingRect(amodal.pixels.view(np.uint8))
     x, y = x + amodal.box[0], y + amodal.box[1]
-    (window,) = cues.squares([(x, y, x + width, y + height)], WINDOW, span=0)
+    box = (x, y, x + width, y + height)
+    draft = draft._replace(amodal=Patch(amodal.within(box), box, amodal.height, amodal.width))
+    (window,) = cues.squares([box], WINDOW, span=0)
     fine = (2 * GRID, 2 * GRID)
     seen, whole = (each.crop(window, fine).view(np.uint8) for each in (visible, amodal))
     distance = _distance_to(whole == 0) - _distance_to(whole > 0)
@@ -76,10 +81,9 @@ def _evidence(draft: Draft) -> Evidence:
     depth = (_distance_to(border) - abs(distance)).clip(0, DEEPEST)
     points = np.argwhere(border)[:, ::-1]
     points = points[np.linspace(0, len(points) - 1, POINTS).astype(int)] if len(points) else points
-    slopes = [cv2.Sobel(distance, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1))]
     moments = cv2.moments(whole, binaryImage=True)
     centre = np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1)
-    planes = cv2.merge([distance, *slopes, LEAST_DOUBT**2 + (DOUBT * depth) ** 2])
+    planes = cv2.merge([distance, LEAST_DOUBT**2 + (DOUBT * depth) ** 2])
     return Evidence(draft, window, planes, unhidden, _in_cells(points), _in_cells(centre))
 
 
@@ -118,7 +122,7 @@ def _fused(own: Evidence, others: Sequence[Evidence]) -> Patch:
     distance = own.planes[..., 0].clip(-CLIP, CLIP)
     length = max(int(np.count_nonzero((abs(distance) < 0.5) & (own.unhidden > 0.5))), 1)
     # The variance is squared, so that one frame which saw a part outweighs many that guessed it alike.
-    weights = 1 / np.square(own.planes[..., 3])
+    weights = 1 / np.square(own.planes[..., 1])
     total = weights * distance
     for other, affine, error in zip(others, maps, errors, strict=True):
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -129,7 +133,7 @@ def _fused(own: Evidence, others: Sequence[Evidence]) -> Patch:
         # The outline alone would miss a limb that the other frame has where this one shows background.
         differing = (abs(theirs.clip(-0.5, 0.5) - distance.clip(-0.5, 0.5)) * own.unhidden).sum() / length
         if (misfit := float(max(error, differing))) < TOLERANCE:
-            weight = 1 / np.square(warped[..., 3] + misfit**2)
+            weight = 1 / np.square(warped[..., 1] + misfit**2)
             total += weight * theirs
             weights += weight
     fused = total / weights
@@ -149,9 +153,9 @@ def _align(own: Evidence, others: Sequence[Evidence]) -> tuple[Floats, Floats]:
 
     A map puts this frame's own outline on the other's. An error is the mean distance left, in cells.
     """
-    planes = np.concatenate([each.planes for each in others])  # (R * G, G, 4)
+    distances = np.concatenate([each.planes[..., 0] for each in others])  # (R * G, G)
     zoom = np.array([own.cell / each.cell for each in others], np.float32)[:, None, None]
-    rows = np.arange(len(others), dtype=np.float32)[:, None] * GRID
+    rows = np.arange(len(others), dtype=np.float32)[:, None, None] * GRID
     # Points are counted from the centre in units of the object's radius, so that all six unknowns are alike.
     radius = GRID / WINDOW / 2
     points = np.c_[(own.outline - own.centre) / radius, np.ones(POINTS)].astype(np.float32)  # (P, 3)
@@ -161,11 +165,13 @@ def _align(own: Evidence, others: Sequence[Evidence]) -> tuple[Floats, Floats]:
     # A small object's outline is coarser, so it says less about turning and stretching.
     stiffness = np.diag(np.array([STIFFNESS, STIFFNESS, 1e-2] * 2, np.float32)) / own.cell**2
     for step in range(STEPS + 1):
-        x, y = (maps @ points.T).clip(0, GRID - 1).transpose(1, 0, 2)
-        found = cv2.remap(planes, np.ascontiguousarray(x), y + rows, cv2.INTER_LINEAR)  # (R, P, 4)
+        x, y = ((maps @ points.T)[..., None] + AROUND).clip(0, GRID - 1).transpose(1, 0, 2, 3)
+        found = cv2.remap(distances, x.reshape(-1, 5), (y + rows).reshape(-1, 5), cv2.INTER_LINEAR)
+        found = found.reshape(-1, POINTS, 5)
         residuals = found[..., 0] - 0.25  # The outline's samples lie a quarter of a cell inside.
         if step < STEPS:
-            slopes = (found[..., 1:3, None] * points[:, None]).reshape(len(others), POINTS, 6)
+            gradient = (found[..., 1:3] - found[..., 3:]) / 2
+            slopes = (gradient[..., None] * points[:, None]).reshape(len(others), POINTS, 6)
             weighted = (slopes / np.maximum(abs(residuals) / OUTLIER, 1)[..., None]).transpose(0, 2, 1)
             pull = weighted @ residuals[..., None] + stiffness @ (maps - start).reshape(-1, 6, 1)
             maps -= np.linalg.solve(weighted @ slopes + stiffness, pull).reshape(-1, 2, 3)

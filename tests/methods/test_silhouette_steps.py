@@ -62,6 +62,15 @@ def test_no_two_objects_grow_behind_each_other():
     assert (agreed >= visible).all() and (agreed > visible).sum() > 1000
 
 
+def test_a_small_object_s_rim_does_not_put_it_behind_a_large_one():
+    large, small = strip(400, 400, 0), strip(40, 10, 0, (700, 500))
+    rimmed = cv2.dilate(small.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+    pairs = [(large & ~small, large), (small, rimmed)]
+    drafts = {at: Draft(*map(Patch.of, pair), [], True) for at, pair in enumerate(pairs)}
+    assert (consistent(drafts, rim=2)[0].amodal.mask() == large).all()
+    assert (consistent(drafts)[0].amodal.mask() == large & ~small).all()
+
+
 def passing_behind_a_wall(shape_at, frames=16):
     """Return the true masks (T, H, W), and the visible masks (T, 2, H, W) of the object and the wall."""
     wall = np.zeros((160, 320), np.bool_)
@@ -83,6 +92,13 @@ def test_the_memory_recalls_a_part_that_was_seen_earlier():
     hidden = whole[-1] & ~visible[-1, 0]
     assert iou(remembered & ~visible[-1, 0], hidden) > 0.65 > 0.5 > iou(alone & ~visible[-1, 0], hidden)
     assert (alone == complete(visible[-1])[0]).all()
+
+
+def test_one_frame_that_saw_a_part_outweighs_many_that_guessed():
+    whole, visible = passing_behind_a_wall(key_shape)
+    order = [0] + [15] * 16
+    remembered = complete(visible[order])[-1, 0]
+    assert iou(remembered & ~visible[-1, 0], whole[-1] & ~visible[-1, 0]) > 0.65
 
 
 def test_the_memory_stays_out_where_the_object_deforms():
