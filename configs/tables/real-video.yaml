@@ -21,6 +21,10 @@ rows:
     method: silhouette
     set: {model.memory: false}
   - {name: Silhouette + SAM, method: silhouette-sam}
+  - name: Silhouette + SAM without memory
+    about: Each frame's occluders are found, and its objects completed, as in a still.
+    method: silhouette-sam
+    set: {model.memory: false}
   - {name: Tuned SAM 2.1, method: sam2-amodal}
   - {name: SAM 2.1, method: sam2}
   # The image network trains on the same video as the video networks, so that only the method differs.

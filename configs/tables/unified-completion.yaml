@@ -5,7 +5,7 @@ columns:
   - {official: movi-b, generated: orbit-simple}
   - {official: d2sa, generated: tabletop}
 every_method: true
-without: [order-rule, silhouette-sam]
+without: [order-rule]
 rows:
   - name: Confined convex
     about: The convex hull, kept only where some object is visible.
@@ -31,7 +31,7 @@ rows:
 notes:
   - {text: Keeps the visible mask that it is given., rows: [savos-sup, sam2-amodal]}
 mini_notes:
-  - {text: "Sees frames at 224 pixels, not 1024.", rows: [sam2, sam2-amodal]}
+  - {text: "Sees frames at 224 pixels, not 1024.", rows: [sam2, sam2-amodal, silhouette-sam]}
   - {text: Tuned on only 200 frames., rows: [sam2-amodal]}
   - text: "A mask head, with 16×16 masks where EoRaS and BiLSTM have 41×41."
     rows: [aisformer, apsnet, asn, bcnet, mask-rcnn, orcnn, vq-vae, vrsp-net]
