@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from importlib import resources
 from pathlib import Path
@@ -93,6 +94,19 @@ def write_atomic(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
 
 
+def locking(file: Path, title: str) -> AbstractContextManager[Any]:
+    """Take the lock `file`, for a `with` block. If another process has it, say so and wait."""
+    from filelock import FileLock, Timeout  # slow to import
+
+    file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(file)
+    try:
+        return lock.acquire(blocking=False)
+    except Timeout:
+        print(f"waiting for another process: {title}", file=sys.stderr, flush=True)
+        return lock.acquire()
+
+
 Stamp = tuple[str, int, int] | None
 
 
@@ -109,9 +123,9 @@ def _stamp(path: str) -> Stamp:
     return path, status.st_mtime_ns, status.st_size
 
 
-def read_cached(reader: Callable[[Path], Any], path: Path) -> Any:
-    """Read a file once, until it changes. Callers share the result, so they must not change it."""
-    return _read_once(reader, path, stamps([path]))
+def read_cached(reader: Callable[[Path], Any], path: Path, parts: Sequence[Path] = ()) -> Any:
+    """Read `path` once, until it or its `parts` change. Callers share the result, and must not change it."""
+    return _read_once(reader, path, stamps([path, *parts]))
 
 
 @lru_cache(maxsize=1024)
@@ -130,13 +144,7 @@ def file_digest(path: Path) -> str:
 
 def content_digest(path: Path) -> str:
     """Return `file_digest`, which is cached until a file's size or time changes."""
-    files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
-    return _cached_digest(path.absolute(), tuple(files), stamps(tuple(files)))
-
-
-@lru_cache(maxsize=64)
-def _cached_digest(path: Path, *state: object) -> str:
-    return file_digest(path)
+    return read_cached(file_digest, path, sorted(path.rglob("*")) if path.is_dir() else ())
 
 
 def key_of(*parts: Any) -> str:

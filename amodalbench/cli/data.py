@@ -1,7 +1,7 @@
 """Define `amodalbench data download | check | show | generate | paste`."""
 
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from amodalbench import catalog, scenes
 from amodalbench.catalog import Source
+from amodalbench.cli.options import seed, whole
 from amodalbench.data import inspection
 from amodalbench.data.cards import Download, SplitCard, cards, describe_size, download_card, how_to_get
 from amodalbench.data.download import arrivals, free_bytes, install, needed_bytes
@@ -42,62 +43,53 @@ def configure(parser: ArgumentParser) -> None:
     show = add("show", _show, "draw annotations to a PNG file")
     show.add_argument("dataset", help=_DATASET)
     show.add_argument("--out", type=Path, default=Path("annotations.png"), help="default: %(default)s")
-    show.add_argument("--count", type=_within(1, 100), default=6, help="images or videos (default: 6)")
+    show.add_argument("--count", type=whole(1, 100), default=6, help="images or videos (default: 6)")
     show.add_argument("--id", help="draw only this image or video")
 
     generate = add("generate", _generate, "make a generated set now rather than on first use")
     generate.add_argument("name", choices=scenes.NAMES)
     generate.add_argument("--split", choices=SPLITS, help="default: all")
-    generate.add_argument("--jobs", type=_within(1, 1024), help="processes (default: one a core)")
+    generate.add_argument("--jobs", type=whole(1, 1024), help="processes (default: one a core)")
 
     paste = add("paste", _paste, "make an amodal set by laying a modal set's objects over each other")
     paste.add_argument("dataset", metavar="MODAL", help="a COCO file, a folder of id masks, or any dataset")
     paste.add_argument("--out", type=Path, required=True, help="a new or empty folder")
-    paste.add_argument("--count", type=_within(3, 10**6), default=2000, help="pictures (default: 2000)")
-    paste.add_argument("--size", type=_within(64, 1024), default=256, help="pixels a side (default: 256)")
+    paste.add_argument("--count", type=whole(3, 10**6), default=2000, help="pictures (default: 2000)")
+    paste.add_argument("--size", type=whole(64, 1024), default=256, help="pixels a side (default: 256)")
 
     for command in (check, show, paste):
         command.add_argument("--images", type=Path, metavar="DIR", help="where the images are")
     for command in (check, show, generate):
         command.add_argument("--tier", choices=("smoke", "mini"), default="mini", help="of a generated set")
     for command in (show, paste):
-        command.add_argument("--seed", type=_within(0, 2**32 - 1), default=0)
+        command.add_argument("--seed", type=seed, default=0)
 
 
 def run(args: Namespace) -> int:
     return args.action(args)
 
 
-def _within(least: int, most: int) -> Callable[[str], int]:
-    def integer(text: str) -> int:
-        if not least <= int(text) <= most:
-            raise ArgumentTypeError(f"must be from {least} to {most}")
-        return int(text)
-
-    return integer
-
-
 def _check(args: Namespace) -> int:
     if args.dataset is None and args.images:
         raise BadInput("--images needs a dataset to go with it")
-    whole, official = True, [name for name, card in cards().items() if card.nature == "official"]
+    sound, official = True, [name for name, card in cards().items() if card.nature == "official"]
     for name in [args.dataset] if args.dataset else official:
         sources = _splits(Source.parse(name, "", args.tier, args.images))
         missing = [source for source in sources if not catalog.available(source)]
         for source in sources:
             if source not in missing:
-                whole &= _check_split(source)
+                sound &= _check_split(source)
             elif args.dataset:
                 absent = cards()[source.name].missing(source.split)
                 print(source, *(f"  MISSING {path}" for path in absent), sep="\n")
         if missing:
-            whole = False
+            sound = False
             if args.dataset:
                 print(how_to_get(missing[0].name))
             else:
                 names = ", ".join(map(str, missing))
                 print(f"MISSING {names}; `amodalbench data download {name}` fetches it")
-    return 0 if whole else 1
+    return 0 if sound else 1
 
 
 def _splits(source: Source) -> list[Source]:

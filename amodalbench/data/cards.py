@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-from filelock import FileLock
 from msgspec import Struct
 
 from amodalbench.data import digests
@@ -16,7 +15,7 @@ from amodalbench.data.formats.jsonfile import read_json
 from amodalbench.data.reading import read_dataset
 from amodalbench.data.schema import SPLITS, Dataset
 from amodalbench.errors import BadInput
-from amodalbench.files import configs_dir, data_dir, key_of, stamps, work_dir, write_atomic
+from amodalbench.files import configs_dir, data_dir, key_of, locking, stamps, work_dir, write_atomic
 
 CHECKPOINTS = "released-checkpoints"
 TOLERANCE = 0.02  # of a count: the sources of the counts disagree a little among themselves
@@ -110,8 +109,7 @@ class Pasting(Struct, frozen=True, forbid_unknown_fields=True):
         from amodalbench.data.pasting import make_pasted
 
         out = work_dir() / "pasted" / f"{name}-2-{self.identity()}"  # folders without the 2 name no sources
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(out.with_suffix(".lock")):
+        with locking(out.with_suffix(".lock"), f"paste {name}"):
             if not out.exists():
                 print(f"Pasting the {self.count:,} pictures of {name}", file=sys.stderr)
                 shutil.rmtree(draft := out.with_suffix(".partial"), ignore_errors=True)  # of a killed process

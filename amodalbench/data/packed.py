@@ -17,7 +17,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
-from filelock import FileLock
 from joblib import Parallel, cpu_count, delayed
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -28,7 +27,7 @@ from amodalbench.data.formats.coco import visible_field
 from amodalbench.data.formats.jsonfile import paused_collector
 from amodalbench.data.schema import Dataset, Frame, Id, Instance
 from amodalbench.errors import BadInput
-from amodalbench.files import key_of, stamps, work_dir, write_atomic
+from amodalbench.files import key_of, locking, stamps, work_dir, write_atomic
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Ints
 
@@ -166,8 +165,7 @@ def parse(folder: Path, format_: str, layout: SplitLayout) -> tuple[Stored, str]
     digests, counts = zip(*_folder_digests(folder, layout.watched), strict=True)
     home = work_dir() / "parsed" / key_of(str(folder.resolve()))
     cache = home / key_of(VERSION, native.VERSION, format_, digests)
-    home.mkdir(parents=True, exist_ok=True)
-    with FileLock(home / "lock"):  # runs that start together parse once
+    with locking(home / "lock", f"read {folder}"):  # runs that start together parse once
         if not (cache / "summary.json").is_file():  # it is written last, and marks the cache as whole
             whole = _read_parts(folder, layout, sum(counts))
             cache.mkdir(exist_ok=True)

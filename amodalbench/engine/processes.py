@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 
 import cv2
 import torch
-from filelock import FileLock, Timeout
 from mmengine import dist
 from tqdm import tqdm
 
 from amodalbench.engine import devices
 from amodalbench.errors import BadInput, RunFailed
+from amodalbench.files import locking
 
 Result = TypeVar("Result")
 
@@ -108,15 +108,8 @@ def claim(product: Path, title: str) -> Iterator[bool]:
     with ExitStack() as held:
 
         def acquire() -> bool:
-            if product.exists():
-                return False
-            product.parent.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(product.with_name(f".{product.name}.lock"))
-            try:
-                held.enter_context(lock.acquire(timeout=0))
-            except Timeout:
-                say(f"waiting for another process: {title}")
-                held.enter_context(lock.acquire())
+            if not product.exists():
+                held.enter_context(locking(product.with_name(f".{product.name}.lock"), title))
             return not product.exists()
 
         yield on_first_rank(acquire)

@@ -70,7 +70,7 @@ def check_untrained() -> Iterator[Finding]:
     A pretrained network is slow, and differs a little between CPUs, so its quickest record stands for all.
     """
     networks = set()
-    for record in sorted(Store(own=False).of_method("*"), key=lambda it: it.predict_seconds or 0):
+    for record in sorted(Store(own=False).of_method("[!.]*"), key=lambda it: it.predict_seconds or 0):
         request, metrics = record.request, record.scores.metrics
         if request.tier != "mini" or record.status != "run":
             continue

@@ -58,8 +58,7 @@ def _may_have_record(method: str) -> bool:
 
 
 def _record_files(request: Request) -> list[str]:
-    paths = (path for folder in Store().folders for path in sorted(folder.glob(f"{request.method}-*.json")))
-    return [str(path) for path in paths if read_record(path).request == request]
+    return [str(path) for path in Store().paths(request.method) if read_record(path).request == request]
 
 
 def _matches(name: str, pattern: str) -> bool:

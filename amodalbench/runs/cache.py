@@ -17,7 +17,16 @@ from amodalbench.runs.code import refreshed, what_changed
 from amodalbench.runs.plan import Plan, make_plan
 from amodalbench.runs.steps import WEIGHTS_NAME, Step, Training
 from amodalbench.runs.weights import read_header
-from amodalbench.store.record import Keys, Reads, Record, StepRecord, Store, read_record, write_record
+from amodalbench.store.record import (
+    Keys,
+    Reads,
+    Record,
+    StepRecord,
+    Store,
+    file_name,
+    read_record,
+    write_record,
+)
 
 LONG_SECONDS = 15 * 60  # above any `mini` training
 
@@ -197,8 +206,8 @@ def _move(new: Path, old: Path) -> None:
 def current_record(plan: Plan, store: Store) -> Record | None:
     """Return the record that a table may show for the plan."""
     for folder in store.folders:
-        record = store.find_in(folder, plan.request, plan.key)
-        if record and not why_stale(record, plan, published=folder != work_dir() / "records"):
+        path, published = folder / file_name(plan.request, plan.key), folder != work_dir() / "records"
+        if path.exists() and not why_stale(record := read_record(path), plan, published):
             return record
     return None
 

@@ -1,13 +1,10 @@
 """Generate ray-cast datasets with exact labels on first use. The ray caster loads only then."""
 
-import sys
 from importlib import import_module
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from amodalbench.errors import BadInput
-from amodalbench.files import data_dir
+from amodalbench.files import data_dir, locking
 from amodalbench.scenes.config import DESCRIPTIONS, NAMES, SPLITS, identity, read_recipe
 
 __all__ = ["DESCRIPTIONS", "NAMES", "SPLITS", "annotation_path", "generate", "identity"]
@@ -21,8 +18,6 @@ def annotation_path(name: str, tier: str, split: str) -> Path:
 
 def generate(name: str, tier: str, split: str, jobs: int | None = None) -> Path:
     """Return the split's annotation file. If it is absent, `jobs` processes (or one a core) make it."""
-    if jobs is not None and jobs < 1:
-        raise BadInput(f"The number of jobs must be at least 1, not {jobs}.")
     if (path := annotation_path(name, tier, split)).exists():
         return path
     try:
@@ -35,15 +30,8 @@ def generate(name: str, tier: str, split: str, jobs: int | None = None) -> Path:
         ) from None
     from amodalbench.scenes.export import write_split
 
-    lock = FileLock(path.parent.with_suffix(".lock"))
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            held = lock.acquire(blocking=False)
-        except Timeout:
-            print(f"Waiting for another process that is generating {name} {split}", file=sys.stderr)
-            held = lock.acquire()
-        with held:
+        with locking(path.parent.with_suffix(".lock"), f"generate {name}:{split}"):
             if not path.exists():
                 write_split(read_recipe(name, tier, split), path, jobs)
     except OSError as error:

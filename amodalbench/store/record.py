@@ -1,13 +1,12 @@
 """A record is one measured result, with everything needed to say whether it is still current."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from amodalbench.errors import BadInput
-from amodalbench.files import key_of, results_dir, work_dir, write_atomic
+from amodalbench.files import key_of, read_cached, results_dir, work_dir, write_atomic
 from amodalbench.scoring import Scores
 from amodalbench.scoring.notes import from_sentence
 from amodalbench.store.request import Request
@@ -137,12 +136,10 @@ class Store:
         roots = [(work_dir(), own), (results_dir(), shipped)]
         self.folders = [root / "records" for root, is_asked in roots if is_asked]
 
-    @staticmethod
-    def find_in(folder: Path, request: Request, score_key: str) -> Record | None:
-        path = folder / file_name(request, score_key)
-        return read_record(path) if path.exists() else None
+    def paths(self, method: str = "[!.]*") -> list[Path]:
+        """List the files of one method's records, or of all, whether current or not."""
+        return [path for folder in self.folders for path in sorted(folder.glob(f"{method}-{'?' * 16}.json"))]
 
-    def of_method(self, name: str) -> Iterator[Record]:
-        """Yield its records, current or not. A damaged one raises."""
-        for folder in self.folders:
-            yield from map(read_record, sorted(folder.glob(f"{name}-{'?' * 16}.json")))
+    def of_method(self, name: str) -> list[Record]:
+        """Read those records. A damaged one raises. Callers share them, so they must not change them."""
+        return [read_cached(read_record, path) for path in self.paths(name)]

@@ -13,12 +13,11 @@ from amodalbench.tables.cells import describe_inputs, mark_altered
 
 
 def records_frame(own: bool, shipped: bool) -> pd.DataFrame:
-    paths = (path for folder in Store(own, shipped).folders for path in sorted(folder.glob("[!.]*.json")))
-    return pd.DataFrame([_row(path, shipped=path.parent == results_dir() / "records") for path in paths])
+    return pd.DataFrame(list(map(_row, Store(own, shipped).paths())))
 
 
-def _row(path: Path, shipped: bool) -> dict[str, Any]:
-    record = read_record(path)
+def _row(path: Path) -> dict[str, Any]:
+    record, shipped = read_record(path), path.parent == results_dir() / "records"
     request, test = record.request, catalog.Source.parse(record.request.test)
     altered, nature = str(test) in record.shortfall, catalog.nature(test)
     trained_on = record.trained_on

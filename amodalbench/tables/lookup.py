@@ -90,12 +90,7 @@ def plan_anywhere(request: Request, store: Store) -> "Plan":
 
 def _of_method(request: Request, store: Store) -> list[Record]:
     """Return every record of the request's method, current or not."""
-    if request.predictions:
-        return []
-    pattern = file_name(request, "?" * 16)
-    return [
-        read_cached(read_record, path) for folder in store.folders for path in sorted(folder.glob(pattern))
-    ]
+    return [] if request.predictions else store.of_method(request.method)
 
 
 def _why_stale(plan: "Plan", store: Store) -> str:
@@ -119,9 +114,8 @@ def _from_index(request: Request, store: Store) -> Lookup | None:
     paths = [results_dir() / "records" / name for name in entry.records] if store.shipped else []
     if not all(path.exists() for path in paths):
         return None
-    return Lookup(
-        [read_cached(read_record, it) for it in paths], entry.facts, shipped=bool(paths), indexed=True
-    )
+    records = [read_cached(read_record, path) for path in paths]
+    return Lookup(records, entry.facts, shipped=bool(paths), indexed=True)
 
 
 def _generated_set(request: Request) -> tuple[str, str] | None:

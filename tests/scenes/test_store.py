@@ -83,7 +83,6 @@ def test_without_the_ray_caster_only_generating_fails(tmp_path, monkeypatch, cli
         (("movi-b", "mini", "test"), "no generated set 'movi-b'"),
         (("street", "all", "test"), "no tier 'all'"),
         (("street", "smoke", "dev"), "no split 'dev'"),
-        (("street", "smoke", "test", 0), "at least 1"),
     ],
 )
 def test_bad_arguments(arguments, message):

@@ -20,8 +20,8 @@ def spec(work, monkeypatch):
 
     def current_record(plan, store):
         records = shipped[plan.request.method][plan.request.seed :]
-        found = (store.find_in(at, plan.request, it.keys.score) for it in records[:1] for at in store.folders)
-        return next(filter(None, found), None)
+        keys = {record.keys.score for record in records[:1]}
+        return next((it for it in store.of_method(plan.request.method) if it.keys.score in keys), None)
 
     monkeypatch.setattr("amodalbench.runs.cache.current_record", current_record)
     claim = next(it for it in claims() if it.table == "eoras-1")
