@@ -262,7 +262,8 @@ def _ambiguities(spec: TableSpec) -> Iterator[str]:
         yield f"two rows are named {name!r}"
     if not all(column.dataset("mini") for column in spec.columns):
         yield "a column needs `official`, `sample` or `generated`"
-    if any(isinstance(it.train, Column) and not it.train.official for it in (spec, *spec.rows)):
+    training_sets = [spec.train, *(row.train for row in spec.rows)]
+    if any(isinstance(each, Column) and not each.official for each in training_sets):
         yield "`train` needs `official`"
     for tier in TIERS:
         if name := repeated([column.title(tier) for column in spec.columns_at(tier)]):
