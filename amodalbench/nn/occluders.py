@@ -21,7 +21,8 @@ MOST_PIECES = 4  # of an object, between which a point is tried too
 DISTANCE = 1 / 12  # of the points from the outline, over the square root of the object's area
 # Both are far below SAM's own 0.88 and 0.95, since a missed occluder costs more than a false one.
 MIN_QUALITY = 0.1
-MIN_STABILITY = 0.65  # the IoU of the masks that the thresholds 1 and -1 give
+MIN_STABILITY = 0.6  # the IoU of the masks that the thresholds 1 and -1 give
+MORE_AT_BORDER, MORE_IF_ABOVE = 3, 0.2  # stability that `may_hide` asks of what looks like scenery
 MAX_SHARED = 0.25  # of the smaller of two segments; beyond it, one is a part of the other
 BACKDROP_BORDER = 0.2  # a segment that holds this share of the picture's border is sky, wall or ground
 BACKDROP_SPAN = 0.9  # and so is one that spans this much of both its sides
@@ -37,15 +38,11 @@ class Proposal(NamedTuple):
         return int((self.logits > 1).sum()) / max(int((self.logits > -1).sum()), 1)
 
 
-def feature_maps(model: Any, features: Any) -> list[Tensor]:
-    """Turn what either SAM class's `get_image_features` gives into three maps (1, C, h, w), finest first."""
-    *fine, coarse = features.fpn_hidden_states
-    levels = zip([*fine, coarse + model.no_memory_embedding], model.backbone_feature_sizes, strict=True)
-    return [each.permute(1, 2, 0).unflatten(2, tuple(size)) for each, size in levels]
-
-
 def propose(model: Any, maps: Sequence[Tensor], prompts: NDArray[Any]) -> list[list[Proposal]]:
-    """Return three proposals for each point (N, 2), or one for each box (N, 4), given in pixels of S."""
+    """Return three proposals for each point (N, 2), or one for each box (N, 4), given in pixels of S.
+
+    `maps` are the picture's three feature maps (1, C, h, w), finest first, as SAM's decoder takes them.
+    """
     proposals: list[list[Proposal]] = []
     for some in torch.tensor(prompts, dtype=torch.float32, device=maps[0].device).split(_POINTS_AT_ONCE):
         if are_points := some.shape[1] == 2:
@@ -98,16 +95,28 @@ def find_occluders(
 ) -> list[Logits]:
     """Return the other things around one or more `objects`, which are masks (M, M), largest first.
 
-    `maps` are the picture's `feature_maps`, and `points` are tried around each object.
+    `maps` are as for `propose`, and `points` are tried around each object.
     """
-    taken = np.any(objects, axis=0)
-    around = np.concatenate([*(points_around(it, points) for it in objects), *map(points_between, objects)])
-    around = around[~taken[around[:, 1], around[:, 0]]]
-    offers = propose(model, maps, 4 * around + 1.5) if len(around) else []
-    sound = [
-        it for three in offers for it in three if it.quality > MIN_QUALITY and it.stability > MIN_STABILITY
-    ]
-    return separate_things([each.logits for each in sound], objects)
+    taken, found = np.any(objects, axis=0), []
+    for mask in objects:
+        around = np.concatenate([points_around(mask, points), points_between(mask)])
+        around = around[~taken[around[:, 1], around[:, 0]]]
+        for offers in propose(model, maps, 4 * around + 1.5) if len(around) else []:
+            found += [offer.logits for offer in offers if may_hide(offer, mask)]
+    return separate_things(found, objects)
+
+
+def may_hide(segment: Proposal, mask: Mask) -> bool:
+    """Say whether a segment beside the object's `mask` (M, M) is crisp enough to count as an occluder.
+
+    The more it looks like scenery, the crisper it must be. Walls and floors run along the picture's border.
+    What ends above the object's middle usually stands farther away, as a bush does behind a dog's back.
+    """
+    lowest = np.nonzero(segment.logits > 1)[0].max(initial=0)
+    least = MIN_STABILITY + MORE_AT_BORDER * _share_of_border(segment.logits > 0)
+    if lowest < np.median(np.nonzero(mask)[0]):
+        least += MORE_IF_ABOVE
+    return segment.quality > MIN_QUALITY and segment.stability > least
 
 
 def separate_things(proposals: Sequence[Logits], objects: Sequence[Mask]) -> list[Logits]:
@@ -125,10 +134,13 @@ def separate_things(proposals: Sequence[Logits], objects: Sequence[Mask]) -> lis
 
 
 def _is_backdrop(mask: Mask) -> bool:
-    # The border is taken one cell in, since masks fray at the very edge.
-    border = np.mean([mask[1], mask[-2], mask[:, 1], mask[:, -2]])
     span = min(cv2.boundingRect(mask.view(np.uint8))[2:]) / len(mask)
-    return bool(border >= BACKDROP_BORDER or span >= BACKDROP_SPAN)
+    return _share_of_border(mask) >= BACKDROP_BORDER or span >= BACKDROP_SPAN
+
+
+def _share_of_border(mask: Mask) -> float:
+    # The border is taken one cell in, since masks fray at the very edge.
+    return float(np.mean([mask[1], mask[-2], mask[:, 1], mask[:, -2]]))
 
 
 def _coincide(first: Mask, second: Mask) -> bool:

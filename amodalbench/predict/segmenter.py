@@ -12,14 +12,13 @@ from amodalbench.data.pixels import Rgb
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Mask, Rle
 from amodalbench.nn import occluders, sam
-from amodalbench.nn.occluders import Logits, Proposal, feature_maps, propose
+from amodalbench.nn.occluders import Logits, propose
 
 Rows = Sequence[Sequence[float]]
 
 # These are far below SAM's own 0.88 and 0.95: it is surer of an ear than of the elephant.
 MIN_QUALITY, MIN_STABILITY = 0.3, 0.7
 MIN_AREA = 1 / 500  # of the picture
-CRISP = 0.9  # the stability of a segment that is surely a thing
 SAME_IOU = 0.7  # beyond it, two prompts have found one object
 SPECK = 0.01  # of an object
 _FRAMES_REMEMBERED = 4  # SAM's own 7 take half as long again, and track DAVIS's two clips no better
@@ -44,7 +43,7 @@ class Segmenter:
     def prompted(self, features: Any, boxes: Rows, points: Rows, height: int, width: int) -> list[Logits]:
         """Return a mask for each box and then each point. Of two that find one object, one is empty."""
         scale = np.array([self.size / width, self.size / height])
-        maps, found, claims = feature_maps(self.model, features), [], []
+        maps, found, claims = self._maps(features), [], []
         for box in boxes:
             start, end = np.clip(np.reshape(box, (2, 2)) * scale, 0, self.size)
             found.append(logits := propose(self.model, maps, np.r_[start, end][None])[0][0].logits)
@@ -61,7 +60,7 @@ class Segmenter:
         """Return the things that a grid of points finds, largest first."""
         along = (np.arange(_GRID) + 0.5) * self.size / _GRID
         grid = np.dstack(np.meshgrid(along, along)).reshape(-1, 2)
-        offers = [it for some in propose(self.model, feature_maps(self.model, features), grid) for it in some]
+        offers = [it for some in propose(self.model, self._maps(features), grid) for it in some]
         sound = [it.logits for it in offers if it.quality >= MIN_QUALITY and it.stability >= MIN_STABILITY]
         return occluders.separate_things([each for each in sound if (each > 1).mean() >= MIN_AREA], [])
 
@@ -71,8 +70,14 @@ class Segmenter:
         if not masks:
             return []
         each = int(np.clip(points // len(masks), _LEAST_POINTS, occluders.POINTS))
-        found = occluders.find_occluders(self.model, feature_maps(self.model, features), masks, each)
-        return [logits for logits in found if not is_scenery(logits, masks)]
+        return occluders.find_occluders(self.model, self._maps(features), masks, each)
+
+    def _maps(self, features: Any) -> list[torch.Tensor]:
+        """Turn the tracker's sequences of features into the maps that `propose` takes."""
+        *fine, coarse = features.fpn_hidden_states
+        levels = [*fine, coarse + self.model.no_memory_embedding]
+        sizes = map(tuple, self.model.backbone_feature_sizes)
+        return [each.permute(1, 2, 0).unflatten(2, size) for each, size in zip(levels, sizes, strict=True)]
 
 
 class Tracker:
@@ -106,18 +111,6 @@ class Tracker:
         self.time += 1
         self.unseen_for = 0 if (logits > 0).any() else self.unseen_for + 1
         return logits.float().cpu().numpy()
-
-
-def is_scenery(logits: Logits, objects: Sequence[Mask]) -> bool:
-    """Say whether it has a vague outline, and ends above the middle of each object that it touches.
-
-    What ends higher in a picture stands farther away, as a bush does behind a dog's back.
-    """
-    if Proposal(logits, 0).stability >= CRISP:
-        return False
-    near = cv2.dilate((logits > 0).view(np.uint8), np.ones((5, 5), np.uint8)) > 0
-    lowest = np.nonzero(logits > 0)[0].max(initial=0)
-    return all(lowest < np.nonzero(mask)[0].mean() for mask in objects if (mask & near).any())
 
 
 def _without_duplicates(objects: Sequence[Logits], claims: Sequence[float]) -> list[Logits]:

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from amodalbench.nn import occluders, sam
+from amodalbench.nn import occluders
 from amodalbench.plugins import Count, Crop, MethodInfo, Patch, Pretrained, Rule, Scene, Track
 
-from ..sam2.base import RELEASED, SamMethod
+from ..sam2.base import LEVELS, RELEASED, SamMethod
 from .memory import with_memory
 from .network import SIZE, WEIGHTS, Silhouette
 from .scene import Draft, consistent
@@ -57,9 +57,7 @@ class SilhouetteSam(SamMethod, Rule):
         self.silhouette.load_pretrained()
 
     def encode_frame(self, rgb: NDArray[np.uint8]) -> dict[str, Tensor]:
-        pixels = sam.pixel_values(rgb, self.size)[None].to(self.sam.device)
-        maps = occluders.feature_maps(self.sam, self.sam.get_image_features(pixels, return_dict=True))
-        return {str(level): each[0] for level, each in enumerate(maps)}
+        return self.encode(rgb, self.size)
 
     def complete_scene(self, scene: Scene) -> Iterator[tuple[int, int, Patch]]:
         frames = (self._draft(scene, time) for time in range(len(scene)))
@@ -70,7 +68,8 @@ class SilhouetteSam(SamMethod, Rule):
     def _draft(self, scene: Scene, time: int) -> dict[int, Draft]:
         if not (objects := scene.at(time)):
             return {}
-        maps = [each[None] for _, each in sorted(scene.features[time].items())]
+        fine, middle, coarse = (scene.features[time][level][None] for level in LEVELS)
+        maps = [fine, middle, coarse + self.sam.no_memory_embedding.view(-1, 1, 1)]
         return {track.number: self._draft_among_occluders(maps, track) for track in objects}
 
     def _draft_among_occluders(self, maps: list[Tensor], track: Track) -> Draft:

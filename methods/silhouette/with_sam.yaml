@@ -1,5 +1,5 @@
 all:
-  model: {threshold: 0.5, open_threshold: 0.95} # stricter than `silhouette`, since SAM's neighbours may be false
+  model: {threshold: 0.4, open_threshold: 0.95} # as for `silhouette`
 smoke:
   model: {size: 32, points: 2, tiny: true}
 mini:

@@ -11,8 +11,8 @@ from predict_files import read_mask
 import amodalbench
 from amodalbench.masks import rle
 from amodalbench.nn import sam
-from amodalbench.nn.occluders import separate_things
-from amodalbench.predict.segmenter import Segmenter, is_scenery, separate
+from amodalbench.nn.occluders import Proposal, may_hide, separate_things
+from amodalbench.predict.segmenter import Segmenter, separate
 
 CONFINED = "--set", "model.confine=true"  # a hull that needs neighbours
 
@@ -52,9 +52,18 @@ def test_a_whole_is_preferred_to_its_parts_and_the_backdrop_is_no_object():
     assert np.array_equal(separate_things(offers, [block(5, 5, 17, 17) > 0]), [other])
 
 
-def test_a_vague_patch_above_an_object_is_scenery_but_a_post_or_a_crisp_thing_is_not():
-    dog, above, post = [block(4, 16, 24, 24) > 0], block(8, 6, 20, 16), block(24, 0, 27, 30)
-    assert is_scenery(above / 18, dog) and not is_scenery(above, dog) and not is_scenery(post / 18, dog)
+def test_what_looks_like_scenery_counts_as_an_occluder_only_if_it_is_crisp():
+    dog = block(4, 16, 24, 24) > 0
+
+    def counts(logits, stability):
+        rows, columns = np.nonzero(logits > 0)
+        unsure = np.arange(len(rows)) % 10 >= 10 * stability
+        logits[rows[unsure], columns[unsure]] = 0.5
+        return may_hide(Proposal(logits, 0.9), dog)
+
+    post, bush, wall = (24, 4, 27, 29), (8, 6, 20, 16), (24, 12, 32, 22)
+    assert [counts(block(*box), 0.7) for box in (post, bush, wall)] == [True, False, False]
+    assert all(counts(block(*box), 1) for box in (post, bush, wall))
 
 
 def test_masks_are_separated_and_cleared_of_specks():
