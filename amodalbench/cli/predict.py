@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stride", type=options.count, default=1, metavar="N", help="take every Nth frame")
     parser.add_argument("--export", choices=["coco", "cvat", "labelme"], help="also write labels to correct")
     parser.add_argument("--out", type=Path, metavar="DIR", help="a new folder; default: under work/predicted")
-    parser.add_argument("--min-score", type=_share, help="default: 0.8, or 0.5 for MODEL's own detections")
+    parser.add_argument("--min-score", type=_share, help="default: 0.9, or 0.5 for MODEL's own detections")
     parser.add_argument("--attention", action="store_true", help="draw where each query attends")
     parser.add_argument("--task", choices=["completion", "detection"], help="default: the model's own")
     origin = parser.add_mutually_exclusive_group()

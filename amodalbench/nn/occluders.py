@@ -17,12 +17,15 @@ from amodalbench.masks.rle import Mask
 Logits = NDArray[np.float32]
 
 POINTS = 24  # around each object
-MOST_PIECES = 4  # of an object, between which a point is tried too
+MOST_PIECES, LEAST_PIECE = 4, 0.02  # of an object; a smaller share of it may be noise
+DETOUR = 1.2  # a gap holds the paths between two pieces that are at most this much longer than the shortest
+EXPLAINED = 1 / 3  # of a gap; if the segments that were found cover less, its occluder was missed
 DISTANCE = 1 / 12  # of the points from the outline, over the square root of the object's area
 # Both are far below SAM's own 0.88 and 0.95, since a missed occluder costs more than a false one.
 MIN_QUALITY = 0.1
 MIN_STABILITY = 0.6  # the IoU of the masks that the thresholds 1 and -1 give
 MORE_AT_BORDER, MORE_IF_ABOVE = 3, 0.2  # stability that `may_hide` asks of what looks like scenery
+UNSURE = 1  # added to logits, since SAM's masks stop short of each other and leave a seam between them
 MAX_SHARED = 0.25  # of the smaller of two segments; beyond it, one is a part of the other
 BACKDROP_BORDER = 0.2  # a segment that holds this share of the picture's border is sky, wall or ground
 BACKDROP_SPAN = 0.9  # and so is one that spans this much of both its sides
@@ -38,18 +41,27 @@ class Proposal(NamedTuple):
         return int((self.logits > 1).sum()) / max(int((self.logits > -1).sum()), 1)
 
 
-def propose(model: Any, maps: Sequence[Tensor], prompts: NDArray[Any]) -> list[list[Proposal]]:
+class Gap(NamedTuple):
+    middle: tuple[int, int]  # x and y in cells
+    cells: Mask
+
+
+def propose(
+    model: Any, maps: Sequence[Tensor], prompts: NDArray[Any], guess: Logits | None = None
+) -> list[list[Proposal]]:
     """Return three proposals for each point (N, 2), or one for each box (N, 4), given in pixels of S.
 
     `maps` are the picture's three feature maps (1, C, h, w), finest first, as SAM's decoder takes them.
+    `guess` is an earlier mask for the box, which SAM refines.
     """
+    masks = None if guess is None else torch.tensor(guess, device=maps[0].device)[None, None]
     proposals: list[list[Proposal]] = []
     for some in torch.tensor(prompts, dtype=torch.float32, device=maps[0].device).split(_POINTS_AT_ONCE):
         if are_points := some.shape[1] == 2:
             inside = torch.ones_like(some[None, :, :1], dtype=torch.int)
             sparse, dense = model.prompt_encoder(some[None, :, None], inside, None, None)
         else:
-            sparse, dense = model.prompt_encoder(None, None, some[None], None)
+            sparse, dense = model.prompt_encoder(None, None, some[None], masks)
         logits, qualities, *_ = model.mask_decoder(
             image_embeddings=maps[-1],
             image_positional_embeddings=model.get_image_wide_positional_embeddings(),
@@ -71,7 +83,7 @@ def on_grid(mask: Mask, side: int) -> Mask:
 
 def points_around(mask: Mask, count: int) -> NDArray[np.int32]:
     """Space points (N, 2), as x and y in cells, along the outline of the slightly grown mask (M, M)."""
-    distance = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 3)
+    distance = _distance_to(mask)
     reach = max(1.5, DISTANCE * np.count_nonzero(mask) ** 0.5)
     outlines = cv2.findContours((distance <= reach).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
     points = np.concatenate([np.zeros((0, 1, 2), np.int32), *outlines])[:, 0]
@@ -79,31 +91,38 @@ def points_around(mask: Mask, count: int) -> NDArray[np.int32]:
     return points[np.unique(np.arange(count) * len(points) // count)] if len(points) else points
 
 
-def points_between(mask: Mask) -> NDArray[np.int32]:
-    """Return a point (N, 2) in the gap beside each larger piece, which may be too narrow for the others."""
+def gaps_in(mask: Mask) -> list[Gap]:
+    """Return the gap between each piece of the mask (M, M) and the larger pieces."""
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
-    points = []
-    for piece in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA])[1:MOST_PIECES]:
-        sides = pieces == piece, mask & (pieces != piece)
-        distances = [cv2.distanceTransform((~each).view(np.uint8), cv2.DIST_L2, 3) for each in sides]
-        points.append(np.unravel_index(np.maximum(*distances).argmin(), mask.shape)[::-1])
-    return np.array(points, np.int32).reshape(-1, 2)
+    areas, gaps = stats[1:, cv2.CC_STAT_AREA], []
+    largest = [1 + at for at in np.argsort(-areas)[:MOST_PIECES] if areas[at] > LEAST_PIECE * areas.sum()]
+    for rank, piece in enumerate(largest[1:], 1):
+        own, other = _distance_to(pieces == piece), _distance_to(np.isin(pieces, largest[:rank]))
+        y, x = divmod(int(np.maximum(own, other).argmin()), len(mask))
+        # Two cells more give the narrowest gap some breadth.
+        gaps.append(Gap((x, y), (own + other <= DETOUR * (own + other).min() + 2) & ~mask))
+    return gaps
 
 
 def find_occluders(
     model: Any, maps: Sequence[Tensor], objects: Sequence[Mask], points: int = POINTS
 ) -> list[Logits]:
-    """Return the other things around one or more `objects`, which are masks (M, M), largest first.
+    """Return the other things around one or more `objects`, which are masks (M, M).
 
     `maps` are as for `propose`, and `points` are tried around each object.
     """
-    taken, found = np.any(objects, axis=0), []
-    for mask in objects:
-        around = np.concatenate([points_around(mask, points), points_between(mask)])
+    taken, found, gaps = np.any(objects, axis=0), [], list(map(gaps_in, objects))
+    for mask, own_gaps in zip(objects, gaps, strict=True):
+        # A gap may be too narrow for the points around the object, so it gets one of its own.
+        around = np.vstack([points_around(mask, points), *(gap.middle for gap in own_gaps)])
         around = around[~taken[around[:, 1], around[:, 0]]]
         for offers in propose(model, maps, 4 * around + 1.5) if len(around) else []:
             found += [offer.logits for offer in offers if may_hide(offer, mask)]
-    return separate_things(found, objects)
+    found = [logits + UNSURE for logits in separate_things(found, objects)]
+    taken = np.any([taken, *(each > 0 for each in found)], axis=0)
+    # Something cuts an object that is in pieces. Where SAM has missed it, the gap stands in for it.
+    missed = [gap.cells for each in gaps for gap in each if taken[gap.cells].mean() < EXPLAINED]
+    return found + [np.where(cells & ~taken, np.float32(1), np.float32(-1)) for cells in missed]
 
 
 def may_hide(segment: Proposal, mask: Mask) -> bool:
@@ -131,6 +150,10 @@ def separate_things(proposals: Sequence[Logits], objects: Sequence[Mask]) -> lis
             taken.append(mask)
             chosen.append(logits)
     return chosen
+
+
+def _distance_to(mask: Mask) -> NDArray[Any]:
+    return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 3)
 
 
 def _is_backdrop(mask: Mask) -> bool:

@@ -25,7 +25,7 @@ from amodalbench.predict.segmenter import Rows, Segmenter, Tracker, separate
 FOUND = "found.json"
 DETECTOR, _REVISION = "facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
 _SIZE = {"shortest_edge": 600, "longest_edge": 1000}  # twice as fast as DETR's own 800
-DETECTOR_MIN_SCORE = 0.8  # DETR's scores run high, and below this most of its boxes are repeats or mistakes
+DETECTOR_MIN_SCORE = 0.9  # DETR's scores run high, and below this most of its boxes are repeats or mistakes
 SURFACES = ("dining table",)  # its box holds the whole scene, and everything on it would grow behind it
 MOST_FOUND, MOST_TRACKED = 20, 8  # by SAM's own search; in a video each costs a pass in every frame
 SEARCH_EVERY = 5  # frames, for objects that have entered

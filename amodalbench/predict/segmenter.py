@@ -22,6 +22,7 @@ MIN_AREA = 1 / 500  # of the picture
 SAME_IOU = 0.7  # beyond it, two prompts have found one object
 SPECK = 0.01  # of an object
 _FRAMES_REMEMBERED = 4  # SAM's own 7 take half as long again, and track DAVIS's two clips no better
+_BLUR = 0.5  # in cells
 _GRID = 11  # points along each side of the picture
 _LEAST_POINTS = 6  # around an object
 
@@ -46,7 +47,7 @@ class Segmenter:
         maps, found, claims = self._maps(features), [], []
         for box in boxes:
             start, end = np.clip(np.reshape(box, (2, 2)) * scale, 0, self.size)
-            found.append(logits := propose(self.model, maps, np.r_[start, end][None])[0][0].logits)
+            found.append(logits := self._in_box(maps, np.r_[start, end]))
             extent: Any = 4.0 * np.array([cv2.boundingRect((logits > 0).view(np.uint8))])  # in pixels
             claims.append(coco.iou(extent, np.r_[start, end - start][None], [0]).item())
         for point in points:  # it may mean a part or the whole, so SAM offers three
@@ -71,6 +72,12 @@ class Segmenter:
             return []
         each = int(np.clip(points // len(masks), _LEAST_POINTS, occluders.POINTS))
         return occluders.find_occluders(self.model, self._maps(features), masks, each)
+
+    def _in_box(self, maps: list[torch.Tensor], box: Any) -> Logits:
+        """Refine SAM's first mask and smooth it, which leaves a quarter of its holes and crumbs."""
+        ((first,),) = propose(self.model, maps, box[None])
+        ((second,),) = propose(self.model, maps, box[None], first.logits)
+        return cv2.GaussianBlur(second.logits, (0, 0), _BLUR) + np.float32(occluders.UNSURE)
 
     def _maps(self, features: Any) -> list[torch.Tensor]:
         """Turn the tracker's sequences of features into the maps that `propose` takes."""

@@ -200,11 +200,20 @@ def test_the_memory_keeps_a_pole_that_is_thinner_than_its_grid():
     assert iou(complete(visible)[:, 0] & bar, poles & bar) > 0.7
 
 
-def test_a_point_is_tried_in_a_narrow_gap_between_two_pieces():
-    mask = np.zeros((128, 128), np.bool_)
+def test_a_narrow_gap_gets_a_point_and_stands_in_for_an_occluder_that_sam_misses(monkeypatch):
+    mask, post = np.zeros((128, 128), np.bool_), np.full((128, 128), -9, np.float32)
     mask[30:90, 20:60] = mask[30:90, 63:100] = True
-    ((x, y),) = occluders.points_between(mask)
-    assert x == 61 and 30 <= y < 90
+    post[10:110, 60:63] = 9
+
+    def at_the_post(model, maps, points):
+        return [[occluders.Proposal(post, 0.9)] for x, y in points // 4 if x == 61 and 30 <= y < 90]
+
+    monkeypatch.setattr(occluders, "propose", at_the_post)
+    (found,) = occluders.find_occluders(None, [], [mask])
+    assert np.array_equal(found > 0, post > 0)
+    monkeypatch.setattr(occluders, "propose", lambda *_: [])
+    (gap,) = occluders.find_occluders(None, [], [mask])
+    assert iou(gap > 0, post > 0) > 0.55 and (gap[30:90, 60:63] > 0).all()
 
 
 def test_a_small_thing_that_cuts_an_object_in_two_stays_in_front():
