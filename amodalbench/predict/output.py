@@ -30,6 +30,7 @@ from amodalbench.scoring.order import order_of
 
 SMALLEST_OVERLAY = 512  # its longer side; a smaller image is enlarged, so that outlines and labels fit
 THREADS = 4  # OpenCV releases Python's lock while it draws and encodes
+_UNFILTERED = cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE  # faster and smaller for a mask
 TILE = 224  # the side of an attention map
 VIDEOS = (".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv")
 # FFmpeg goes by content, and some of its other formats are playlists, which would open other files or hosts.
@@ -81,7 +82,8 @@ def write_pictures(folder: Path, dataset: Dataset, labelled: Labelled, *, visibl
         for each in sorted(objects, key=lambda each: -(each.layer or 0)):  # from far to near
             shapes.append(shape := _shape(each))
             # Amodal masks overlap, so each object has a folder of its own.
-            _save(folder / f"masks/{each.number}/{frame.id}.png", np.asarray(shape.amodal, np.uint8) * 255)
+            levels = np.asarray(shape.amodal).view(np.uint8) * 255
+            _save(folder / f"masks/{each.number}/{frame.id}.png", levels, *_UNFILTERED)
         drawn = overlay(rgb, shapes, max(SMALLEST_OVERLAY, *rgb.shape[:2]))
         _save(folder / f"overlays/{frame.id}.jpg", drawn, cv2.IMWRITE_JPEG_QUALITY, 92)
         if visible:

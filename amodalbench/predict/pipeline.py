@@ -49,7 +49,9 @@ def predict_files(model: Model, options: Options) -> tuple[Path, Labelled]:
     """Return the output's folder, and each image with its objects."""
     if options.attention and not hasattr(model.adapter.method, "attention_maps"):
         raise BadInput(f"--attention needs a mask head with `attention_maps`, and {model.name} has none")
-    images, found = options.images, Found.beside(options.masks) if options.masks else Found()
+    if not (images := options.images).exists():
+        raise BadInput(f"{images}: no such file or folder")
+    found = Found.beside(options.masks) if options.masks else Found()
     with draft_folder(options.out) as draft:
         is_video = images.suffix.lower() in output.VIDEOS and images.is_file()
         rate = output.extract_frames(images, draft / IMAGES, options.frames) if is_video else None
