@@ -3,17 +3,18 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any
-
-from tqdm.contrib.concurrent import thread_map
 
 from amodalbench.data.schema import Dataset, Frame
 from amodalbench.errors import BadInput
 from amodalbench.files import file_digest, key_of, stamps, work_dir, write_atomic
 
-_each = partial(thread_map, desc="hashing files", max_workers=8, leave=False, delay=2)
+
+def in_threads(work: Callable[[Any], Any], files: list[Any], doing: str = "hashing files") -> list[Any]:
+    from tqdm.contrib.concurrent import thread_map  # scoring a file doesn't wait for it
+
+    return thread_map(work, files, desc=doing, max_workers=8, leave=False, delay=2)
 
 
 def paths_of(dataset: Dataset, kind: str, frames: Iterable[Frame] | None = None) -> list[str]:
@@ -27,7 +28,7 @@ def files_key(dataset: Dataset, kind: str) -> str:
     """Hash the bytes of those files of one kind that are there."""
     paths = paths_of(dataset, kind)
     present = filter(Path.is_file, map(Path, paths))
-    return _cached("files", paths, lambda: key_of(_each(file_digest, list(present))))
+    return _cached("files", paths, lambda: key_of(in_threads(file_digest, list(present))))
 
 
 def image_digests(dataset: Dataset) -> list[str | None]:
@@ -36,7 +37,7 @@ def image_digests(dataset: Dataset) -> list[str | None]:
     It is None where the image is missing or unreadable.
     """
     paths = paths_of(dataset, "images")
-    return _cached("pixels", paths, lambda: _each(_pixel_digest, list(map(Path, paths))))
+    return _cached("pixels", paths, lambda: in_threads(_pixel_digest, list(map(Path, paths))))
 
 
 def _pixel_digest(path: Path) -> str | None:

@@ -3,13 +3,10 @@
 from pathlib import Path
 from posixpath import normpath
 
-from tqdm.contrib.concurrent import thread_map
-
+from amodalbench.data.digests import in_threads
 from amodalbench.data.reading import PICTURED
 from amodalbench.data.schema import Dataset, Frame
 from amodalbench.errors import BadInput
-from amodalbench.masks import rle
-from amodalbench.masks.rle import areas, venn
 
 STRAY_SHARE = 0.002  # of a file's objects: COCO and other large sets have a few masks that enclose nothing
 SWAPPED_SHARE = 0.1
@@ -42,16 +39,20 @@ def repeated_files(dataset: Dataset) -> list[str]:
     ]
 
 
+def _with_both_masks(dataset: Dataset) -> list[int]:
+    return [at for at, it in enumerate(dataset.instances) if it.amodal and it.visible and not it.crowd]
+
+
 def _swapped(dataset: Dataset) -> list[str]:
     """Refuse visible masks that exceed the amodal ones. Masks that were drawn separately stray a little."""
-    objects = [each for each in dataset.instances if each.amodal and each.visible and not each.crowd]
-    amodal = areas([each.amodal for each in objects if each.amodal])
-    visible = areas([each.visible for each in objects if each.visible]) * (amodal > 0)
+    hidden, stray, seen = dataset.pixel_counts[:, _with_both_masks(dataset)]
+    amodal, visible = hidden + seen, (stray + seen) * (hidden + seen > 0)
     larger = visible > 1.25 * amodal + 10
     if visible.sum() <= 1.01 * amodal.sum() and not larger.any():
         return []
     worst = (visible - amodal).argmax()
-    example = f"{dataset.describe(objects[worst])} shows {visible[worst]:,} pixels of {amodal[worst]:,}"
+    name = dataset.describe(dataset.instances[_with_both_masks(dataset)[worst]])
+    example = f"{name} shows {visible[worst]:,} pixels of {amodal[worst]:,}"
     if visible.sum() > 1.01 * amodal.sum() or larger.mean() > SWAPPED_SHARE:
         raise BadInput(
             f"{dataset.name}: visible masks are larger than the amodal ones: {example}. Are the two swapped?"
@@ -73,8 +74,7 @@ def pixel_problems(dataset: Dataset, all_photos: bool = True) -> list[str]:
         return None
 
     frames = [frame for frame in dataset.frames if all_photos or (dataset.root / frame.path).is_file()]
-    outcomes = thread_map(problem, frames, desc="reading images", max_workers=8, leave=False, delay=2)
-    problems = list(filter(None, outcomes))
+    problems = list(filter(None, in_threads(problem, frames, "reading images")))
     rest = len(problems) - EXAMPLES
     return problems[:EXAMPLES] + ([f"{rest:,} more images have such problems"] if rest > 0 else [])
 
@@ -101,14 +101,10 @@ def describe(dataset: Dataset) -> list[tuple[str, str]]:
 
 def occlusion(dataset: Dataset) -> list[tuple[str, str]]:
     """Return the statistics of occlusion, as labelled lines."""
-    pairs = [
-        (each.amodal, each.visible)
-        for each in dataset.instances
-        if not each.crowd and each.amodal and each.visible and rle.area(each.amodal)
-    ]
-    if not pairs:
+    counts = dataset.pixel_counts[:, _with_both_masks(dataset)]
+    occluded, beyond, shown = counts[:, counts[0] + counts[2] > 0]
+    if not len(shown):
         return [("occlusion", "unknown: no object has both an amodal and a visible mask")]
-    _, occluded, beyond, shown = venn(*zip(*pairs, strict=True)).T
     hidden = occluded / (occluded + shown)
     levels = {
         "unoccluded": hidden == 0,

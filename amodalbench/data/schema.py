@@ -1,5 +1,6 @@
 """Define the one in-memory form of every dataset. An image is a one-frame video."""
 
+import operator
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,9 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from msgspec import UNSET, Struct, UnsetType, structs
 
-from amodalbench.masks.rle import Box, Rle
+from amodalbench.masks.parallel import in_batches
+from amodalbench.masks.rle import Box, Ints, Rle, empty, spans_of, text_sizes
 
 Id = int | str
 SPLITS = ("train", "val", "test")
@@ -60,6 +63,25 @@ class Instance(Struct, gc=False):
     # KITTI's own visible box, from which its authors cut their windows. Never used in scoring.
     stated_box: Box | UnsetType = UNSET
     source: str | UnsetType = UNSET  # in a pasted picture, the photo or video that it was cut from
+
+
+def count_pixels(instances: list[Instance]) -> Ints:
+    """Return (3, N): each object's hidden pixels, its visible ones outside its amodal mask, and the others.
+
+    A mask that is missing counts as equal to the other one.
+    """
+    amodal = [each.amodal or each.visible or empty(1, 1) for each in instances]
+
+    def count(part: slice) -> Ints:
+        visible = [each.visible or mask for each, mask in zip(instances[part], amodal[part], strict=True)]
+        differ = np.flatnonzero(list(map(operator.ne, visible, amodal[part])))
+        whole, shown = spans_of(amodal[part]), spans_of([visible[at] for at in differ.tolist()])
+        seen, stray = whole.area.copy(), np.zeros_like(whole.area)
+        seen[differ] = shown.shared(np.arange(len(differ)), whole, differ)
+        stray[differ] = shown.area - seen[differ]
+        return np.array([whole.area - seen, stray, seen])
+
+    return np.hstack(in_batches(count, text_sizes(amodal)))
 
 
 @dataclass
@@ -167,6 +189,10 @@ class Dataset:
         for instance in self.instances:
             groups[instance.frame].append(instance)
         return groups
+
+    @cached_property
+    def pixel_counts(self) -> Ints:
+        return count_pixels(self.instances)
 
     @cached_property
     def tracks(self) -> list[list[Instance]]:

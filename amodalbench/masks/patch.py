@@ -102,8 +102,7 @@ def _decode(code: Rle, box: Box) -> Mask:
     if height * width <= _SMALL_FRAME:
         return rle.decode(code)[y0:y1, x0:x1].copy()
     # A run that goes on into the next column makes the box as high as the frame, so no run leaves the box.
-    ends = np.cumsum(rle.lengths_of(code))
-    starts, ends = ends[:-1:2], ends[1::2]
+    starts, ends = rle.spans_of([code]).edges.T
     x, y = np.divmod(starts, height)
     first, size = (x - x0) * (y1 - y0) + y - y0, (x1 - x0) * (y1 - y0)
     edges = np.stack([first, first + ends - starts], axis=1)[ends > starts].ravel()

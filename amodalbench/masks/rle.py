@@ -1,25 +1,26 @@
 """Read, check and measure COCO's run-length masks, always in the full frame."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Annotated, Any, NamedTuple, TypedDict, cast
+from typing import Annotated, Any, TypedDict, cast
 
 import hotcoco
+import msgspec
 import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 from pycocotools import mask as coco
 
 from amodalbench.errors import BadInput
-from amodalbench.masks.parallel import in_parallel
+from amodalbench.masks import spans
+from amodalbench.masks.parallel import in_batches
+from amodalbench.masks.spans import BadMask, Ints, Spans
 
 Mask = NDArray[np.bool_]
 """A mask is dense, (H, W)."""
 
 Box = tuple[int, int, int, int]
 """A box is x0, y0, x1, y1 in pixels. The maxima are exclusive."""
-
-Ints = NDArray[np.int64]
 
 MAX_SIDE = 16_384
 MAX_PIXELS = 1 << 26
@@ -28,9 +29,6 @@ MAX_OUTLINE = 4_000_000  # pixels; the rasteriser's memory grows with a polygon'
 SCALED = "the coordinates lie between 0 and 1, but they should be pixels"
 
 Coordinate = Annotated[float, Meta(ge=-MAX_COORDINATE, le=MAX_COORDINATE)]
-
-_BATCH_CHARACTERS = 1 << 16  # keeps the temporaries in the processor's cache
-_LONGEST_NUMBER = 7  # characters; enough for any 32-bit run
 
 
 class Rle(TypedDict):
@@ -46,13 +44,8 @@ class WrittenRle(TypedDict):
 WrittenMask = WrittenRle | list[Coordinate | list[Coordinate] | WrittenRle]
 """A file writes RLE, compressed or not; one flat polygon; or a list of polygons or RLEs, which are united."""
 
-
-class BadMask(ValueError):
-    """A mask can't be used. `position` is its place in the batch, when there is one."""
-
-    def __init__(self, reason: str, position: int = 0) -> None:
-        super().__init__(reason)
-        self.position = position
+parse = msgspec.json.Decoder(WrittenMask | None, strict=False).decode
+"""Parse one mask's JSON. Readers put this off until the mask's turn, since parsed masks are large."""
 
 
 def _text(code: Any) -> Rle:
@@ -157,7 +150,7 @@ def _rle(written: WrittenRle, height: int, width: int) -> Rle:
     if isinstance(counts, str):
         if counts.startswith("b'") and counts.endswith("'"):  # `str` of pycocotools' bytes; no RLE has quotes
             written["counts"] = counts[2:-1].replace("\\\\", "\\")
-        return cast(Rle, written)
+        return written  # type: ignore[return-value]
     if sum(counts) != height * width:
         raise BadMask(f"corrupt RLE: `counts` covers {sum(counts)} pixels, but `size` has {height * width}")
     return from_lengths(counts, height, width)
@@ -170,91 +163,29 @@ def _polygon(coordinates: list[float], height: int, width: int) -> Rle:
         points = np.reshape(coordinates, (-1, 2))
         if np.abs(np.diff(points, axis=0)).max(axis=1).sum() > MAX_OUTLINE:
             raise BadMask(f"the polygon's outline is longer than the limit of {MAX_OUTLINE} pixels")
-    return _text(hotcoco.mask.fr_poly(coordinates, height, width))
+    counts = hotcoco.mask.fr_poly(coordinates, height, width)["counts"]
+    return {"size": [height, width], "counts": counts.decode()}
 
 
-class _Runs(NamedTuple):
-    """A batch of masks lies end to end on one line, so that each step is one NumPy call for all of them."""
-
-    lengths: Ints  # every mask's runs, background first
-    bounds: Ints  # (N + 1,): where each mask starts in `lengths`
-    pixels: Ints  # (N,): height times width
-
-
-def _numbers(texts: list[str]) -> tuple[Ints, Ints]:
-    """Decode COCO's signed numbers: five bits to a character, low bits first, and bit 32 for "more"."""
-    chars = np.frombuffer("".join(texts).encode(errors="surrogatepass"), np.uint8) - np.uint8(48)
-    if not all(texts):
-        raise BadMask("corrupt RLE: `counts` is empty")
-    if chars.max() > 63:
-        raise BadMask("corrupt RLE: `counts` has a character outside COCO's alphabet, `0` to `o`")
-    offsets = np.cumsum([0, *map(len, texts)])
-    if chars[offsets[1:] - 1].max() >= 32:
-        raise BadMask("corrupt RLE: `counts` stops in the middle of a number")
-    ends = np.flatnonzero(chars < 32)
-    values = ((chars[ends] * np.uint8(8)).view(np.int8) >> 3).astype(np.int64)
-    # The batch's last character ends a number, so looking back from the first one (to -1) finds no more.
-    longer = np.flatnonzero(chars[ends - 1] >= 32)
-    for back in range(1, _LONGEST_NUMBER):
-        at = ends[longer] - back
-        values[longer] = values[longer] * 32 + (chars[at] & 31)
-        longer = longer[chars[at - 1] >= 32]
-        if not len(longer):
-            return values, np.searchsorted(ends, offsets)
-    raise BadMask("corrupt RLE: `counts` has a run too long for any image")
-
-
-def _parse(rles: Sequence[Rle]) -> _Runs:
-    lengths, bounds = _numbers([rle["counts"] for rle in rles])
-    # From a mask's fourth run on, the number is the difference from the run two places before.
-    first = lengths[bounds[:-1]]
-    lengths[bounds[:-1]] = 0
-    for parity in (0, 1):
-        lane, starts = lengths[parity::2], (bounds + 1 - parity) // 2
-        sums = np.zeros(len(lane) + 1, np.int64)
-        np.cumsum(lane, out=sums[1:])
-        np.subtract(sums[1:], np.repeat(sums[starts[:-1]], np.diff(starts)), out=lane)
-    lengths[bounds[:-1]] = first
-    if lengths.min() < 0:
-        raise BadMask("corrupt RLE: `counts` has a negative run")
-    pixels = np.array([rle["size"][0] * rle["size"][1] for rle in rles])
-    covered = np.add.reduceat(lengths, bounds[:-1])
-    if (covered != pixels).any():
-        raise BadMask(f"corrupt RLE: `counts` covers {covered[0]} pixels, but `size` has {pixels[0]}")
-    return _Runs(lengths, bounds, pixels)
-
-
-def _runs(rles: Sequence[Rle], part: slice) -> _Runs:
+def spans_of(rles: Sequence[Rle], first: int = 0) -> Spans:
+    """Decode a batch, or raise `BadMask` with the position of the first bad mask, counted from `first`."""
+    sizes = np.array([side for rle in rles for side in rle["size"]], np.int64)
     try:
-        return _parse(rles[part])
-    except BadMask:
-        for position in range(part.start, part.stop):
-            try:
-                _parse([rles[position]])
-            except BadMask as error:
-                raise BadMask(str(error), position) from None
-        raise
+        return spans.decode([rle["counts"] for rle in rles], sizes[::2], sizes[1::2])
+    except BadMask as error:
+        for position, rle in enumerate(rles if len(rles) > 1 else (), first):
+            spans_of([rle], position)
+        raise BadMask(str(error), first) from None
 
 
-def _batches(*columns: Sequence[Rle]) -> Iterator[slice]:
-    weights = sum(np.array([len(rle["counts"]) + 8 for rle in column], np.int64) for column in columns)
-    batch = np.cumsum(weights) // (_BATCH_CHARACTERS * len(columns))
-    starts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
-    return map(slice, starts, [*starts[1:], len(batch)])
+def text_sizes(*columns: Sequence[Rle]) -> Ints:
+    """Return about how many bytes each row of masks takes as text."""
+    return np.sum([[len(rle["counts"]) + 32 for rle in column] for column in columns], axis=0)
 
 
 def lengths_of(rle: Rle) -> Ints:
     """Return one mask's runs, down each column in turn and background first."""
-    return _parse([rle]).lengths
-
-
-def spans_of(rles: Sequence[Rle]) -> tuple[Ints, Ints, Ints]:
-    """Return where each run of foreground starts and ends in its frame, and which mask it belongs to."""
-    lengths, bounds, pixels = _parse(rles)
-    owner = np.repeat(np.arange(len(rles)), np.diff(bounds))
-    runs = np.flatnonzero((np.arange(len(lengths)) - bounds[owner]) & 1 & (lengths > 0))
-    ends = np.cumsum(lengths)[runs] - (np.cumsum(pixels) - pixels)[owner[runs]]
-    return ends - lengths[runs], ends, owner[runs]
+    return np.trim_zeros(np.diff(spans_of([rle]).edges.ravel(), prepend=0), "b")
 
 
 def from_lengths(lengths: Sequence[int], height: int, width: int) -> Rle:
@@ -270,26 +201,15 @@ def checked_areas(rles: Sequence[Rle]) -> Ints:
 
     A mask with an empty run inside is valid, but makes COCO's C loops stop early; it is rewritten in place.
     """
-    found = np.zeros(len(rles), np.int64)
-    for part in _batches(rles):
-        lengths, bounds, pixels = _runs(rles, part)
-        empty = lengths == 0
-        empty[bounds[:-1]] = False
-        if empty.any():
-            for at in np.flatnonzero(np.logical_or.reduceat(empty, bounds[:-1])):
-                rle = rles[part.start + at]
-                rle.update(from_lengths(lengths[bounds[at] : bounds[at + 1]].tolist(), *rle["size"]))
-        lengths[1::2] = 0
-        even = np.add.reduceat(lengths, bounds[:-1])
-        found[part] = np.where(bounds[:-1] % 2, even, pixels - even)
-    return found
 
+    def check(part: slice) -> tuple[Ints, Ints]:
+        found = spans_of(rles[part], part.start)
+        return found.area, found.with_empty_runs + part.start
 
-def areas(rles: Sequence[Rle]) -> Ints:
-    """Count the pixels of masks that are already checked."""
-    # Older pycocotools overflow past 255 masks a call; hotcoco's threads hang a forked child.
-    parts = (coco.area(cast(Any, list(rles[at : at + 255]))) for at in range(0, len(rles), 255))
-    return np.concatenate([np.zeros(0, np.int64), *map(np.asarray, parts)])
+    counted, with_empty_runs = map(np.concatenate, zip(*in_batches(check, text_sizes(rles)), strict=True))
+    for rle in (rles[at] for at in with_empty_runs):
+        rle.update(from_lengths(lengths_of(rle).tolist(), *rle["size"]))
+    return counted
 
 
 def venn(*columns: Sequence[Rle]) -> Ints:
@@ -297,25 +217,11 @@ def venn(*columns: Sequence[Rle]) -> Ints:
 
     Cell c counts the pixels that lie in column k exactly where bit k of c is set. Cell 0 is left at zero.
     """
-    parts = in_parallel(lambda part: _venn([column[part] for column in columns]), len(columns[0]))
-    return np.concatenate(parts)
+    cells = 1 << len(columns)
 
+    def count(part: slice) -> Ints:
+        found = [spans_of(column[part]) for column in columns]
+        cuts, cell = spans.pieces(found[0].origins, [each.edges for each in found])
+        return np.bincount(cell, np.diff(cuts), len(found[0].area) * cells).astype(np.int64)
 
-def _venn(columns: list[Sequence[Rle]]) -> Ints:
-    bits, cells = len(columns), 1 << len(columns)
-    counts = np.zeros((len(columns[0]), cells), np.int64)
-    for part in _batches(*columns):
-        events = []
-        for bit, column in enumerate(columns):
-            lengths, bounds, pixels = _runs(column, part)
-            toggles = np.cumsum(lengths) << bits | 1 << bit
-            # A mask that ends on background has nothing to switch off at its frame's end.
-            toggles[bounds[1:][np.diff(bounds) % 2 == 1] - 1] ^= 1 << bit
-            events.append(toggles)
-        ordered = np.sort(np.concatenate(events), kind="stable")
-        places, state = ordered >> bits, np.bitwise_xor.accumulate(ordered[:-1]) & (cells - 1)
-        per_row = np.diff(np.searchsorted(places[:-1], np.cumsum(pixels[:-1])), prepend=0, append=len(state))
-        state += np.repeat(np.arange(len(pixels)) * cells, per_row)
-        counts[part] = np.bincount(state, np.diff(places), len(pixels) * cells).reshape(-1, cells)
-    counts[:, 0] = 0
-    return counts
+    return np.concatenate(in_batches(count, text_sizes(*columns))).reshape(-1, cells) * (np.arange(cells) > 0)

@@ -130,7 +130,7 @@ def _hash_scenes(source: Source, photos: bool, fingerprint: str) -> tuple[NDArra
 
 def _mask_texts(dataset: Dataset) -> Iterator[tuple[int, str]]:
     masks = [mask for each in dataset.instances for mask in (each.amodal, each.visible) if mask]
-    area = dict(zip(map(id, masks), rle.areas(masks).tolist(), strict=True))
+    area = dict(zip(map(id, masks), rle.checked_areas(masks).tolist(), strict=True))
     for at, (frame, objects) in enumerate(zip(dataset.frames, dataset.by_frame, strict=True)):
         size = f"{frame.height} {frame.width} "
         for field in ("amodal", "visible"):

@@ -211,7 +211,7 @@ class DetectedObjects(Keyed):
         truth = self.images.load()
         found = PredictionsFile(self.detections.path, truth).detections()
         # A modal detector's only mask is the visible one.
-        masks = found.amodal if found.visible is None else found.visible
+        masks, _ = (found.visible or found.amodal).rles()
         instances = [
             Instance(int(frame), truth.category_ids[label], None, mask, id=position)
             for position, (frame, label, mask) in enumerate(zip(found.frame, found.label, masks, strict=True))

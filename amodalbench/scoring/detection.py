@@ -1,16 +1,18 @@
 """Score detections, which are masks with a class and a confidence: AP and AR."""
 
 from collections import Counter
-from functools import cached_property
-from itertools import compress
-from typing import NamedTuple, cast
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from amodalbench.data.formats.jsonfile import id_order
-from amodalbench.masks.rle import Ints, Rle, areas, venn
+from amodalbench.masks.parallel import in_batches
+from amodalbench.masks.rle import venn
 from amodalbench.scoring import matching, protocols
-from amodalbench.scoring.matching import MAX_DETECTIONS, THRESHOLDS, Overlaps, Pairs, class_mean
+from amodalbench.scoring.matching import MAX_DETECTIONS, THRESHOLDS, Pairs, class_mean
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.predictions import PredictionsFile
 from amodalbench.scoring.protocols import OCCLUDED_PERCENT, Protocol, by_occlusion, by_size, lacks_visible
@@ -35,53 +37,46 @@ class DetectionScorer:
     """It holds the true objects and the detections that take part, and their overlaps."""
 
     def __init__(self, file: PredictionsFile) -> None:
-        truth, detections = file.truth, file.detections()
-        self.truth, self.detections = truth, detections
+        self.truth = truth = file.truth
+        frame = np.array([each.frame for each in truth.instances], np.int64)
+        unlabelled = np.array([each.amodal is None for each in truth.instances], np.bool_)
         self.used = np.ones(len(truth.frames), np.bool_)
-        self.used[[each.frame for each in truth.instances if each.amodal is None]] = False
-        present = [each for each in truth.instances if self.used[each.frame]]
-        self.objects = present
+        self.used[frame[unlabelled]] = False
+        places = present = np.flatnonzero(self.used[frame])
+        self.no_visible = lacks_visible(truth, [truth.instances[at] for at in present.tolist()])
         # A video's object stays labelled while it is out of sight, but a still of that frame doesn't hold it.
-        if any(frame.video_id is not None for frame in truth.frames) and not lacks_visible(truth, present):
-            self.objects = list(compress(present, areas([cast(Rle, each.visible) for each in present])))
+        if truth.counts["videos"] and not self.no_visible:
+            places = present[truth.pixel_counts[1:, present].any(axis=0)]
+        self.objects, self.gt_frame = [truth.instances[at] for at in places.tolist()], frame[places]
         self.crowd = np.array([each.crowd for each in self.objects], np.bool_)
-        unlabelled = sum(each.amodal is None for each in truth.instances)
         self.unscored = {
             protocols.HIDDEN: len(present) - len(self.objects),
             protocols.CROWD: self.crowd.sum(),
-            protocols.UNLABELLED: unlabelled,
-            "beside an unlabelled object": len(truth.instances) - len(present) - unlabelled,
+            protocols.UNLABELLED: unlabelled.sum(),
+            "beside an unlabelled object": len(truth.instances) - len(present) - unlabelled.sum(),
         }
-        self.gt_frame = np.array([each.frame for each in self.objects], np.int64)
         self.gt_label = np.array([truth.labels[each.category_id] for each in self.objects], np.int64)
-        self.no_visible = lacks_visible(truth, self.objects)
-        self.gt_amodal = [cast(Rle, each.amodal) for each in self.objects]
-        self.gt_visible = [cast(Rle, it.amodal if self.no_visible else it.visible) for it in self.objects]
-        _, self.hidden, self.stray, seen = _split(self.gt_amodal, self.gt_visible).T
-        self.area = self.hidden + seen
+        self.gt_amodal: list[Any] = [each.amodal for each in self.objects]
+        self.gt_visible: list[Any] = [it.amodal if self.no_visible else it.visible for it in self.objects]
+        hidden, self.stray, seen = truth.pixel_counts[:, places]
+        self.area, self.hidden = hidden + seen, hidden * (not self.no_visible)
 
-        classes = len(truth.labels)  # a group is one class in one frame
-        self.gt_group = self.gt_frame * classes + self.gt_label
-        group = detections.frame * classes + detections.label
-        rank = matching.ranks(group, detections.score)
-        # COCO breaks ties in score by image id, whatever the order of the files.
+        # From here on the detections are in order of class and then of score. COCO breaks ties by image id.
+        found, classes = file.detections(), len(truth.labels)
         by_id = sorted(range(len(truth.frames)), key=lambda at: id_order(truth.frames[at].id))
-        order = np.lexsort((rank, np.argsort(by_id)[detections.frame], -detections.score, detections.label))
-        self.kept = order[(self.used[detections.frame] & (rank < MAX_DETECTIONS))[order]]
-        self.surplus = (rank >= MAX_DETECTIONS).sum()
-        self.rank, self.group = rank[self.kept], group[self.kept]
-        self.class_bounds = np.searchsorted(detections.label[self.kept], np.arange(classes + 1))
-        self.kept_masks = [detections.amodal[at] for at in self.kept.tolist()]
-        self.amodal_overlaps = self._overlaps(self.kept_masks, self.gt_amodal)
-        self.pairs = matching.candidates(self.amodal_overlaps)
-
-    def _overlaps(self, kept_masks: list[Rle], gt_masks: list[Rle]) -> Overlaps:
-        return matching.overlaps(kept_masks, self.group, gt_masks, self.gt_group, self.crowd)
-
-    @cached_property
-    def visible_overlaps(self) -> Overlaps:
-        assert self.detections.visible is not None
-        return self._overlaps([self.detections.visible[at] for at in self.kept.tolist()], self.gt_visible)
+        order = np.lexsort((np.argsort(by_id)[found.frame], -found.score, found.label))
+        self.detections = detections = found[order]
+        group = detections.frame * classes + detections.label  # a group is one class in one frame
+        gt_group = self.gt_frame * classes + self.gt_label
+        self.rank = matching.ranks(group)
+        self.left_out = ~self.used[detections.frame] | (self.rank >= MAX_DETECTIONS)
+        group[self.left_out] = -1  # their masks are only checked
+        self.class_bounds = np.searchsorted(detections.label, np.arange(classes + 1))
+        measure = partial(matching.overlaps, group=group, gt_group=gt_group, crowd=self.crowd)
+        self.overlaps, self.detected_area = measure(detections.amodal, self.gt_amodal, self.hidden)
+        self.pairs, self.visible_overlaps = matching.candidates(self.overlaps), None
+        if detections.visible:
+            self.visible_overlaps, _ = measure(detections.visible, self.gt_visible, np.zeros_like(hidden))
 
     def curves(
         self,
@@ -93,9 +88,8 @@ class DetectionScorer:
     ) -> _Curves:
         """Match against the `counted` objects. Unmatched detections are false, unless marked `outside`."""
         hit, excused = matching.outcomes(pairs, self.rank, self.crowd, counted)
-        if outside is not None:
-            excused |= outside[self.kept] & ~hit
-        weights, unit = samples.weights, samples.unit[self.detections.frame[self.kept]]
+        excused |= self.left_out if outside is None else (self.left_out | outside) & ~hit
+        weights, unit = samples.weights, samples.unit[self.detections.frame]
         gt_unit, best = samples.units_of(self.objects, self.gt_frame), pairs.choice == 0
         if samples.sources:  # a detection is drawn with the object that it fits, or else with the background
             unit[pairs.detection[best]] = gt_unit[pairs.truth[best]]
@@ -108,8 +102,9 @@ class DetectionScorer:
             wanted = weights @ np.bincount(gt_units, minlength=weights.shape[1])
             step = 1 + _WEIGHTS_AT_ONCE // max(own.stop - own.start, 1)
             for rows in (slice(start, start + step) for start in range(0, len(weights), step)):
+                copies = weights[rows].astype(np.int64).take(unit[own], axis=1)
                 precision[rows, label] = matching.average_precision(
-                    hit[:, own], excused[:, own], weights[rows].take(unit[own], axis=1), wanted[rows]
+                    hit[:, own], excused[:, own], copies, wanted[rows]
                 )
             for limit in recall_at:
                 found = hit[:, own].mean(axis=0) * (self.rank[own] < limit)
@@ -129,18 +124,19 @@ class DetectionScorer:
             counted &= ~((fraction < 0) | (fraction > 1))
             occluded = ~(fraction > 0.85)
             if detections.visible is not None:
-                outside = ratio(venn(detections.amodal, detections.visible)[:, 3], detections.area) > 0.85
+                shown = venn(detections.amodal.rles()[0], detections.visible.rles()[0])[:, 3]
+                outside = ratio(shown, self.detected_area) > 0.85
 
-        overall = self.curves(self.pairs, counted, samples, recall_at=(1, 10, 100))
-        values = dict.fromkeys(METRICS, np.full(len(samples.weights), np.nan))
-        values["AP"] = overall.ap()
-        values["AP50"], values["AP75"] = (class_mean(overall.precision[:, :, level]) for level in (0, 5))
-        values |= {f"AR{limit}": class_mean(recall) for limit, recall in overall.recall.items()}
         into.counts = {
             "images": int(self.used.sum()),
             "objects": int(counted.sum()),
             "detections": len(detections.score),
             "classes": len(np.unique(self.gt_label[counted])),
+        }
+        curves = partial(self.curves, self.pairs)
+        jobs: dict[Any, Callable[[], Any]] = {
+            "AP": partial(curves, counted, samples, recall_at=(1, 10, 100)),
+            "notes": partial(self._notes, counted),
         }
         undefined = {}  # why, by metric
         if self.no_visible:
@@ -153,35 +149,46 @@ class DetectionScorer:
             elif by_fraction and detections.visible is None:
                 undefined["AP_occ"] = no_masks
             else:
-                values["AP_occ"] = self.curves(self.pairs, counted & occluded, samples, outside).ap()
-            if detections.visible is None:
+                jobs["AP_occ"] = partial(curves, counted & occluded, samples, outside)
+            if self.visible_overlaps is None:
                 undefined["AP_visible"] = no_masks
             else:
                 pairs = matching.candidates(self.visible_overlaps)
-                values["AP_visible"] = self.curves(pairs, counted, samples).ap()
+                jobs["AP_visible"] = partial(self.curves, pairs, counted, samples)
+        groups, unweighted = (
+            self._groups() if breakdown else [],
+            samples._replace(weights=samples.weights[:1]),
+        )
+        for kind, name, members, outside in groups:
+            jobs[kind, name] = partial(curves, counted & members, unweighted, outside)
+        calls, sizes = list(jobs.values()), [len(THRESHOLDS) * len(self.rank)] * len(jobs)
+        done = dict(
+            zip(jobs, chain(*in_batches(lambda part: [it() for it in calls[part]], sizes)), strict=True)
+        )
+
+        overall, unknown = done["AP"], np.full(len(samples.weights), np.nan)
+        values = {name: done[name].ap() if name in done else unknown for name in METRICS}
+        values["AP50"], values["AP75"] = (class_mean(overall.precision[:, :, level]) for level in (0, 5))
+        values |= {f"AR{limit}": class_mean(recall) for limit, recall in overall.recall.items()}
         into.caveats += [Note("undefined", detail=why, metric=name) for name, why in undefined.items()]
-        into.caveats += self._notes(counted)
+        into.caveats += done["notes"]
         into.unscored = self.unscored | {"visible fraction outside 0 to 1": (~counted & ~self.crowd).sum()}
-        if breakdown:
-            self._add_groups(into, overall, counted, samples)
+        rows = [(kind, name, members, done[kind, name].ap()[0]) for kind, name, members, _ in groups]
+        for id_, label in self.truth.labels.items() if breakdown else ():
+            ap = overall.precision[0, label].mean()
+            rows.append(("class", self.truth.categories[id_], self.gt_label == label, ap))
+        for kind, name, members, ap in rows:
+            row = GroupScores(name, int((counted & members).sum()), {"AP": percent(ap)})
+            into.breakdown.setdefault(kind, []).append(row)
         return values
 
-    def _add_groups(self, into: Scores, overall: _Curves, counted: Bools, samples: Resamples) -> None:
-        unweighted = samples._replace(weights=samples.weights[:1])
-
-        def row(name: str, members: Bools, outside: Bools | None = None) -> GroupScores[float | None]:
-            ap = self.curves(self.pairs, counted & members, unweighted, outside).ap()
-            return GroupScores(name, int((counted & members).sum()), {"AP": percent(ap[0])})
-
-        groups, truth = into.breakdown, self.truth
-        if not self.no_visible:
-            groups["occlusion"] = [row(*level) for level in by_occlusion(self.area, self.hidden).items()]
-        detected = by_size(self.detections.area)
-        groups["size"] = [row(name, members, ~detected[name]) for name, members in by_size(self.area).items()]
-        sizes = np.bincount(self.gt_label[counted], minlength=len(truth.categories))
-        groups["class"] = [
-            GroupScores(truth.categories[id_], int(size), {"AP": percent(precision.mean())})
-            for id_, size, precision in zip(truth.category_ids, sizes, overall.precision[0], strict=True)
+    def _groups(self) -> list[tuple[str, str, Bools, Bools | None]]:
+        """List the groups that are matched apart: kind, name, members, and the detections outside them."""
+        levels = {} if self.no_visible else by_occlusion(self.area, self.hidden)
+        detected = by_size(self.detected_area)
+        return [
+            *(("occlusion", name, members, None) for name, members in levels.items()),
+            *(("size", name, members, ~detected[name]) for name, members in by_size(self.area).items()),
         ]
 
     def _notes(self, counted: Bools) -> list[Note]:
@@ -190,11 +197,11 @@ class DetectionScorer:
         return [
             *notes,
             *count_note("unlabelled frames", (~self.used).sum()),
-            *count_note("surplus detections", self.surplus),
+            *count_note("surplus detections", (self.rank >= MAX_DETECTIONS).sum()),
             *count_note("odd fractions", (~counted & ~self.crowd).sum()),
             *count_note("no visible mask", detections.without_visible),
             *count_note("bare images", (~np.isin(wanted, detections.frame)).sum(), str(len(wanted))),
-            *count_note("empty detections", (detections.area == 0).sum()),
+            *count_note("empty detections", (self.detected_area == 0).sum()),
             *count_note("empty objects", (counted & (self.area == 0)).sum()),
             *count_note("absent classes", (~np.isin(detections.label, self.gt_label[counted])).sum()),
             *self._shifted_classes(),
@@ -203,9 +210,9 @@ class DetectionScorer:
     def _shifted_classes(self) -> list[Note]:
         """Note it if four in five of the most confident detections that fit an object name another class."""
         detections = self.detections
-        tried = np.argsort(-detections.score, kind="stable")[:_CLASS_CHECKS]
-        masks = [detections.amodal[at] for at in tried]
-        near = matching.overlaps(masks, detections.frame[tried], self.gt_amodal, self.gt_frame, self.crowd)
+        tried = np.lexsort((detections.number, -detections.score))[:_CLASS_CHECKS]
+        masks, frames = detections.amodal[tried], detections.frame[tried]
+        near, _ = matching.overlaps(masks, self.gt_amodal, self.hidden, frames, self.gt_frame, self.crowd)
         pairs = matching.candidates(near)
         best = pairs.choice == 0
         given, true = detections.label[tried[pairs.detection[best]]], self.gt_label[pairs.truth[best]]
@@ -215,13 +222,3 @@ class DetectionScorer:
         labels, _ = Counter(zip(given[wrong], true[wrong], strict=True)).most_common(1)[0]
         theirs, ours = (self.truth.category_ids[label] for label in labels)
         return [Note("shifted classes", detail=f"{theirs!r} for {ours!r} ({self.truth.categories[ours]})")]
-
-
-def _split(amodal: list[Rle], visible: list[Rle]) -> Ints:
-    """Do as `venn` does, but skip the work for the many objects whose two masks are the same."""
-    same = np.array([a == v for a, v in zip(amodal, visible, strict=True)], np.bool_)
-    counts = np.zeros((len(amodal), 4), np.int64)
-    counts[same, 3] = areas([amodal[at] for at in np.flatnonzero(same)])
-    differ = np.flatnonzero(~same).tolist()
-    counts[differ] = venn([amodal[at] for at in differ], [visible[at] for at in differ])
-    return counts

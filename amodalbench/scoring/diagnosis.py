@@ -1,6 +1,5 @@
 """Say where the points are lost, under the `standard` protocol: for each object, and by kind of error."""
 
-from collections.abc import Sequence
 from copy import copy
 from itertools import chain, pairwise
 from typing import Any
@@ -9,8 +8,9 @@ import numpy as np
 
 from amodalbench.data.schema import Instance
 from amodalbench.masks import rle
-from amodalbench.masks.parallel import in_parallel
-from amodalbench.masks.rle import Ints, empty, spans_of, venn
+from amodalbench.masks.parallel import in_batches
+from amodalbench.masks.rle import Ints, empty, spans_of, text_sizes, venn
+from amodalbench.masks.spans import Spans, pieces, pixels_within, ranges
 from amodalbench.scoring import matching
 from amodalbench.scoring.completion import CompletionScorer
 from amodalbench.scoring.detection import DetectionScorer
@@ -19,8 +19,6 @@ from amodalbench.scoring.protocols import CORE, NEAR, A, O, Overlap, Q, V
 from amodalbench.scoring.scores import Bools, Diagnosis, Floats, draw, percent, ratio
 
 RIM = 2  # pixels from the true outline, diagonals included
-_BATCH = 1 << 18  # at most about so many spans at once, which stay in the processor's cache
-_Spans = tuple[Ints, Ints]  # starts and ends, sorted and apart
 
 
 def wrong_pixels(pred: Bools, amodal: Bools, visible: Bools, objects: Bools, near: Bools) -> dict[str, Bools]:
@@ -92,98 +90,69 @@ def _steadiness(masks: list[rle.Rle], steps: list[tuple[int, int]]) -> Floats:
 def _with_all_cells(overlap: Overlap) -> Overlap:
     """Measure again, with O, NEAR and CORE as well."""
     rows = np.argsort(overlap.frame, kind="stable")
-    sizes = [len(q["counts"] + a["counts"]) + a["size"][1] for q, a, _ in zip(*overlap.masks, strict=True)]
-    batches = np.split(rows, np.flatnonzero(np.diff(np.cumsum(np.take(sizes, rows)) // _BATCH)) + 1)
-
-    def count(part: slice) -> list[Ints]:
-        return [_count_cells(overlap, batch) for batch in batches[part]]
-
+    # A span that fills many columns is short as text, but is cut into a piece for each.
+    sizes = text_sizes(*overlap.masks) + [mask["size"][1] // 4 for mask in overlap.masks[1]]
+    counted = in_batches(lambda part: _count_cells(overlap, rows[part]), sizes[rows])
     overlap = copy(overlap)
-    if len(rows):
-        overlap.cells = np.zeros((64, len(rows)), np.int32)
-        overlap.cells[:, rows] = np.hstack([*chain(*in_parallel(count, len(batches), len(rows)))])
+    overlap.cells = np.concatenate(counted)[np.argsort(rows)].T
     return overlap
 
 
 def _count_cells(overlap: Overlap, rows: Ints) -> Ints:
-    """Count the pixels of each cell, (64, rows), without decoding any. Those outside Q and A are left out.
+    """Count the pixels of each cell, (rows, 64), without decoding any. O is measured within Q and A only."""
+    pred, amodal, visible = (spans_of([column[at] for at in rows.tolist()]) for column in overlap.masks)
+    sets = pred.edges, amodal.edges, visible.edges, visible.edges[:0], *_grown_and_shrunk(amodal)
+    cuts, cell = pieces(amodal.origins, sets)
 
-    The masks are laid on one line, column after column, with a stretch of the line for each object. A set of
-    pixels is then a list of spans, and one sort of all their ends cuts the line into pieces of one cell each.
-    """
-    masks = [[column[at] for at in rows] for column in overlap.masks]
-    heights, widths = np.array([mask["size"] for mask in masks[0]]).T
-    margin = RIM * heights.max()  # so that a grown mask stays within its stretch
-    stretch = (heights * widths).max() + 2 * margin + 1
-
-    def lay(rles: Sequence[rle.Rle], places: Ints) -> _Spans:
-        starts, ends, owner = spans_of(rles)
-        offsets = places[owner] * stretch + margin
-        return starts + offsets, ends + offsets
-
-    predicted, amodal, visible = (lay(column, np.arange(len(rows))) for column in masks)
-    owner = amodal[0] // stretch
-    near, core = _grown_and_shrunk(amodal, heights[owner], owner * stretch + margin)
-    sets = {1: predicted, 2: amodal, 4: visible, 16: near, 32: core}
-    toggles = np.concatenate([np.column_stack(spans).ravel() << 6 | bit for bit, spans in sets.items()])
-    toggles.sort(kind="stable")
-    cell = np.bitwise_xor.accumulate(toggles) & 63
-    places = toggles >> 6
-    pieces = np.flatnonzero((cell[:-1] & 3 > 0) & (places[:-1] < places[1:]))
-    first, last, cell = places[pieces], places[pieces + 1], cell[pieces]
-    owner = first // stretch
-
-    # O lies on a second line, with a stretch for each frame.
+    # O lies on a second line, where all the masks of a frame have one origin.
     frames, frame_of = np.unique(overlap.frame[rows], return_inverse=True)
-    shown = [visible_masks(overlap.truth.by_frame[frame]) for frame in frames]
-    starts, ends = _union(lay([*chain(*shown)], np.repeat(np.arange(len(frames)), [*map(len, shown)])))
-    edges = np.r_[0, np.c_[starts, ends].ravel()]
-    before = np.r_[0, 0, np.repeat(np.cumsum(ends - starts), 2)][:-1]  # O's pixels before each edge
-    unseen = np.flatnonzero(cell & 4 == 0)  # an object is not its own neighbour
-    shift = (frame_of - np.arange(len(rows)))[owner[unseen]] * stretch
-    others = np.diff(np.interp([first[unseen] + shift, last[unseen] + shift], edges, before), axis=0)[0]
+    by_frame = [visible_masks(overlap.truth.by_frame[frame]) for frame in frames]
+    shown, origins = spans_of([*chain(*by_frame)]), np.arange(len(frames)) * rle.MAX_PIXELS
+    moves = np.repeat(origins, [*map(len, by_frame)]) - shown.origins[:-1]
+    objects = _covered(*(shown.edges.T + np.repeat(moves, np.diff(shown.bounds))))
+    unseen = np.flatnonzero((cell & 3 > 0) & (cell & 4 == 0))  # an object is not its own neighbour
+    shift = (origins[frame_of] - amodal.origins[:-1])[cell[unseen] // 64]
+    others = pixels_within(objects, np.c_[cuts[unseen] + shift, cuts[unseen + 1] + shift])
 
-    bins, size = 64 * owner + cell, 64 * len(rows)
-    moved = np.bincount(bins[unseen], others, size)  # to the cells that have O's bit, 8 further on
-    counts = np.bincount(bins, last - first, size) - moved + np.roll(moved, 8)
-    return counts.reshape(-1, 64).T.astype(np.int32)  # half as much to send between processes
+    moved = np.bincount(cell[unseen], others, 64 * len(rows))  # to the cells that have O's bit, 8 further on
+    counts = np.bincount(cell, np.diff(cuts), len(moved)) - moved + np.roll(moved, 8)
+    return counts.reshape(-1, 64).astype(np.int32)  # half as much to send between processes
 
 
 def visible_masks(instances: list[Instance]) -> list[rle.Rle]:
     return [mask for each in instances for mask in (each.visible, each.others_visible) if mask]
 
 
-def _union(*sets: _Spans) -> _Spans:
-    starts, ends = (np.sort(np.concatenate(side), kind="stable") for side in zip(*sets, strict=True))
+def _covered(starts: Ints, ends: Ints, times: int = 1) -> Ints:
+    """Return the spans (S, 2) that lie under so many, or more, of these."""
+    starts, ends = np.sort(starts)[times - 1 :], np.sort(ends)[: max(len(ends) - times + 1, 0)]
+    starts, ends = starts[starts < ends], ends[starts < ends]
     apart = np.ones(len(starts) + 1, np.bool_)
     apart[1:-1] = starts[1:] > ends[:-1]
-    return starts[apart[:-1]], ends[apart[1:]]
+    return np.c_[starts[apart[:-1]], ends[apart[1:]]]
 
 
-def _grown_and_shrunk(spans: _Spans, heights: Ints, origins: Ints) -> tuple[_Spans, _Spans]:
-    """Dilate and erode by the rim, given the height and the first pixel of each span's frame."""
-    starts, ends = spans
+def _grown_and_shrunk(masks: Spans) -> tuple[Ints, Ints]:
+    """Dilate and erode by the rim: down each column, and then across by shifted copies of the columns."""
+    starts, ends = masks.edges.T
+    owner = np.repeat(np.arange(len(masks.area)), np.diff(masks.bounds))
+    origin, height = masks.origins[owner], masks.heights[owner]
     # A span may run on into the next columns, so cut it into one piece for each.
-    first, last = (starts - origins) // heights, (ends - 1 - origins) // heights
-    pieces = last - first + 1
-    span = np.repeat(np.arange(len(starts)), pieces)
-    column = np.arange(len(span)) + (last + 1 - np.cumsum(pieces))[span]
-    height = heights[span]
-    top = origins[span] + column * height
-    bottom = top + height
-    starts, ends = np.maximum(starts[span], top), np.minimum(ends[span], bottom)
+    first, last = (starts - origin) // height, (ends - 1 - origin) // height
+    counts = (last - first + 1) * (starts < ends)
+    span = np.repeat(np.arange(len(starts)), counts)
+    origin, height, frame_end = origin[span], height[span], masks.origins[owner[span] + 1]
+    top = origin + ranges(first, counts) * height
+    starts, ends = np.maximum(starts[span], top), np.minimum(ends[span], top + height)
 
-    steps = range(-RIM, RIM + 1)
-    longer = np.maximum(starts - RIM, top), np.minimum(ends + RIM, bottom)
-    grown = _union(*((longer[0] + step * height, longer[1] + step * height) for step in steps))
-    thick = ends - starts > 2 * RIM
-    starts, ends = (
-        np.sort(np.concatenate([side + step * height[thick] for step in steps]), kind="stable")
-        for side in (starts[thick] + RIM, ends[thick] - RIM)
+    shifts = np.arange(-RIM, RIM + 1)[:, None] * height
+    inside = (origin - top <= shifts) & (shifts < frame_end - top)
+    longer = np.maximum(starts - RIM, top), np.minimum(ends + RIM, top + height)
+    thick = inside & (ends - starts > 2 * RIM)
+    return (
+        _covered((longer[0] + shifts)[inside], (longer[1] + shifts)[inside]),
+        _covered((starts + RIM + shifts)[thick], (ends - RIM + shifts)[thick], times=len(shifts)),
     )
-    # A pixel is inside where all the shifted copies have begun, and none has ended.
-    starts, ends = starts[2 * RIM :], ends[: -2 * RIM]
-    return grown, (starts[starts < ends], ends[starts < ends])
 
 
 class DetectionErrors:
@@ -191,42 +160,43 @@ class DetectionErrors:
 
     def __init__(self, scorer: DetectionScorer) -> None:
         self.scorer, self.scored = scorer, ~scorer.crowd
-        near = scorer.amodal_overlaps
-        size = scorer.detections.area[scorer.kept[near.detection]]
-        area, hidden = scorer.area[near.truth], scorer.hidden[near.truth]
-        shared = np.rint(near.iou * (size + area) / (1 + near.iou))
-        union = size + area - shared
+        near = scorer.overlaps
+        hidden = scorer.hidden[near.truth]
+        union = scorer.detected_area[near.detection] + scorer.area[near.truth] - near.shared
         # These pairs may lack a hidden part, and overlap enough to be found without it.
-        lacking = (hidden > 0) & ~scorer.crowd[near.truth] & (2 * shared >= union - hidden)
-        on_visible = _iou_at(self._overlaps_with_visible_parts(near, lacking), near)
-        seen = np.rint(on_visible * (size + area - hidden) / (1 + on_visible))
-        without_hidden = np.where(lacking, np.nan_to_num(ratio(seen, union - hidden)), 0)
-        self.fit = near._replace(iou=np.maximum(near.iou, without_hidden))
-        if scorer.detections.visible is not None and not scorer.no_visible:
-            self.fit = self.fit._replace(iou=np.maximum(self.fit.iou, _iou_at(scorer.visible_overlaps, near)))
-        found = self.fit.iou >= 0.5
+        lacking = (hidden > 0) & ~scorer.crowd[near.truth]
+        seen = np.zeros_like(near.shared)
+        seen[lacking] = self._visible_pixels(near.detection[lacking], near.truth[lacking])
+        self.fit = near._replace(iou=np.fmax(near.iou, ratio(seen, union - hidden)))
+        if scorer.visible_overlaps is not None and not scorer.no_visible:
+            self.fit = _best_of(self.fit, scorer.visible_overlaps)
+        found = self.fit.iou[: len(seen)] >= 0.5
         self.completed = near._replace(iou=np.where(found & lacking, (seen + hidden) / union, near.iou))
 
-    def _overlaps_with_visible_parts(self, near: Overlaps, wanted: Bools) -> Overlaps:
-        """Measure the wanted pairs again, with only the visible part of each true amodal mask."""
-        scorer = self.scorer
-        parts = [
-            rle.intersection([amodal, visible]) if stray else visible
-            for amodal, visible, stray in zip(scorer.gt_amodal, scorer.gt_visible, scorer.stray, strict=True)
-        ]
-        # The other detections and objects go to two groups that share nothing, and so cost no time.
-        group, gt_group = np.full_like(scorer.group, -1), np.full_like(scorer.gt_group, -2)
-        group[near.detection[wanted]] = gt_group[near.truth[wanted]] = scorer.gt_group[near.truth[wanted]]
-        return matching.overlaps(scorer.kept_masks, group, parts, gt_group, scorer.crowd)
+    def _visible_pixels(self, detections: Ints, truths: Ints) -> Ints:
+        """Count each pair's shared pixels that lie in the visible part of the true amodal mask."""
+        scorer, masks = self.scorer, self.scorer.detections.amodal[detections]
+
+        def count(part: slice) -> Ints:
+            objects, theirs = np.unique(truths[part], return_inverse=True)
+            amodal, visible = scorer.gt_amodal, scorer.gt_visible
+            parts = [
+                rle.intersection([amodal[at], visible[at]]) if scorer.stray[at] else visible[at]
+                for at in objects.tolist()
+            ]
+            return masks[part].spans().shared(np.arange(len(theirs)), spans_of(parts), theirs)
+
+        return np.concatenate(in_batches(count, masks.sizes))
 
     def by_object(self) -> tuple[Overlap, dict[str, Any]]:
         """Return the masks and this task's own columns, with a row for each of the scorer's objects."""
         scorer, detections, pairs = self.scorer, self.scorer.detections, matching.candidates(self.fit)
         won = matching.match(pairs, scorer.rank, scorer.crowd, self.scored) & 1 > 0
         chosen = np.full(len(scorer.objects), -1)
-        chosen[pairs.truth[won]] = scorer.kept[pairs.detection[won]]
+        chosen[pairs.truth[won]] = pairs.detection[won]
+        matched = iter(detections.amodal[chosen[chosen >= 0]].rles()[0])
         masks = [
-            empty(*amodal["size"]) if at < 0 else detections.amodal[at]
+            empty(*amodal["size"]) if at < 0 else next(matched)
             for at, amodal in zip(chosen, scorer.gt_amodal, strict=True)
         ]
         overlap = Overlap(scorer.truth, scorer.objects, [masks, scorer.gt_amodal, scorer.gt_visible])
@@ -250,10 +220,10 @@ class DetectionErrors:
         return Diagnosis({kind: {"AP": percent(share[0])} for kind, share in lost.items()}, {}, {})
 
 
-def _iou_at(known: Overlaps, wanted: Overlaps) -> Floats:
-    """Look up the IoU of each wanted pair. It is zero for a pair that is not known."""
-    ours, theirs = (each.detection << 32 | each.truth for each in (known, wanted))
-    _, source, target = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
-    iou = np.zeros(len(wanted.iou))
-    iou[target] = known.iou[source]
-    return iou
+def _best_of(first: Overlaps, second: Overlaps) -> Overlaps:
+    """List the first's pairs and then the second's others, each with the larger of its IoUs."""
+    ours, theirs = (each.detection << 32 | each.truth for each in (first, second))
+    _, target, source = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
+    both = Overlaps(*(np.r_[a, np.delete(b, source)] for a, b in zip(first, second, strict=True)))
+    both.iou[target] = np.maximum(first.iou[target], second.iou[source])
+    return both

@@ -6,14 +6,14 @@ R rows of weights and C classes.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from hotcoco.primitives import mask_iou
-from pycocotools import mask as coco
 
-from amodalbench.masks.parallel import in_parallel
-from amodalbench.masks.rle import Ints, Rle
+from amodalbench.masks.parallel import in_batches
+from amodalbench.masks.rle import Rle, spans_of
+from amodalbench.masks.spans import Ints, ranges
+from amodalbench.scoring.predictions import WrittenMasks
 from amodalbench.scoring.scores import Bools, Floats, ratio
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -22,10 +22,11 @@ MAX_DETECTIONS = 100  # for each image and class
 
 
 class Overlaps(NamedTuple):
-    """It lists the detections and true objects of one group that share a pixel."""
+    """It lists pairs of a detection and a true object of its group, with the pixels that they share."""
 
     detection: Ints
     truth: Ints
+    shared: Ints
     iou: Floats
 
 
@@ -38,60 +39,56 @@ class Pairs(NamedTuple):
     choice: Ints  # 0 for the detection's largest IoU, then 1…; the later object wins a tie
 
 
-def _places(ordered: Ints) -> Ints:
-    """Return each element's place, from 0, among its equals."""
-    return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
-
-
-def ranks(group: Ints, score: Floats) -> Ints:
-    """Return each detection's place by score within its group, from 0. Ties keep their order."""
-    order = np.lexsort((-score, group))
+def ranks(group: Ints) -> Ints:
+    """Return each element's place, from 0, among those of its group."""
+    order = np.argsort(group, kind="stable")
+    counts = np.diff(np.flatnonzero(np.diff(group[order])), prepend=-1, append=len(group) - 1)
     rank = np.empty(len(order), np.int64)
-    rank[order] = _places(group[order])
+    rank[order] = ranges(np.zeros_like(counts), counts)
     return rank
 
 
-def _members(group: Ints, wanted: Ints) -> tuple[Ints, Ints, Ints]:
-    """Return an order that sorts `group`, and where each wanted group starts and stops in it."""
-    order = np.argsort(group, kind="stable")
-    return order, np.searchsorted(group[order], wanted), np.searchsorted(group[order], wanted, "right")
-
-
-def _iou(preds: list[Any], gts: list[Any], crowds: list[Any]) -> Floats:
-    # From 1,024 pairs hotcoco starts a thread pool, after which it hangs in any forked child process.
-    if len(preds) * len(gts) < 1024:
-        return mask_iou(preds, gts, crowds)
-    return np.asarray(coco.iou(preds, gts, crowds))
-
-
 def overlaps(
-    pred_masks: Sequence[Rle], pred_group: Ints, gt_masks: Sequence[Rle], gt_group: Ints, crowd: Bools
-) -> Overlaps:
-    shared = np.intersect1d(pred_group, gt_group)
-    rows, top, bottom = _members(pred_group, shared)
-    columns, left, right = _members(gt_group, shared)
-    preds: list[Any] = [pred_masks[at] for at in rows.tolist()]
-    gts: list[Any] = [gt_masks[at] for at in columns.tolist()]
-    crowds = crowd[columns].tolist()
-    limits = np.transpose([top, bottom, left, right])
+    masks: WrittenMasks, gt_masks: Sequence[Rle], hidden: Ints, group: Ints, gt_group: Ints, crowd: Bools
+) -> tuple[Overlaps, Ints]:
+    """Return the pairs whose IoU reaches 0.5 with the union less the `hidden` pixels, and the masks' areas.
 
-    def measure(part: slice) -> Floats:
-        blocks = (_iou(preds[a:b], gts[c:d], crowds[c:d]).ravel() for a, b, c, d in limits[part].tolist())
-        return np.concatenate([np.zeros(0), *blocks])
+    Each mask is decoded once, for its check, its area, its box and its overlaps.
+    """
+    order, gt_order = np.argsort(group, kind="stable"), np.argsort(gt_group, kind="stable")
+    first, end = (np.searchsorted(gt_group[gt_order], group[order], side) for side in ("left", "right"))
 
-    flat = np.concatenate(in_parallel(measure, len(limits), masks=int((bottom - top).sum())))
-    starts = np.r_[0, np.cumsum((bottom - top) * (right - left))]
-    cell = np.flatnonzero(flat > 0)
-    block = np.searchsorted(starts, cell, "right") - 1
-    row, column = np.divmod(cell - starts[block], (right - left)[block])
-    return Overlaps(rows[top[block] + row], columns[left[block] + column], flat[cell])
+    def measure(part: slice) -> tuple[Ints, Ints, Ints, Floats, Ints]:
+        rows, counts = order[part], end[part] - first[part]
+        ours = np.repeat(np.arange(len(rows)), counts)
+        columns, theirs = np.unique(gt_order[ranges(first[part], counts)], return_inverse=True)
+        pred, gt = masks[rows].spans(), spans_of([gt_masks[at] for at in columns.tolist()])
+        size, area, truth = pred.area[ours], gt.area[theirs], columns[theirs]
+        # Against a crowd, the IoU is the share of the detection that lies inside it.
+        needed = np.where(crowd[truth], size / 2, (size + area - hidden[truth]) / 3).clip(min=1)
+        box, gt_box = pred.boxes().take(ours, axis=1), gt.boxes().take(theirs, axis=1)
+        across, down = (np.minimum(box[2:], gt_box[2:]) - np.maximum(box[:2], gt_box[:2])).clip(min=0)
+        shared = np.minimum(across * down, np.minimum(size, area))  # at most; it rules out most pairs
+        possible = np.flatnonzero(shared >= needed)
+        shared[possible] = pred.shared(ours[possible], gt, theirs[possible])
+        iou, kept = ratio(shared, np.where(crowd[truth], size, size + area - shared)), shared >= needed
+        return rows[ours[kept]], truth[kept], shared[kept], iou[kept], pred.area
+
+    # A batch holds the true objects of its groups too. Their sizes are guessed.
+    sizes = masks.sizes[order] + 200 * np.minimum(np.diff(end, prepend=0), end - first)
+    *found, sorted_area = map(np.concatenate, zip(*in_batches(measure, sizes), strict=True))
+    area = np.empty_like(sorted_area)
+    area[order] = sorted_area
+    return Overlaps(*found), area
 
 
 def candidates(found: Overlaps) -> Pairs:
-    detection, truth, iou = (column[found.iou >= THRESHOLDS[0]] for column in found)
-    order = np.lexsort((-truth, -iou, detection))
-    passes = (1 << np.searchsorted(THRESHOLDS, iou[order], "right")) - 1
-    return Pairs(detection[order], truth[order], passes, _places(detection[order]))
+    detection, truth, _, iou = (column[found.iou >= THRESHOLDS[0]] for column in found)
+    choice = np.zeros_like(detection)
+    rivals = np.flatnonzero(np.bincount(detection)[detection] > 1)
+    rivals = rivals[np.lexsort((-truth[rivals], -iou[rivals]))]
+    choice[rivals] = ranks(detection[rivals])
+    return Pairs(detection, truth, (1 << np.searchsorted(THRESHOLDS, iou, "right")) - 1, choice)
 
 
 def match(pairs: Pairs, rank: Ints, crowd: Bools, counted: Bools) -> Ints:
@@ -100,8 +97,10 @@ def match(pairs: Pairs, rank: Ints, crowd: Bools, counted: Bools) -> Ints:
     Best score first, a detection takes the free object that it overlaps most, counted objects before the
     others. A crowd is never used up. All images take each turn together.
     """
-    turn = (2 * rank[pairs.detection] + ~counted[pairs.truth]) * len(crowd) + pairs.choice
-    order = np.argsort(turn)
+    turn = (2 * rank[pairs.detection] + ~counted[pairs.truth]) * (
+        pairs.choice.max(initial=0) + 1
+    ) + pairs.choice
+    order = np.argsort(turn.astype(np.min_scalar_type(turn.max(initial=0))), kind="stable")  # a radix sort
     won, matched, taken = (np.zeros(size, np.int64) for size in (len(turn), len(rank), len(crowd)))
     for now in np.split(order, np.flatnonzero(np.diff(turn[order])) + 1):
         who, what = pairs.detection[now], pairs.truth[now]
@@ -123,7 +122,7 @@ def outcomes(pairs: Pairs, rank: Ints, crowd: Bools, counted: Bools) -> tuple[Bo
     return table(counted[pairs.truth]), table(~counted[pairs.truth])
 
 
-def average_precision(hit: Bools, excused: Bools, weights: Floats, wanted: Floats) -> Floats:
+def average_precision(hit: Bools, excused: Bools, weights: Ints, wanted: Floats) -> Floats:
     """Return (R, T) for one class, with 101 recall points; NaN in a row that has no true object.
 
     The (T, D) tables are in falling score order, `weights` (R, D) counts each detection's copies, and
@@ -133,21 +132,18 @@ def average_precision(hit: Bools, excused: Bools, weights: Floats, wanted: Float
     # The fewest hits that reach each recall point, corrected to round as COCO's own division does.
     needed = np.ceil(RECALLS * total)
     needed += (needed / total < RECALLS).astype(float) - ((needed - 1) / total >= RECALLS)
-    so_far, rows = np.cumsum(weights, axis=1), np.arange(len(weights))[:, None]
-    apart = rows * (so_far.max(initial=0) + total.max() + 1)  # lets one search serve every row
+    rows = np.arange(len(weights))[:, None]
+    apart = rows * int(weights.sum(axis=1).max() + total.max() + 1)  # lets one search serve every row
     result = np.zeros((len(weights), len(THRESHOLDS)))
     for level in range(len(THRESHOLDS)):
         # Precision peaks only at hits, so the curve is needed nowhere else.
-        hits, skipped = np.flatnonzero(hit[level]), np.flatnonzero(excused[level])
-        right, tried = np.cumsum(weights.take(hits, axis=1), axis=1), so_far.take(hits, axis=1)
-        if len(skipped):
-            uncounted = np.zeros((len(weights), len(skipped) + 1))
-            np.cumsum(weights.take(skipped, axis=1), axis=1, out=uncounted[:, 1:])
-            tried -= uncounted.take(np.searchsorted(skipped, hits), axis=1)
+        hits = np.flatnonzero(hit[level])
+        right = np.cumsum(weights.take(hits, axis=1), axis=1)
+        tried = np.cumsum(weights * ~excused[level], axis=1).take(hits, axis=1)
         precision = np.zeros((len(weights), len(hits) + 1))  # the last column is for unreached recall
         np.divide(right, np.maximum(tried, 1, out=tried), out=precision[:, :-1])
         right += apart
-        starts = np.searchsorted(right.ravel(), needed + apart) + rows
+        starts = np.searchsorted(right.ravel(), needed.astype(np.int64) + apart) + rows
         peaks = np.maximum.reduceat(precision.ravel(), starts.ravel()).reshape(starts.shape)
         result[:, level] = np.maximum.accumulate(peaks[:, ::-1], axis=1).mean(axis=1)
     result[wanted == 0] = np.nan

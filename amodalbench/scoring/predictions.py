@@ -1,22 +1,24 @@
 """Read predictions of either task, and check them against the truth."""
 
 import json
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress, count
+from operator import attrgetter
 from pathlib import Path, PureWindowsPath
 from textwrap import shorten
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from amodalbench.data.formats.jsonfile import WrittenId, explain, plain_id, positions, read_json
+from amodalbench.data.formats.jsonfile import WrittenId, explain, parse_json, plain_id, positions, read_json
 from amodalbench.data.schema import Dataset, Id, class_key
 from amodalbench.errors import BadInput
-from amodalbench.masks.rle import BadMask, Ints, Rle, WrittenMask, checked_areas, empty, encode, to_rle
+from amodalbench.masks import rle
+from amodalbench.masks.rle import BadMask, Ints, Rle, Spans
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.scores import Floats, Task
 
@@ -36,26 +38,73 @@ _HINTS = {
 }
 
 
+_NULL = Raw(b"null")
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class WrittenMasks:
+    """It holds one field's masks as JSON. They are read and checked in batches, where they are measured."""
+
+    file: "PredictionsFile"
+    field: str
+    texts: list[Raw]  # by record
+    frames: Ints  # by record: its position in Dataset.frames
+    records: Ints  # the record of each mask
+    sizes: Ints  # of each mask, in bytes
+
+    def __getitem__(self, rows: Ints | slice) -> "WrittenMasks":
+        return replace(self, records=self.records[rows], sizes=self.sizes[rows])
+
+    def spans(self) -> Spans:
+        return self._read(rle.spans_of)[1]
+
+    def rles(self) -> tuple[list[Rle], Ints]:
+        """Return the masks and their areas. A record that has no mask gets an empty one."""
+        return self._read(rle.checked_areas)
+
+    def _read(self, check: Callable[[list[Rle]], _Result]) -> tuple[list[Rle], _Result]:
+        file, texts, images, masks = self.file, self.texts, self.file.truth.frames, []
+        try:
+            for at, frame in zip(self.records.tolist(), self.frames[self.records].tolist(), strict=True):
+                masks.append(
+                    rle.to_rle(rle.parse(texts[at]) or [], images[frame].height, images[frame].width)
+                )
+            return masks, check(masks)
+        except msgspec.ValidationError as error:
+            place = f"record [{file.numbers[at]}], {self.field}"
+            raise BadInput(f"{file.name}: {explain(error, place)}") from None
+        except (ValueError, msgspec.DecodeError) as error:
+            if isinstance(error, BadMask) and len(masks) == len(self.records):
+                at = self.records[error.position]
+            image = images[self.frames[at]]
+            where = f"image {image.id!r}" + (f" ({image.path})" if image.path else "")
+            raise file.bad(at, f"{self.field}, on {where}", str(error)) from None
+
+
 @dataclass
 class Detections:
-    """It holds the detections as columns, in the file's order."""
+    """It holds the detections as columns. `PredictionsFile` gives them in the file's order."""
 
     number: Ints  # position in the file
     frame: Ints  # position in Dataset.frames
     label: Ints  # position in Dataset.category_ids
     score: Floats
-    amodal: list[Rle]
-    area: Ints  # of `amodal`
-    visible: list[Rle] | None  # None if no detection has one
-    without_visible: int  # those that have none where others do; they get an empty mask
+    amodal: WrittenMasks
+    visible: WrittenMasks | None  # None if no detection has one
+    without_visible: int  # those that have none where others do
+
+    def __getitem__(self, rows: Ints) -> "Detections":
+        columns = self.number[rows], self.frame[rows], self.label[rows], self.score[rows], self.amodal[rows]
+        return Detections(*columns, self.visible and self.visible[rows], self.without_visible)
 
 
 class _Record(Struct, gc=False):
-    segmentation: WrittenMask | None = None
-    amodal_segmentation: WrittenMask | None = None
-    amodal_segm: WrittenMask | None = None
-    a_segm: WrittenMask | None = None
-    visible_segmentation: WrittenMask | None = None
+    segmentation: Raw = _NULL
+    amodal_segmentation: Raw = Raw()
+    amodal_segm: Raw = Raw()
+    a_segm: Raw = Raw()
+    visible_segmentation: Raw = _NULL
     image_id: WrittenId | None = None
     scene_id: Any = None  # BOP's; other tools put all sorts in it
     category_id: WrittenId | None = None
@@ -93,11 +142,10 @@ class _Wrapped(Struct):
 def _as_if_saved(name: str, values: Any, shape: Any) -> Any:
     """Pass the values through JSON, so that a file's rules apply and the caller's values don't change."""
     try:
-        return msgspec.convert(json.loads(json.dumps(values, default=_plain)), shape, strict=False)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"{name}: {explain(error)}") from None
+        text = json.dumps(values, default=_plain)
     except (TypeError, ValueError) as error:
         raise BadInput(f"{name}: {error}") from None
+    return parse_json(name, text.encode(), shape)
 
 
 def _plain(value: Any) -> Any:
@@ -110,7 +158,7 @@ def _plain(value: Any) -> Any:
         return array.tolist()
     if array.ndim > 2 or (array.dtype != np.bool_ and not np.isin(array, (0, 1, 255)).all()):
         raise TypeError(f"an array is read as a boolean mask (H, W), and one is {array.dtype} {array.shape}")
-    return encode(array != 0)
+    return rle.encode(array != 0)
 
 
 def _path_parts(name: str) -> tuple[str, ...]:
@@ -177,7 +225,7 @@ class PredictionsFile:
                 if record.image_id is not None:
                     name, record.image_id = found.get(record.image_id, (record.image_id, None))
                     if record.image_id is None:
-                        raise self._bad(at, "image_id", f"{name!r} is not one image of {truth.name}")
+                        raise self.bad(at, "image_id", f"{name!r} is not one image of {truth.name}")
             self.notes.append(Note("matched by name", detail="images"))
         if found := _by_name(whole.categories or [], truth.categories, lambda name: (class_key(name),)):
             foreign: dict[int, str] = {}
@@ -189,21 +237,25 @@ class PredictionsFile:
             self.numbers = np.delete(self.numbers, list(foreign))
             self.records = [self.records[at] for at in self.numbers]
             self.notes.append(Note("matched by name", detail="classes"))
-            for name, count in Counter(foreign.values()).items():
-                self.notes.append(Note("foreign class", count, name))
+            self.notes += [
+                Note("foreign class", uses, name) for name, uses in Counter(foreign.values()).items()
+            ]
 
     def _settle_spelling(self) -> None:
         """Give every record its `segmentation`."""
         for name in ("amodal_segmentation", "amodal_segm", "a_segm"):
             rivals = 0
-            for record in [it for it in self.records if getattr(it, name) is not None]:
-                if record.segmentation is None:
+            for at in compress(count(), map(attrgetter(name), self.records)):
+                record, place = self.records[at], f"[{self.numbers[at]}].{name}"
+                if record.segmentation == _NULL:
                     record.segmentation = getattr(record, name)
-                rivals += record.segmentation != getattr(record, name)
+                elif (text := getattr(record, name)) not in (_NULL, record.segmentation):
+                    second = parse_json(self.name, text, rle.WrittenMask, place)
+                    rivals += second != parse_json(self.name, record.segmentation, Any)
             self.notes += count_note("second mask", rivals, name)
-        for number, record in enumerate(self.records):
-            if record.segmentation is None:
-                raise self._bad(number, "segmentation", "missing; masks are scored, and boxes are not")
+
+    def _column(self, field: str) -> list[Any]:
+        return list(map(attrgetter(field), self.records))
 
     def _settle_scenes(self) -> None:
         """BOP's results number the images within each scene, and its frames are named SCENE/NUMBER."""
@@ -220,29 +272,21 @@ class PredictionsFile:
             first = scene_of.setdefault(record.image_id, record.scene_id)
             if record.image_id is not None and record.scene_id != first:
                 reason = f"image {record.image_id!r} is in several scenes, so the truth must be a BOP folder"
-                raise self._bad(at, "scene_id", reason)
+                raise self.bad(at, "scene_id", reason)
 
     def detections(self) -> Detections:
         frames = self._look_up("image_id", positions([frame.id for frame in self.truth.frames]))
         ids, same = [*self.truth.category_ids, *self.truth.same_class], self.truth.same_class
         known = {id_: self.truth.labels[same.get(ids[at], ids[at])] for id_, at in positions(ids).items()}
         labels = self._look_up("category_id", known)
-        for number, record in enumerate(self.records):
-            if record.score is None or not math.isfinite(record.score):
-                raise self._bad(number, "score", "missing, NaN or infinite; a detection needs a finite score")
-        amodal, area = self._masks("segmentation", frames)
-        lacking = sum(record.visible_segmentation is None for record in self.records)
+        scores = np.array(self._column("score"), np.float64)  # None becomes NaN
+        for at in np.flatnonzero(~np.isfinite(scores)).tolist():
+            raise self.bad(at, "score", "missing, NaN or infinite; a detection needs a finite score")
+        lacking = self._column("visible_segmentation").count(_NULL)
         none = 0 < lacking == len(frames)
-        return Detections(
-            self.numbers,
-            np.array(frames, np.int64),
-            np.array(labels, np.int64),
-            np.array([record.score for record in self.records], np.float64),
-            amodal,
-            area,
-            None if none else self._masks("visible_segmentation", frames)[0],
-            0 if none else lacking,
-        )
+        amodal = self._masks("segmentation", frames)
+        visible = None if none else self._masks("visible_segmentation", frames)
+        return Detections(self.numbers, frames, labels, scores, amodal, visible, 0 if none else lacking)
 
     def completions(self) -> dict[int, Rle]:
         """Return the masks, by the position of their objects in `Dataset.instances`."""
@@ -255,12 +299,13 @@ class PredictionsFile:
             frame, image_id = instances[position].frame, record.image_id
             if way == "annotation_id" and image_id is not None and images.get(image_id) != frame:
                 actual = self.truth.frames[frame].id
-                raise self._bad(at, "image_id", f"annotation {record.annotation_id!r} is on image {actual!r}")
+                raise self.bad(at, "image_id", f"annotation {record.annotation_id!r} is on image {actual!r}")
             if claimed.setdefault(position, at) != at:
                 reason = f"a duplicate; record [{self.numbers[claimed[position]]}] completes it too"
-                raise self._bad(at, self.truth.describe(instances[position]), reason)
-        masks, area = self._masks("segmentation", [instances[position].frame for position in claimed])
-        blank = (self.records[number].segmentation for number in np.flatnonzero(area == 0))
+                raise self.bad(at, self.truth.describe(instances[position]), reason)
+        frames = np.array([instances[position].frame for position in claimed], np.int64)
+        masks, area = self._masks("segmentation", frames).rles()
+        blank = (rle.parse(self.records[number].segmentation) for number in np.flatnonzero(area == 0))
         lost = sum(isinstance(written, list) and written != [] for written in blank)
         self.notes += count_note("empty polygons", lost)
         return dict(zip(claimed, masks, strict=True))
@@ -275,14 +320,14 @@ class PredictionsFile:
                     reason = f"{'missing' if value is None else reason}; {_HINTS[next(iter(known))]}"
                 elif owner:
                     reason = f"{owner} has no {field} {value!r}"
-                raise self._bad(at, field, reason)
+                raise self.bad(at, field, reason)
             found, owner = found[value], f"{field.removesuffix('_id')} {value!r}"
         return found
 
-    def _look_up(self, field: str, known: dict[Any, int]) -> list[int]:
-        ids = [getattr(record, field) for record in self.records]
+    def _look_up(self, field: str, known: dict[Any, int]) -> Ints:
+        ids = self._column(field)
         try:
-            return [known[id_] for id_ in ids]
+            return np.fromiter(map(known.__getitem__, ids), np.int64)
         except KeyError as error:
             id_ = error.args[0]
         reason = f"{id_!r} is not in the truth, {self.truth.name}"
@@ -293,23 +338,16 @@ class PredictionsFile:
             )
         elif field == "category_id":
             reason += f", whose ids are {shorten(', '.join(map(str, self.truth.category_ids)), 80)}"
-        raise self._bad(ids.index(id_), field, reason)
+        raise self.bad(ids.index(id_), field, reason)
 
-    def _masks(self, field: str, frames: list[int]) -> tuple[list[Rle], Ints]:
-        sizes = [(frame.height, frame.width) for frame in self.truth.frames]
-        masks: list[Rle] = []
-        try:
-            for record, frame in zip(self.records, frames, strict=True):
-                written = getattr(record, field)
-                masks.append(empty(*sizes[frame]) if written is None else to_rle(written, *sizes[frame]))
-            return masks, checked_areas(masks)
-        except BadMask as error:
-            number = len(masks) if len(masks) < len(frames) else error.position
-            image = self.truth.frames[frames[number]]
-            where = f"image {image.id!r}" + (f" ({image.path})" if image.path else "")
-            raise self._bad(number, f"{field}, on {where}", str(error)) from None
+    def _masks(self, field: str, frames: Ints) -> WrittenMasks:
+        texts = self._column(field)
+        if field == "segmentation" and _NULL in texts:
+            raise self.bad(texts.index(_NULL), field, "missing; masks are scored, and boxes are not")
+        sizes = np.fromiter(map(len, texts), np.int64)
+        return WrittenMasks(self, field, texts, frames, np.arange(len(texts)), sizes)
 
-    def _bad(self, at: int, field: str, reason: str) -> BadInput:
+    def bad(self, at: int, field: str, reason: str) -> BadInput:
         return BadInput(f"{self.name}: record [{self.numbers[at]}], {field}: {reason}")
 
 

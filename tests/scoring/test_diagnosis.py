@@ -67,7 +67,7 @@ def test_what_each_kind_costs_by_hand(by_hand):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_the_kinds_sum_to_the_differing_pixels_and_mend_as_dense_masks_do(seed, monkeypatch):
-    monkeypatch.setattr("amodalbench.scoring.diagnosis._BATCH", 2000)
+    monkeypatch.setattr("amodalbench.masks.parallel.BATCH_BYTES", 2000)
     rng = np.random.default_rng(seed)
 
     def blob(size):

@@ -1,7 +1,9 @@
 """Read COCO-style files: KINS, D2SA, COCOA and its relatives, aistron's, Detectron2's and plain COCO."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, cast
 
@@ -13,14 +15,13 @@ from amodalbench.data.formats import jsonfile
 from amodalbench.data.formats.jsonfile import WrittenId, explain, parse_json, plain_id, read_json
 from amodalbench.data.formats.shapes import rectangle
 from amodalbench.data.occluders import derive_visible
-from amodalbench.data.schema import Dataset, Frame, Id, Instance
+from amodalbench.data.schema import Dataset, Frame, Id, Instance, count_pixels
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle
-from amodalbench.masks.parallel import in_parallel
-from amodalbench.masks.rle import BadMask, Coordinate, Rle, area, areas, checked_size, empty
+from amodalbench.masks.parallel import in_batches
+from amodalbench.masks.rle import BadMask, Coordinate, Rle, area, checked_size, empty
 
 _ABSENT, _NULL = Raw(), Raw(b"null")
-_MASK = msgspec.json.Decoder(rle.WrittenMask | None, strict=False)
 _TRUE = (True, "true", "True", "1")
 _BOX = tuple[Coordinate, Coordinate, Coordinate, Coordinate]
 
@@ -141,21 +142,25 @@ def read_coco(path: Path, images: Raw, annotations: Raw, categories: Raw, root: 
         if (first := dataset.categories.setdefault(id_, name := str(each.name or id_))) != name:
             raise BadInput(f"{path}: categories[{at}].id: {id_!r} belongs to {first!r} too")
     records = parse_json(path, annotations, list[_Annotation], "annotations")
-    placed = {f"annotations[{at}] (id {it.id!r}, image {it.image_id!r})": it for at, it in enumerate(records)}
-    return _Reader(dataset, placed).read()
+
+    def place(at: int) -> str:
+        return f"annotations[{at}] (id {records[at].id!r}, image {records[at].image_id!r})"
+
+    return _Reader(dataset, records, place).read()
 
 
 def read_detectron2(path: Path, root: Path) -> Dataset:
     """Read a list of Detectron2's records. They number no objects, so each is addressed by its place."""
-    images, placed = read_json(path, list[_Record]), {}
+    images, records, places = read_json(path, list[_Record]), [], []
     for position, image in enumerate(images):
         image.id = position if image.id is None else image.id
         for number, annotation in enumerate(image.annotations):
             annotation.image_id = image.id
-            placed[f"record [{position}] (image {image.id!r}), annotations[{number}]"] = annotation
+            records.append(annotation)
+            places.append(f"record [{position}] (image {image.id!r}), annotations[{number}]")
     frames = _frames(path, images)
     _drop_foreign_folders(frames, root)
-    return _Reader(Dataset(str(path), root=root, frames=frames), placed).read()
+    return _Reader(Dataset(str(path), root=root, frames=frames), records, places.__getitem__).read()
 
 
 def _drop_foreign_folders(frames: list[Frame], root: Path) -> None:
@@ -199,126 +204,142 @@ def _frames(path: Path, images: list[_Image]) -> list[Frame]:
 class _Reader:
     """It fills a dataset's instances from its annotations."""
 
-    def __init__(self, dataset: Dataset, records: dict[str, _Annotation]) -> None:
-        """`records` are keyed by their places in the file."""
-        self.dataset, self.records = dataset, list(records.values())
-        self.dialect = next((it for key, it in _DIALECTS if any(_has(r, key) for r in self.records)), _COCO)
+    def __init__(self, dataset: Dataset, records: list[_Annotation], place: Callable[[int], str]) -> None:
+        """`place` tells where a record is in the file, given its position."""
+        self.dataset, self.records, self.place = dataset, records, place
+        self.dialect = next((dialect for field, dialect in _DIALECTS if self._any_has(field)), _COCO)
         dataset.format = self.dialect.name
         if self.dialect is _COCOA or not dataset.categories:
-            used = [plain_id(it.category_id) for it in self.records if it.category_id is not None]
+            used = [plain_id(it.category_id) for it in records if it.category_id is not None]
             named = used and self.dialect is not _COCOA
             dataset.categories = {id_: str(id_) for id_ in used} if named else {1: "object"}
         self.label_of = jsonfile.positions(dataset.category_ids)
-        self.sources = list(self._sources(records))
-        self.unchecked: list[tuple[Rle, str, str]] = []  # mask, record, field
+        self.stated = any(it.invisible_mask or it.occlude_rate is not None for it in records)
+        dataset.modal = self.dialect is _COCO and not self.stated and len({it.depth for it in records}) == 1
+        frame_of = jsonfile.positions([frame.id for frame in dataset.frames])
+        self.frames: list[Any] = [frame_of.get(record.image_id) for record in records]
+        if None in self.frames:
+            at = self.frames.index(None)
+            raise self._bad(at, "image_id", f"{records[at].image_id!r} is not in `images`")
+        if self.dialect is _COCOA:
+            regions = list(self._regions())
+            self.records, self.frames = [it for it, _, _ in regions], [frame for _, frame, _ in regions]
+            self.place = lambda at: regions[at][2]
+        self.unchecked: list[tuple[Rle, int, str]] = []  # mask, record, field
 
-    def _sources(self, records: dict[str, _Annotation]) -> Iterator[tuple[_Annotation, str, int]]:
-        """Yield each object's record, its place in the file and its frame."""
-        frame_of, seen = jsonfile.positions([frame.id for frame in self.dataset.frames]), set()
-        for place, record in records.items():
-            if (frame := frame_of.get(record.image_id)) is None:
-                raise self._bad(place, "image_id", f"{record.image_id!r} is not in `images`")
-            if self.dialect is not _COCOA:
-                yield record, place, frame
-            elif record.regions is None or frame in seen:
-                raise self._bad(place, "regions", "COCOA has exactly one list of regions for each image")
-            else:
-                seen.add(frame)
-                yield from ((it, f"{place}, regions[{at}]", frame) for at, it in enumerate(record.regions))
+    def _any_has(self, field: str) -> bool:
+        return any(_has(record, field) for record in filter(attrgetter(field), self.records))
+
+    def _regions(self) -> Iterator[tuple[_Annotation, int, str]]:
+        """Yield each of COCOA's objects, its frame and its place in the file."""
+        seen = set()
+        for at, (record, frame) in enumerate(zip(self.records, self.frames, strict=True)):
+            if record.regions is None or frame in seen:
+                raise self._bad(at, "regions", "COCOA has exactly one list of regions for each image")
+            seen.add(frame)
+            for number, region in enumerate(record.regions):
+                yield region, frame, f"{self.place(at)}, regions[{number}]"
 
     def read(self) -> Dataset:
         dataset, records = self.dataset, self.records
-
-        def build(part: slice) -> Dataset:
-            instances = [self._instance(*source) for source in self.sources[part]]
-            self._check_masks()
-            return Dataset(instances=instances, as_written=dataset.as_written)
-
-        for part in in_parallel(build, len(self.sources)):
+        parts = in_batches(self._read_part, [len(getattr(record, self.dialect.amodal)) for record in records])
+        for part in parts:
             dataset.instances += part.instances
+            dataset.unusable += part.unusable
             dataset.as_written |= part.as_written
-        self._find_unusable()
-        stated = any(r.invisible_mask or r.occlude_rate is not None for r in records)
-        dataset.modal = self.dialect is _COCO and not stated and len({r.depth for r in records}) == 1
-        derived = not any(_has(r, "invisible_mask") for r, _, _ in self.sources) and derive_visible(dataset)
-        if not derived and (self.dialect is not _COCO or stated):
-            self._infer_visible()
-        if brushes := sum(record.is_brush for record in records):
+        if self._any_has("invisible_mask") or not derive_visible(dataset):
+            dataset.pixel_counts = np.hstack([part.pixel_counts for part in parts])
+            if self.dialect is not _COCO or self.stated:
+                self._infer_unoccluded()
+        if brushes := sum(record.is_brush for record in records if record.iscrowd):
             dataset.notes.append(f"{brushes:,} brush mask(s) that CVAT marked `iscrowd` count as objects.")
-        if ignored := sum(record.ignore in _TRUE and not record.iscrowd for record in records):
+        if ignored := sum(it.ignore in _TRUE and not it.iscrowd for it in records if it.ignore):
             dataset.notes.append(f"{ignored:,} object(s) are marked `ignore`, so they count as crowds.")
         self._state_fractions()
         self._settle_ids()
-        return dataset
+        return self.dataset
 
-    def _instance(self, record: _Annotation, place: str, frame: int) -> Instance:
-        classes, dialect = self.dataset.category_ids, self.dialect
+    def _read_part(self, rows: slice) -> Dataset:
+        """Read some of the objects, and count their pixels while they are in the processor's cache."""
+        part = Dataset()
+        part.instances = [self._instance(at, part) for at in range(rows.start, rows.stop)]
+        self._check_masks()
+        for at, instance in enumerate(part.instances, rows.start):
+            if not instance.crowd:
+                part.unusable += self._unusable(at, instance)
+            if instance.visible is None and (invisible := self._mask(at, "invisible_mask")):
+                self._check_masks()
+                instance.visible = rle.without(cast(Rle, instance.amodal), invisible)
+        part.pixel_counts = count_pixels(part.instances)
+        return part
+
+    def _instance(self, at: int, part: Dataset) -> Instance:
+        record, classes, dialect = self.records[at], self.dataset.category_ids, self.dialect
         classless = len(classes) == 1 and (record.category_id is None or dialect is _COCOA)
         label = 0 if classless else self.label_of.get(record.category_id)
         if label is None:
-            raise self._bad(place, "category_id", f"{record.category_id!r} is not in `categories`")
-        if (amodal := self._mask(record, place, dialect.amodal, frame)) is None:
-            raise self._bad(place, dialect.amodal, "the mask is missing")
+            raise self._bad(at, "category_id", f"{record.category_id!r} is not in `categories`")
+        if (amodal := self._mask(at, dialect.amodal)) is None:
+            raise self._bad(at, dialect.amodal, "the mask is missing")
         if dialect.stated_area == "area":  # the dialects that AISFormer's code reads
             polygons = text if (text := bytes(record.segmentation)).startswith(b"[") else b""
-            self.dataset.as_written[amodal["counts"]] = bytes(record.bbox), polygons
+            part.as_written[amodal["counts"]] = bytes(record.bbox), polygons
         if record.is_from_cvat and _has(record, "bbox") and amodal == empty(*amodal["size"]):
             # A box that was drawn in CVAT is the same object as in CVAT's own format.
-            x, y, across, down = parse_json(self.dataset.name, record.bbox, _BOX, f"{place}, bbox")
+            x, y, across, down = parse_json(self.dataset.name, record.bbox, _BOX, f"{self.place(at)}, bbox")
             turn = angle if isinstance(angle := record.attributes.get("rotation"), int | float) else 0
             amodal = rectangle(x, y, x + across, y + down, amodal["size"], turn)
         field = self._visible_field(record)
         unoccluded = getattr(record, field) == getattr(record, dialect.amodal)
-        visible = amodal if unoccluded else self._mask(record, place, field, frame)
+        visible = amodal if unoccluded else self._mask(at, field)
         if record.occlude_rate == 0 and visible == empty(*amodal["size"]):
             visible = amodal  # an exporter's placeholder, since nothing is hidden
         crowd = record.ignore in _TRUE or (bool(record.iscrowd) and not record.is_brush)
         id_ = None if record.id is None or dialect is _COCOA else plain_id(record.id)
+        frame = self.frames[at]
         return Instance(frame, classes[label], amodal, visible, id_, crowd=crowd, depth_order=record.depth)
 
     def _visible_field(self, record: _Annotation) -> str:
-        for field in (self.dialect.visible, *_VISIBLE):
-            if getattr(record, field) and _has(record, field):
+        for field in (self.dialect.visible, *_VISIBLE) if self.dialect is not _COCO else ():
+            if _has(record, field):
                 return field
         return self.dialect.visible
 
-    def _find_unusable(self) -> None:
-        """List the empty and the scaled masks, which would drop out of the score or pass for hidden."""
-        for kind in ("amodal", "visible"):
-            masks: list[Any] = [getattr(each, kind) or each.amodal for each in self.dataset.instances]
-            # One pixel makes three runs at most, of seven characters at most.
-            short = np.flatnonzero([len(mask["counts"]) <= 21 for mask in masks])
-            for at in short[areas([masks[at] for at in short]) <= 1]:
-                (record, place, _), instance = self.sources[at], self.dataset.instances[at]
+    def _unusable(self, at: int, instance: Instance) -> list[str]:
+        """Name a mask that is empty or scaled, which would drop out of the score or pass for hidden."""
+        for kind, mask in (("amodal", instance.amodal), ("visible", instance.visible)):
+            # One pixel makes three runs at most, of six characters at most.
+            if mask and len(mask["counts"]) <= 18 and area(mask) <= 1:
+                record = self.records[at]
                 field = self.dialect.amodal if kind == "amodal" else self._visible_field(record)
-                if instance.crowd or (kind == "visible" and not area(cast(Rle, instance.amodal))):
-                    continue
-                if _has(record, field) and rle.is_scaled(_MASK.decode(getattr(record, field))):
-                    setattr(instance, kind, empty(*masks[at]["size"]))
-                    self.dataset.unusable.append(f"{place}, {field}: {rle.SCALED}")
-                elif kind == "amodal" and not area(masks[at]):
-                    self.dataset.unusable.append(f"{place}, {field}: the mask is empty")
+                if rle.is_scaled(rle.parse(getattr(record, field) or _NULL)):
+                    setattr(instance, kind, empty(*mask["size"]))
+                    return [f"{self.place(at)}, {field}: {rle.SCALED}"]
+                if kind == "amodal" and not area(mask):
+                    return [f"{self.place(at)}, {field}: the mask is empty"]
+        return []
 
-    def _mask(self, record: _Annotation, place: str, field: str, frame: int) -> Rle | None:
-        content, image = getattr(record, field), self.dataset.frames[frame]
+    def _mask(self, at: int, field: str) -> Rle | None:
+        content, image = getattr(self.records[at], field), self.dataset.frames[self.frames[at]]
         try:
-            if not content or (written := _MASK.decode(content)) is None:
+            if not content or (written := rle.parse(content)) is None:
                 return None
             mask = rle.to_rle(written, image.height, image.width)
         except msgspec.ValidationError as error:
-            raise BadInput(f"{self.dataset.name}: {place}, {explain(error, field)}") from None
+            raise BadInput(f"{self.dataset.name}: {self.place(at)}, {explain(error, field)}") from None
         except (ValueError, msgspec.DecodeError) as error:
-            raise self._bad(place, field, str(error)) from None
+            raise self._bad(at, field, str(error)) from None
         if mask is written:
-            self.unchecked.append((mask, place, field))
+            self.unchecked.append((mask, at, field))
         return mask
 
     def _check_masks(self) -> None:
         try:
-            rle.checked_areas([mask for mask, _, _ in self.unchecked])
+            if self.unchecked:
+                rle.checked_areas([mask for mask, _, _ in self.unchecked])
         except BadMask as error:
-            _, place, field = self.unchecked[error.position]
-            raise self._bad(place, field, str(error)) from None
+            _, at, field = self.unchecked[error.position]
+            raise self._bad(at, field, str(error)) from None
         self.unchecked.clear()
 
     def _settle_ids(self) -> None:
@@ -334,31 +355,24 @@ class _Reader:
             so_far[each.frame] += 1
             each.region = so_far[each.frame]
         self.dataset.leave_out("each is a copy of another, id included", len(instances) - len(distinct))
-        instances[:] = distinct.values()
+        self.dataset = replace(self.dataset, instances=list(distinct.values()))  # without its cached counts
 
-    def _infer_visible(self) -> None:
-        """Fill in a visible mask that is left out, where the file leaves no doubt about it."""
-        for instance, (record, place, frame) in zip(self.dataset.instances, self.sources, strict=True):
-            if instance.visible is None and instance.amodal is not None:
-                invisible = self._mask(record, place, "invisible_mask", frame)
+    def _infer_unoccluded(self) -> None:
+        """Take the amodal mask for a visible one that is left out, where the file leaves no doubt."""
+        for instance, record in zip(self.dataset.instances, self.records, strict=True):
+            if instance.visible is None:
                 implied = self.dialect is _COCOA and record.occlude_rate is None
-                if invisible is not None:
-                    self._check_masks()
-                    instance.visible = rle.without(instance.amodal, invisible)
-                elif record.occlude_rate == 0 or instance.crowd or implied:
+                if record.occlude_rate == 0 or instance.crowd or implied:
                     instance.visible = instance.amodal
 
     def _state_fractions(self) -> None:
-        field, measured = self.dialect.stated_area, []
-        for instance, (record, _, _) in zip(self.dataset.instances, self.sources, strict=True):
+        field, shown = self.dialect.stated_area, self.dataset.pixel_counts[1:].sum(axis=0).tolist()
+        for instance, record, pixels in zip(self.dataset.instances, self.records, shown, strict=True):
             stated = field and getattr(record, field)
             if record.occlude_rate is not None:
                 instance.stated_visible_fraction = 1 - record.occlude_rate
-            elif instance.visible and isinstance(stated, int | float) and 0 < stated < 1e300:
-                measured.append((instance, instance.visible, stated))
-        pixels = areas([visible for _, visible, _ in measured]).tolist()
-        for (instance, _, stated), visible_pixels in zip(measured, pixels, strict=True):
-            instance.stated_visible_fraction = visible_pixels / stated
+            elif instance.visible and isinstance(stated, (int, float)) and 0 < stated < 1e300:
+                instance.stated_visible_fraction = pixels / stated
 
-    def _bad(self, place: str, field: str, reason: str) -> BadInput:
-        return BadInput(f"{self.dataset.name}: {place}, {field}: {reason}")
+    def _bad(self, at: int, field: str, reason: str) -> BadInput:
+        return BadInput(f"{self.dataset.name}: {self.place(at)}, {field}: {reason}")
