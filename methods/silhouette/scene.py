@@ -12,6 +12,7 @@ from amodalbench.plugins import Box, Mask, Patch
 
 MOST_PIECES = 8  # of one mask that are tried in pairs, largest first
 LEAST_PIECE = 0.02  # of a visible mask; a smaller piece may be noise
+ENCLOSED = 2 / 3  # of a visible mask, if another object's completion covers this much of it
 SLENDER = 4  # a piece's end is thin if it is this many times as long as it is thick
 WIDER = 1.25  # two ends line up if together they are at most this much thicker, plus a pixel
 
@@ -73,7 +74,8 @@ def _distances(points: Points, origin: Points) -> NDArray[np.float64]:
 def consistent(drafts: Mapping[int, Draft], rim: int = 0) -> dict[int, Draft]:
     """Of two objects that grow behind each other, let only one do so.
 
-    That is the one that would be cut in two, or else the one that grows by the larger share of itself.
+    That is the one that would be cut in two, or else the one that encloses the other, as a person does a
+    handbag, or else the one that grows by the larger share of itself.
     The other keeps what lies within `rim` pixels of its visible mask, which does not count as growth.
     """
     numbers = [number for number, each in drafts.items() if each.is_neighbour]
@@ -87,9 +89,15 @@ def consistent(drafts: Mapping[int, Draft], rim: int = 0) -> dict[int, Draft]:
             if (behind := added & drafts[other].visible.within(whole.box)).any():
                 growth[one, other] = behind
 
-    def claim(one: int, other: int) -> tuple[bool, float, int]:
-        share = np.count_nonzero(growth[one, other]) / np.count_nonzero(drafts[one].visible.pixels)
-        return _is_cut_in_two(drafts[one], growth[one, other]), share, one
+    def claim(one: int, other: int) -> tuple[bool, bool, float, int]:
+        area = np.count_nonzero(growth[one, other])
+        own, theirs = (np.count_nonzero(drafts[number].visible.pixels) for number in (one, other))
+        return (
+            _is_cut_in_two(drafts[one], growth[one, other]),
+            bool(area > ENCLOSED * theirs),
+            area / own,
+            one,
+        )
 
     agreed = dict(drafts)
     for (one, other), behind in growth.items():

@@ -224,3 +224,13 @@ def test_a_small_thing_that_cuts_an_object_in_two_stays_in_front():
     }
     agreed = consistent(drafts)
     assert (agreed[0].amodal.mask() == body).all() and not (agreed[1].amodal.mask() & body & ~twig).any()
+
+
+def test_a_small_thing_that_an_object_encloses_stays_in_front():
+    person, bag = strip(600, 200, 0), strip(60, 60, 0, (500, 420))
+    drafts = {
+        0: Draft(Patch.of(person & ~bag), Patch.of(person), [], True),
+        1: Draft(Patch.of(bag), Patch.of(bag | strip(60, 100, 0, (500, 480))), [], True),
+    }
+    agreed = consistent(drafts)
+    assert (agreed[0].amodal.mask() == person).all() and (agreed[1].amodal.mask() == bag).all()
