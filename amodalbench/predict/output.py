@@ -196,6 +196,7 @@ def _decode(path: Path, container: Any, stream: Any, rate: Fraction) -> Iterator
     """Yield the stream's frames. By itself FFmpeg would paint over damage, and stop early without a word."""
     checked_size(path, stream.height, stream.width)
     stream.codec_context.options = {"err_detect": "explode"}
+    stream.thread_type = "NONE"  # With its default threads, H.264's decoder reports no broken frame.
     end, decoded = 0.0, 0  # in seconds, and in frames
     for packet in container.demux():  # the stated duration may be the sound's
         if packet.pts is not None:

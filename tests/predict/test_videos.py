@@ -127,6 +127,22 @@ def test_damage_in_the_middle_is_not_painted_over(tmp_path):
         extract_frames(path, tmp_path / "out", slice(None))
 
 
+def test_a_frame_that_lacks_a_slice_is_not_painted_over(tmp_path):
+    with av.open(str(path := tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 10, {"x264-params": "slices=3:bframes=0"})
+        stream.height, stream.width, stream.pix_fmt = HEIGHT, WIDTH, "yuv420p"
+        frames = [av.VideoFrame.from_ndarray(picture(time), "rgb24") for time in range(5)]
+        container.mux([packet for frame in (*frames, None) for packet in stream.encode(frame)])
+    with av.open(str(path)) as container:
+        start = [packet.pos for packet in container.demux()][2]
+    content = bytearray(path.read_bytes())
+    second = start + 4 + int.from_bytes(content[start : start + 4])  # Each slice follows its length.
+    content[second + 4] = 12  # This type marks it as filler, which decoders skip.
+    path.write_bytes(content)
+    with pytest.raises(BadInput, match="damaged at frame 2"):
+        extract_frames(path, tmp_path / "out", slice(None))
+
+
 def test_a_playlist_opens_no_other_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     film(tmp_path / "other.mp4")
