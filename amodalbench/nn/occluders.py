@@ -77,7 +77,9 @@ def propose(
 
 def on_grid(mask: Mask, side: int) -> Mask:
     """Shrink a full-frame mask to (M, M), keeping every cell that it mostly covers, and never none."""
-    shares = cv2.resize(mask.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)
+    # OpenCV skips pixels if it shrinks one axis while it stretches the other, so each has its own call.
+    narrowed = cv2.resize(mask.astype(np.float32), (side, len(mask)), interpolation=cv2.INTER_AREA)
+    shares = cv2.resize(narrowed, (side, side), interpolation=cv2.INTER_AREA)
     return shares > shares.max() / 2
 
 
