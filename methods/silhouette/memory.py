@@ -28,7 +28,11 @@ CLIP = 8.0  # cells; a distance beyond it counts no more
 TOLERANCE = 1.25  # cells; a frame whose outline has a larger mean error is left out
 LEAST_DOUBT = 0.07  # cells; the error of a distance to an outline that was seen
 DOUBT, DEEPEST = 0.16, 12  # the error grows by this much for each cell into the guess, up to this many cells
-LEAST_MOVE = 0.1  # cells
+LEAST_MOVE = 0.1  # cells; where a distance changes less, the completion keeps its own pixels
+PATIENCE, VANISHED = (
+    4,
+    0.8,
+)  # a neighbour counts for this many more frames, if this much of its place is empty
 GAP = 1  # pixels beside a neighbour in which an outline is not trusted
 AROUND = np.array(
     [[[0, 1, 0, -1, 0]], [[0, 0, 1, 0, -1]]], np.float32
@@ -54,22 +58,28 @@ class Evidence(NamedTuple):
         return (self.window[2] - self.window[0]) / GRID
 
 
-def _evidence(draft: Draft) -> Evidence:
+def _evidence(draft: Draft, earlier: Sequence[Patch]) -> Evidence:
+    """`earlier` are the object's neighbours in the last few frames, latest first."""
     visible, amodal, neighbours, _ = draft
     # The completion comes in the network's window, which is too large to hold for many frames.
     x, y, width, height = cv2.boundingRect(amodal.pixels.view(np.uint8))
     x, y = x + amodal.box[0], y + amodal.box[1]
     box = (x, y, x + width, y + height)
-    draft = draft._replace(amodal=Patch(amodal.within(box), box, amodal.height, amodal.width))
+    amodal = Patch(amodal.within(box), box, amodal.height, amodal.width)
     (window,) = cues.squares([box], WINDOW, span=0)
     fine = (2 * GRID, 2 * GRID)
     seen, whole = (each.crop(window, fine).view(np.uint8) for each in (visible, amodal))
     distance = _distance_to(whole == 0) - _distance_to(whole > 0)
 
-    hiding = np.zeros(fine, np.uint8)
-    for each in neighbours:
-        if each.meets(window):
-            hiding |= each.crop(window, fine)
+    hiding, near = np.zeros(fine, np.uint8), [each for each in neighbours if each.meets(window)]
+    for each in near:
+        hiding |= each.crop(window, fine)
+    # A neighbour that has left an empty place was probably missed. Its edge must not pass for the object's.
+    for each in (each for each in earlier if each.meets(window)):
+        place = each.crop(window, fine)
+        if np.count_nonzero(place > (hiding | seen)) > VANISHED * np.count_nonzero(place):
+            hiding |= place
+            near.append(each)
     frame = cues.box_plane((0, 0, visible.width, visible.height), window, 2 * GRID)
     hiding |= (frame < 1) | (whole > seen)
     reach = 2 * int(np.ceil(GAP * 2 * GRID / (window[2] - window[0]))) + 1
@@ -84,6 +94,7 @@ def _evidence(draft: Draft) -> Evidence:
     moments = cv2.moments(whole, binaryImage=True)
     centre = np.array([moments["m10"], moments["m01"]]) / max(moments["m00"], 1)
     planes = cv2.merge([distance, LEAST_DOUBT**2 + (DOUBT * depth) ** 2])
+    draft = draft._replace(amodal=amodal, neighbours=near)
     return Evidence(draft, window, planes, unhidden, _in_cells(points), _in_cells(centre))
 
 
@@ -102,8 +113,14 @@ def with_memory(frames: Iterable[dict[int, Draft]]) -> Iterator[dict[int, Draft]
     """Yield each frame's drafts again, improved. Only the frames within the largest offset are held."""
     reach = max(OFFSETS)
     held: deque[dict[int, Evidence]] = deque([{}] * 2 * reach, maxlen=2 * reach + 1)
+    recent: deque[dict[int, Draft]] = deque(maxlen=PATIENCE)
+
+    def earlier_neighbours(number: int) -> list[Patch]:
+        return [mask for drafts in recent if number in drafts for mask in drafts[number].neighbours]
+
     for time, drafts in enumerate(chain(frames, [{}] * reach)):
-        held.append({number: _evidence(each) for number, each in drafts.items()})
+        held.append({number: _evidence(each, earlier_neighbours(number)) for number, each in drafts.items()})
+        recent.appendleft(drafts)
         if time >= reach:
             others = [held[reach + sign * offset] for offset in OFFSETS for sign in (-1, 1)]
             yield {
@@ -114,8 +131,7 @@ def with_memory(frames: Iterable[dict[int, Draft]]) -> Iterator[dict[int, Draft]
 
 def _fused(own: Evidence, others: Sequence[Evidence]) -> Patch:
     """Average the aligned distances, and keep the result wherever this frame may hide the object."""
-    visible, amodal, nearby, _ = own.draft
-    neighbours = [each for each in nearby if each.meets(own.window)]
+    visible, amodal, neighbours, _ = own.draft
     if not (others and neighbours and len(own.outline)):
         return amodal
     maps, errors = _align(own, others)

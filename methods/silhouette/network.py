@@ -49,7 +49,7 @@ WEIGHTS = Path(__file__).with_name("weights.safetensors")
 WIDTHS, SIZE, WINDOW = (32, 64, 128, 160), 64, 2.0  # of those weights
 ALONE = 0.25  # the chance that a training example lists no neighbours
 WHOLE = 0.4  # and that it is then shown whole, as most objects in photos are
-RIM = 2  # pixels by which the memory may move an outline without that counting as growth
+RIM = 2  # pixels around a visible mask that `consistent` leaves to the memory, since it is surer of them
 MOST_FRAMES = 48  # in one forward pass; a longer track is predicted in parts
 
 

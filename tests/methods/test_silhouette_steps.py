@@ -101,6 +101,14 @@ def test_one_frame_that_saw_a_part_outweighs_many_that_guessed():
     assert iou(remembered & ~visible[-1, 0], whole[-1] & ~visible[-1, 0]) > 0.65
 
 
+def test_frames_that_lack_the_occluder_s_mask_are_completed_and_mislead_no_other():
+    whole, visible = passing_behind_a_wall(key_shape)
+    visible[[10, 13, 14], 1] = False
+    found = complete(visible)[:, 0]
+    for time in (14, 15):
+        assert iou(found[time] & ~visible[time, 0], whole[time] & ~visible[time, 0]) > 0.65
+
+
 def test_the_memory_stays_out_where_the_object_deforms():
     def amoeba(time, centre):
         turns = np.linspace(0, 2 * np.pi, 60)
@@ -134,6 +142,13 @@ def test_points_surround_the_object_and_keep_off_the_picture_s_edge():
     assert len(x) == 24 and not mask[y, x].any()
     assert x.min() < 30 and x.max() >= 90 and y.max() >= 60
     assert not len(occluders.points_around(np.ones((128, 128), np.bool_), 24))
+
+
+def test_a_thin_object_in_a_wide_picture_stays_on_the_grid():
+    for x in range(10):
+        mask = np.zeros((100, 640), np.bool_)
+        mask[30:40, x] = True
+        assert occluders.on_grid(mask, 128).any()
 
 
 def test_each_photo_is_encoded_once(cli, work, monkeypatch):
