@@ -1,9 +1,7 @@
 """Dispatch to one module per command, imported on demand so that `evaluate` never waits for torch."""
 
 import argparse
-import atexit
 import errno
-import gc
 import io
 import os
 import sys
@@ -45,7 +43,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # tables get redirected to files
     clear_caches()
-    atexit.register(gc.freeze)  # Python's last collections would visit every object that was read
     try:
         return args.run(args)
     except BadInput as error:

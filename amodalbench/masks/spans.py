@@ -79,7 +79,7 @@ def pieces(origins: Ints, sets: Sequence[Ints]) -> tuple[Ints, Ints]:
     """
     bits = len(sets)
     toggles = np.concatenate([edges.ravel() << bits | 1 << bit for bit, edges in enumerate(sets)])
-    toggles.sort()
+    toggles.sort(kind="stable")
     cuts, cell = toggles >> bits, np.bitwise_xor.accumulate(toggles[:-1]) & ((1 << bits) - 1)
     per_mask = np.diff(np.searchsorted(cuts[:-1], origins[:-1]), append=len(cell))
     return cuts, cell + np.repeat(np.arange(len(per_mask)) << bits, per_mask)

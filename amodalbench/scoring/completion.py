@@ -9,7 +9,7 @@ from amodalbench.masks.rle import Ints, empty, ious
 from amodalbench.scoring import protocols
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.predictions import PredictionsFile
-from amodalbench.scoring.protocols import A, Overlap, Protocol, Q, Terms, V, by_occlusion, by_size
+from amodalbench.scoring.protocols import Overlap, Protocol, Q, Terms, V, by_occlusion, by_size
 from amodalbench.scoring.scores import Bools, Floats, GroupScores, Resamples, Scores, percent, ratio
 
 METRICS = ("mIoU_full", "mIoU_occ", "order_accuracy")  # only `pcnet` gives the last
@@ -29,8 +29,9 @@ class CompletionScorer:
         amodal, visible = ([getattr(each, kind) for each in self.objects] for kind in ("amodal", "visible"))
         predicted = [completions.get(at) or empty(*it["size"]) for at, it in zip(places, amodal, strict=True)]
         self.overlap = Overlap(truth, self.objects, [predicted, amodal, visible])
-        self.area, self.hidden = self.overlap.pixels(A), self.overlap.pixels(A & ~V)
-        self.seen = (self.area > 0) & (self.overlap.pixels(V) > 0)
+        self.hidden, stray, seen = truth.pixel_counts[:, places]
+        self.area = self.hidden + seen
+        self.seen = (self.area > 0) & (stray + seen > 0)
 
     def score(self, into: Scores, samples: Resamples, rule: Protocol, breakdown: bool) -> dict[str, Floats]:
         """Fill in the counts, notes and groups. Return each metric, from 0 to 1, on each of the samples."""

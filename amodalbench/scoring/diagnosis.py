@@ -1,6 +1,5 @@
 """Say where the points are lost, under the `standard` protocol: for each object, and by kind of error."""
 
-from copy import copy
 from itertools import chain, pairwise
 from typing import Any
 
@@ -42,7 +41,8 @@ def _mean(shares: Floats | Bools) -> float | None:
 
 class CompletionErrors:
     def __init__(self, scorer: CompletionScorer) -> None:
-        self.scorer, self.scored, self.overlap = scorer, scorer.seen, _with_all_cells(scorer.overlap)
+        self.scorer, self.scored, self.overlap = scorer, scorer.seen, scorer.overlap
+        self.overlap.cells = _all_cells(self.overlap)
         self.wrong = wrong_pixels(Q, A, V, O, NEAR)
 
     def by_object(self) -> tuple[Overlap, dict[str, Any]]:
@@ -87,15 +87,13 @@ def _steadiness(masks: list[rle.Rle], steps: list[tuple[int, int]]) -> Floats:
     return np.nan_to_num(ratio(counts[:, 3], counts.sum(axis=1)), nan=1)
 
 
-def _with_all_cells(overlap: Overlap) -> Overlap:
-    """Measure again, with O, NEAR and CORE as well."""
+def _all_cells(overlap: Overlap) -> Ints:
+    """Count the pixels of each cell, (64, N), with O, NEAR and CORE as well."""
     rows = np.argsort(overlap.frame, kind="stable")
     # A span that fills many columns is short as text, but is cut into a piece for each.
     sizes = text_sizes(*overlap.masks) + [mask["size"][1] // 4 for mask in overlap.masks[1]]
     counted = in_batches(lambda part: _count_cells(overlap, rows[part]), sizes[rows])
-    overlap = copy(overlap)
-    overlap.cells = np.concatenate(counted)[np.argsort(rows)].T
-    return overlap
+    return np.concatenate(counted)[np.argsort(rows)].T.copy()
 
 
 def _count_cells(overlap: Overlap, rows: Ints) -> Ints:
@@ -125,11 +123,12 @@ def visible_masks(instances: list[Instance]) -> list[rle.Rle]:
 
 def _covered(starts: Ints, ends: Ints, times: int = 1) -> Ints:
     """Return the spans (S, 2) that lie under so many, or more, of these."""
-    starts, ends = np.sort(starts)[times - 1 :], np.sort(ends)[: max(len(ends) - times + 1, 0)]
-    starts, ends = starts[starts < ends], ends[starts < ends]
+    starts, ends = np.sort(starts, kind="stable")[times - 1 :], np.sort(ends, kind="stable")
+    ends = ends[: len(starts)]
     apart = np.ones(len(starts) + 1, np.bool_)
     apart[1:-1] = starts[1:] > ends[:-1]
-    return np.c_[starts[apart[:-1]], ends[apart[1:]]]
+    joined = np.c_[starts.compress(apart[:-1]), ends.compress(apart[1:])]
+    return joined.compress(joined[:, 0] < joined[:, 1], axis=0)
 
 
 def _grown_and_shrunk(masks: Spans) -> tuple[Ints, Ints]:

@@ -64,13 +64,13 @@ class Evaluation:
             raise BadInput(f"{self.name} holds {self.task}s, but `{protocol}` scores only {rule.tasks[0]}")
         samples = draw(self.truth, REPLICATES if intervals else 0)
         scores = Scores(rule.name, rule.version, self.task, {}, {}, list(self._notes))
+        if diagnosis:
+            scores.diagnosis = self._errors.summary()
         values = self.scorer.score(scores, samples, rule, breakdown)
         scores.metrics = {name: percent(shares[0]) for name, shares in values.items()}
         scores.unscored = {reason: int(count) for reason, count in scores.unscored.items() if count}
         if intervals:
             scores.add_intervals({name: it[1:] for name, it in values.items()}, samples.weights.shape[1])
-        if diagnosis:
-            scores.diagnosis = self._errors.summary()
         return scores
 
     @cached_property

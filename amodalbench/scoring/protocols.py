@@ -9,6 +9,7 @@ of the cells of their Venn diagram, so `A & ~V` is the hidden part.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal, NamedTuple
 
@@ -60,7 +61,11 @@ class Overlap:
     def __init__(self, truth: Dataset, objects: list[Instance], masks: list[list[Rle]]) -> None:
         self.truth, self.objects, self.masks = truth, objects, masks
         self.frame = np.array([each.frame for each in objects], np.int64)
-        self.cells = venn(*masks).T  # (cells, N)
+
+    @cached_property
+    def cells(self) -> Ints:
+        """Return (cells, N). The diagnosis sets finer cells, which then serve the scores too."""
+        return venn(*self.masks).T
 
     def pixels(self, region: Bools) -> Ints:
         return self.cells[region[: len(self.cells)]].sum(axis=0)
