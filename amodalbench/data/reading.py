@@ -12,10 +12,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Raw
 from msgspec.structs import replace
 
-from amodalbench.data.formats.coco import read_coco, read_detectron2
+from amodalbench.data.formats.coco import CocoFile, read_coco, read_detectron2
 from amodalbench.data.formats.jsonfile import id_order, paused_collector, read_bytes, read_json
 from amodalbench.data.listing import is_image
 from amodalbench.data.schema import SPLITS, Dataset, Id, class_key
@@ -29,11 +29,8 @@ PICTURED = ("movi", "bop", "osd-amodal", "davis")  # the formats whose masks are
 _FILES_TRIED = 20  # to tell a folder of LabelMe's files
 
 
-class _Outline(Struct):
+class _Outline(CocoFile):
     format: Raw = Raw()
-    images: Raw = Raw()
-    annotations: Raw = Raw()
-    categories: Raw = Raw()
     shapes: Raw = Raw()
 
 
@@ -78,14 +75,14 @@ def _read_file(path: Path, images: Path | None) -> Dataset:
         return _reader("cvat").read(path, images)
     outline = read_json(path, _Outline | list[_Outline])
     if isinstance(outline, list):
-        if any(record.annotations for record in outline):
+        if any(record.annotations is not None for record in outline):
             return read_detectron2(path, images or path.parent)
         raise BadInput(f"{path}: a list, as predictions are; ground truth has `images` and `annotations`")
     if outline.format == Raw(b'"amodalbench"'):
         return _reader("native").read_native(path)
     if outline.shapes and not outline.annotations:
         return _reader("labelme").read(path, images)
-    return read_coco(path, outline.images, outline.annotations, outline.categories, images)
+    return read_coco(path, outline, images)
 
 
 def join(parts: Sequence[Dataset], name: str) -> Dataset:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +13,7 @@ import numpy as np
 from msgspec import UNSET, Struct, UnsetType, structs
 
 from amodalbench.masks.parallel import in_batches
-from amodalbench.masks.rle import Box, Ints, Rle, empty, spans_of, text_sizes
+from amodalbench.masks.rle import Box, Ints, Rle, areas, empty, spans_of, text_sizes
 
 Id = int | str
 SPLITS = ("train", "val", "test")
@@ -73,13 +74,15 @@ def count_pixels(instances: list[Instance]) -> Ints:
     amodal = [each.amodal or each.visible or empty(1, 1) for each in instances]
 
     def count(part: slice) -> Ints:
-        visible = [each.visible or mask for each, mask in zip(instances[part], amodal[part], strict=True)]
-        differ = np.flatnonzero(list(map(operator.ne, visible, amodal[part])))
-        whole, shown = spans_of(amodal[part]), spans_of([visible[at] for at in differ.tolist()])
-        seen, stray = whole.area.copy(), np.zeros_like(whole.area)
-        seen[differ] = shown.shared(np.arange(len(differ)), whole, differ)
-        stray[differ] = shown.area - seen[differ]
-        return np.array([whole.area - seen, stray, seen])
+        whole = amodal[part]
+        shown = [each.visible or mask for each, mask in zip(instances[part], whole, strict=True)]
+        same = np.array(list(map(operator.eq, shown, whole)), np.bool_)  # many are, and need no comparing
+        first, second = (spans_of(list(compress(masks, ~same))) for masks in (whole, shown))
+        seen = second.shared(rows := np.arange(len(first.area)), first, rows)
+        counts = np.zeros((3, len(whole)), np.int64)
+        counts[:, ~same] = first.area - seen, second.area - seen, seen
+        counts[2, same] = areas(list(compress(whole, same)))
+        return counts
 
     return np.hstack(in_batches(count, text_sizes(amodal)))
 

@@ -212,6 +212,13 @@ def checked_areas(rles: Sequence[Rle]) -> Ints:
     return counted
 
 
+def areas(rles: Sequence[Rle]) -> Ints:
+    """Count the pixels of masks that are already checked."""
+    # Older pycocotools overflow past 255 masks a call; hotcoco's threads hang a forked child.
+    parts = (coco.area(cast(Any, list(rles[at : at + 255]))) for at in range(0, len(rles), 255))
+    return np.concatenate([np.zeros(0, np.int64), *map(np.asarray, parts)])
+
+
 def venn(*columns: Sequence[Rle]) -> Ints:
     """Count the overlaps, (N, 2**K), of K columns of N masks. The masks of a row have one size.
 

@@ -97,9 +97,8 @@ def match(pairs: Pairs, rank: Ints, crowd: Bools, counted: Bools) -> Ints:
     Best score first, a detection takes the free object that it overlaps most, counted objects before the
     others. A crowd is never used up. All images take each turn together.
     """
-    turn = (2 * rank[pairs.detection] + ~counted[pairs.truth]) * (
-        pairs.choice.max(initial=0) + 1
-    ) + pairs.choice
+    choices = pairs.choice.max(initial=0) + 1
+    turn = (2 * rank[pairs.detection] + ~counted[pairs.truth]) * choices + pairs.choice
     order = np.argsort(turn.astype(np.min_scalar_type(turn.max(initial=0))), kind="stable")  # a radix sort
     won, matched, taken = (np.zeros(size, np.int64) for size in (len(turn), len(rank), len(crowd)))
     for now in np.split(order, np.flatnonzero(np.diff(turn[order])) + 1):

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from amodalbench.masks.patch import Patch
-from amodalbench.masks.rle import Ints, Rle, area, ious
+from amodalbench.masks.rle import Ints, Rle, areas, ious
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
@@ -18,7 +18,7 @@ def covered_pixels(visible: Sequence[Rle], amodal: Sequence[Rle]) -> Ints:
     """Return (N, N) counts: [i, j] is the visible pixels of object i that lie in the amodal mask of j."""
     if not visible:
         return np.zeros((0, 0), np.int64)
-    return np.rint(ious(visible, amodal, crowd=True) * [[area(mask)] for mask in visible]).astype(np.int64)
+    return np.rint(ious(visible, amodal, crowd=True) * areas(visible)[:, None]).astype(np.int64)
 
 
 def order_of(visible: Sequence[Rle], amodal: Sequence[Rle]) -> Ints:

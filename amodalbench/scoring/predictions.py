@@ -3,12 +3,11 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress, count
-from operator import attrgetter
 from pathlib import Path, PureWindowsPath
 from textwrap import shorten
-from typing import Any, TypeVar
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -17,7 +16,7 @@ from msgspec import Raw, Struct
 from amodalbench.data.formats.jsonfile import WrittenId, explain, parse_json, plain_id, positions, read_json
 from amodalbench.data.schema import Dataset, Id, class_key
 from amodalbench.errors import BadInput
-from amodalbench.masks import rle
+from amodalbench.masks import rle, spans
 from amodalbench.masks.rle import BadMask, Ints, Rle, Spans
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.scores import Floats, Task
@@ -37,9 +36,12 @@ _HINTS = {
     "annotation_id": "this truth's objects are named by annotation_id",
 }
 
-
 _NULL = Raw(b"null")
-_Result = TypeVar("_Result")
+
+
+class _Compressed(Struct, gc=False):
+    size: list[int]
+    counts: str
 
 
 @dataclass
@@ -48,38 +50,37 @@ class WrittenMasks:
 
     file: "PredictionsFile"
     field: str
-    texts: list[Raw]  # by record
-    frames: Ints  # by record: its position in Dataset.frames
-    records: Ints  # the record of each mask
-    sizes: Ints  # of each mask, in bytes
+    texts: list[Raw]  # one for each of the file's records
+    records: Ints  # each mask's record
+    frames: Ints  # each mask's position in Dataset.frames
+    sizes: Ints  # each mask's bytes
 
     def __getitem__(self, rows: Ints | slice) -> "WrittenMasks":
-        return replace(self, records=self.records[rows], sizes=self.sizes[rows])
+        return replace(self, records=self.records[rows], frames=self.frames[rows], sizes=self.sizes[rows])
 
     def spans(self) -> Spans:
-        return self._read(rle.spans_of)[1]
+        # Nearly all files hold sound, compressed RLE, which one call can parse.
+        with suppress(ValueError, msgspec.DecodeError):
+            text = b"[%b]" % b",".join([self.texts[at] for at in self.records.tolist()])
+            masks, shapes = msgspec.json.decode(text, type=list[_Compressed]), self.file.shapes[self.frames]
+            if [mask.size for mask in masks] == shapes.tolist():
+                return spans.decode([mask.counts for mask in masks], *shapes.T)
+        return rle.spans_of(self.rles()[0])
 
     def rles(self) -> tuple[list[Rle], Ints]:
         """Return the masks and their areas. A record that has no mask gets an empty one."""
-        return self._read(rle.checked_areas)
-
-    def _read(self, check: Callable[[list[Rle]], _Result]) -> tuple[list[Rle], _Result]:
-        file, texts, images, masks = self.file, self.texts, self.file.truth.frames, []
+        file, masks = self.file, list[Rle]()
         try:
-            for at, frame in zip(self.records.tolist(), self.frames[self.records].tolist(), strict=True):
-                masks.append(
-                    rle.to_rle(rle.parse(texts[at]) or [], images[frame].height, images[frame].width)
-                )
-            return masks, check(masks)
+            for at, shape in zip(self.records.tolist(), file.shapes[self.frames].tolist(), strict=True):
+                masks.append(rle.to_rle(rle.parse(self.texts[at]) or [], *shape))
+            return masks, rle.checked_areas(masks)
         except msgspec.ValidationError as error:
-            place = f"record [{file.numbers[at]}], {self.field}"
-            raise BadInput(f"{file.name}: {explain(error, place)}") from None
+            raise BadInput(f"{file.name}: {explain(error, f'[{file.numbers[at]}].{self.field}')}") from None
         except (ValueError, msgspec.DecodeError) as error:
-            if isinstance(error, BadMask) and len(masks) == len(self.records):
-                at = self.records[error.position]
-            image = images[self.frames[at]]
+            row = len(masks) if len(masks) < len(self.records) else cast(BadMask, error).position
+            image = file.truth.frames[self.frames[row]]
             where = f"image {image.id!r}" + (f" ({image.path})" if image.path else "")
-            raise file.bad(at, f"{self.field}, on {where}", str(error)) from None
+            raise file.bad(self.records[row], f"{self.field}, on {where}", str(error)) from None
 
 
 @dataclass
@@ -193,6 +194,7 @@ class PredictionsFile:
     def __init__(self, source: Predictions, truth: Dataset) -> None:
         self.name = name = str(source) if isinstance(source, Path) else "the list of predictions"
         self.truth, self.notes = truth, list[Note]()
+        self.shapes = np.array([(it.height, it.width) for it in truth.frames], np.int64).reshape(-1, 2)
         if isinstance(source, Path) and source.is_dir():
             from amodalbench.scoring.folders import read_folder  # only this form needs the image libraries
 
@@ -209,8 +211,10 @@ class PredictionsFile:
         self.records: list[_Record] = lists[0]
         self.numbers = np.arange(len(self.records))  # each record's position in the file
         self._settle_names(whole)
-        self._settle_spelling()
-        self._settle_scenes()
+        if any(it.a_segm or it.amodal_segm or it.amodal_segmentation for it in self.records):
+            self._settle_spelling()
+        if any(it.scene_id is not None for it in self.records):
+            self._settle_scenes()
 
     @property
     def task(self) -> Task | None:
@@ -237,25 +241,20 @@ class PredictionsFile:
             self.numbers = np.delete(self.numbers, list(foreign))
             self.records = [self.records[at] for at in self.numbers]
             self.notes.append(Note("matched by name", detail="classes"))
-            self.notes += [
-                Note("foreign class", uses, name) for name, uses in Counter(foreign.values()).items()
-            ]
+            for name, uses in Counter(foreign.values()).items():
+                self.notes.append(Note("foreign class", uses, name))
 
     def _settle_spelling(self) -> None:
         """Give every record its `segmentation`."""
         for name in ("amodal_segmentation", "amodal_segm", "a_segm"):
             rivals = 0
-            for at in compress(count(), map(attrgetter(name), self.records)):
-                record, place = self.records[at], f"[{self.numbers[at]}].{name}"
-                if record.segmentation == _NULL:
-                    record.segmentation = getattr(record, name)
-                elif (text := getattr(record, name)) not in (_NULL, record.segmentation):
-                    second = parse_json(self.name, text, rle.WrittenMask, place)
+            for at, record in enumerate(self.records):
+                if (text := getattr(record, name)) and record.segmentation == _NULL:
+                    record.segmentation = text
+                elif text and text not in (_NULL, record.segmentation):
+                    second = parse_json(self.name, text, rle.WrittenMask, f"[{self.numbers[at]}].{name}")
                     rivals += second != parse_json(self.name, record.segmentation, Any)
             self.notes += count_note("second mask", rivals, name)
-
-    def _column(self, field: str) -> list[Any]:
-        return list(map(attrgetter(field), self.records))
 
     def _settle_scenes(self) -> None:
         """BOP's results number the images within each scene, and its frames are named SCENE/NUMBER."""
@@ -275,18 +274,19 @@ class PredictionsFile:
                 raise self.bad(at, "scene_id", reason)
 
     def detections(self) -> Detections:
-        frames = self._look_up("image_id", positions([frame.id for frame in self.truth.frames]))
+        records, images = self.records, positions([frame.id for frame in self.truth.frames])
+        frames = self._look_up("image_id", [it.image_id for it in records], images)
         ids, same = [*self.truth.category_ids, *self.truth.same_class], self.truth.same_class
         known = {id_: self.truth.labels[same.get(ids[at], ids[at])] for id_, at in positions(ids).items()}
-        labels = self._look_up("category_id", known)
-        scores = np.array(self._column("score"), np.float64)  # None becomes NaN
+        labels = self._look_up("category_id", [it.category_id for it in records], known)
+        scores = np.array([it.score for it in records], np.float64)  # None becomes NaN
         for at in np.flatnonzero(~np.isfinite(scores)).tolist():
             raise self.bad(at, "score", "missing, NaN or infinite; a detection needs a finite score")
-        lacking = self._column("visible_segmentation").count(_NULL)
-        none = 0 < lacking == len(frames)
-        amodal = self._masks("segmentation", frames)
-        visible = None if none else self._masks("visible_segmentation", frames)
-        return Detections(self.numbers, frames, labels, scores, amodal, visible, 0 if none else lacking)
+        texts = [it.visible_segmentation for it in records]
+        lacking = texts.count(_NULL)
+        visible = None if 0 < lacking == len(texts) else self._masks("visible_segmentation", texts, frames)
+        amodal = self._amodal_masks(frames)
+        return Detections(self.numbers, frames, labels, scores, amodal, visible, lacking if visible else 0)
 
     def completions(self) -> dict[int, Rle]:
         """Return the masks, by the position of their objects in `Dataset.instances`."""
@@ -304,7 +304,7 @@ class PredictionsFile:
                 reason = f"a duplicate; record [{self.numbers[claimed[position]]}] completes it too"
                 raise self.bad(at, self.truth.describe(instances[position]), reason)
         frames = np.array([instances[position].frame for position in claimed], np.int64)
-        masks, area = self._masks("segmentation", frames).rles()
+        masks, area = self._amodal_masks(frames).rles()
         blank = (rle.parse(self.records[number].segmentation) for number in np.flatnonzero(area == 0))
         lost = sum(isinstance(written, list) and written != [] for written in blank)
         self.notes += count_note("empty polygons", lost)
@@ -324,8 +324,7 @@ class PredictionsFile:
             found, owner = found[value], f"{field.removesuffix('_id')} {value!r}"
         return found
 
-    def _look_up(self, field: str, known: dict[Any, int]) -> Ints:
-        ids = self._column(field)
+    def _look_up(self, field: str, ids: list[Any], known: dict[Any, int]) -> Ints:
         try:
             return np.fromiter(map(known.__getitem__, ids), np.int64)
         except KeyError as error:
@@ -340,12 +339,14 @@ class PredictionsFile:
             reason += f", whose ids are {shorten(', '.join(map(str, self.truth.category_ids)), 80)}"
         raise self.bad(ids.index(id_), field, reason)
 
-    def _masks(self, field: str, frames: Ints) -> WrittenMasks:
-        texts = self._column(field)
-        if field == "segmentation" and _NULL in texts:
-            raise self.bad(texts.index(_NULL), field, "missing; masks are scored, and boxes are not")
+    def _amodal_masks(self, frames: Ints) -> WrittenMasks:
+        if _NULL in (texts := [record.segmentation for record in self.records]):
+            raise self.bad(texts.index(_NULL), "segmentation", "missing; masks are scored, and boxes are not")
+        return self._masks("segmentation", texts, frames)
+
+    def _masks(self, field: str, texts: list[Raw], frames: Ints) -> WrittenMasks:
         sizes = np.fromiter(map(len, texts), np.int64)
-        return WrittenMasks(self, field, texts, frames, np.arange(len(texts)), sizes)
+        return WrittenMasks(self, field, texts, np.arange(len(texts)), frames, sizes)
 
     def bad(self, at: int, field: str, reason: str) -> BadInput:
         return BadInput(f"{self.name}: record [{self.numbers[at]}], {field}: {reason}")

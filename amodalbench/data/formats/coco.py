@@ -97,6 +97,14 @@ class _Record(_Image, kw_only=True):
     annotations: list[_Annotation] = []
 
 
+class CocoFile(Struct):
+    """Other formats have their own `images` and `categories`, so those wait until the format is known."""
+
+    images: Raw = _ABSENT
+    annotations: list[_Annotation] | None = None
+    categories: Raw = _NULL
+
+
 class _Dialect(NamedTuple):
     name: str
     amodal: str  # the fields that hold the masks
@@ -129,19 +137,18 @@ def visible_field(format_: str) -> str:
     return fields.get(format_, "`visible`")
 
 
-def read_coco(path: Path, images: Raw, annotations: Raw, categories: Raw, root: Path | None) -> Dataset:
-    """Read the three lists of the file at `path`. `root` is the folder of images, if the user named it."""
-    if not (images and annotations):
-        absent = "annotations" if images else "images"
+def read_coco(path: Path, file: CocoFile, root: Path | None) -> Dataset:
+    """Read the content of the file at `path`. `root` is the folder of images, if the user named it."""
+    if not file.images or (records := file.annotations) is None:
+        absent = "annotations" if file.images else "images"
         raise BadInput(f"{path}: no `{absent}` list, so this is not an annotation file that we can read")
-    frames = _frames(path, parse_json(path, images, list[_Image], "images"))
+    frames = _frames(path, parse_json(path, file.images, list[_Image], "images"))
     dataset = Dataset(str(path), root=root or _image_folder(path, frames), frames=frames)
-    listed = parse_json(path, categories or _NULL, list[_Category] | None, "categories")
+    listed = parse_json(path, file.categories, list[_Category] | None, "categories")
     for at, each in enumerate(listed or []):
         id_ = plain_id(each.id)
         if (first := dataset.categories.setdefault(id_, name := str(each.name or id_))) != name:
             raise BadInput(f"{path}: categories[{at}].id: {id_!r} belongs to {first!r} too")
-    records = parse_json(path, annotations, list[_Annotation], "annotations")
 
     def place(at: int) -> str:
         return f"annotations[{at}] (id {records[at].id!r}, image {records[at].image_id!r})"
@@ -214,8 +221,6 @@ class _Reader:
             named = used and self.dialect is not _COCOA
             dataset.categories = {id_: str(id_) for id_ in used} if named else {1: "object"}
         self.label_of = jsonfile.positions(dataset.category_ids)
-        self.stated = any(it.invisible_mask or it.occlude_rate is not None for it in records)
-        dataset.modal = self.dialect is _COCO and not self.stated and len({it.depth for it in records}) == 1
         frame_of = jsonfile.positions([frame.id for frame in dataset.frames])
         self.frames: list[Any] = [frame_of.get(record.image_id) for record in records]
         if None in self.frames:
@@ -247,15 +252,19 @@ class _Reader:
             dataset.instances += part.instances
             dataset.unusable += part.unusable
             dataset.as_written |= part.as_written
-        if self._any_has("invisible_mask") or not derive_visible(dataset):
+        stated = any(it.invisible_mask or it.occlude_rate is not None for it in records)
+        plain = self.dialect is _COCO and not stated
+        dataset.modal = plain and len({each.depth_order for each in dataset.instances}) == 1
+        if (stated and self._any_has("invisible_mask")) or not derive_visible(dataset):
             dataset.pixel_counts = np.hstack([part.pixel_counts for part in parts])
-            if self.dialect is not _COCO or self.stated:
+            if not plain:
                 self._infer_unoccluded()
         if brushes := sum(record.is_brush for record in records if record.iscrowd):
             dataset.notes.append(f"{brushes:,} brush mask(s) that CVAT marked `iscrowd` count as objects.")
         if ignored := sum(it.ignore in _TRUE and not it.iscrowd for it in records if it.ignore):
             dataset.notes.append(f"{ignored:,} object(s) are marked `ignore`, so they count as crowds.")
-        self._state_fractions()
+        if not plain:
+            self._state_fractions()
         self._settle_ids()
         return self.dataset
 
