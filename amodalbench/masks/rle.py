@@ -99,8 +99,7 @@ def empty(height: int, width: int) -> Rle:
 
 
 def without(mask: Rle, removed: Rle) -> Rle:
-    inverted = from_lengths([0, *lengths_of(removed).tolist()], *removed["size"])
-    return intersection([mask, inverted])
+    return intersection([mask, _from_edges(np.append(0, spans_of([removed]).edges), *removed["size"])])
 
 
 def placed(pixels: Mask, left: int, top: int, height: int, width: int) -> Rle:
@@ -108,8 +107,7 @@ def placed(pixels: Mask, left: int, top: int, height: int, width: int) -> Rle:
     x, y = max(left, 0), max(top, 0)
     inside = pixels[y - top : max(height - top, 0), x - left : max(width - left, 0)]
     columns, rows = np.diff(np.pad(inside.T, ((0, 0), (1, 1))), axis=1).nonzero()
-    edges = (columns + x) * height + rows + y
-    return from_lengths(np.diff(edges, prepend=0, append=height * width).tolist(), height, width)
+    return _from_edges((columns + x) * height + rows + y, height, width)
 
 
 def is_scaled(written: Any) -> bool:
@@ -183,14 +181,14 @@ def text_sizes(*columns: Sequence[Rle]) -> Ints:
     return np.sum([[len(rle["counts"]) + 32 for rle in column] for column in columns], axis=0)
 
 
-def lengths_of(rle: Rle) -> Ints:
-    """Return one mask's runs, down each column in turn and background first."""
-    return np.trim_zeros(np.diff(spans_of([rle]).edges.ravel(), prepend=0), "b")
-
-
 def from_lengths(lengths: Sequence[int], height: int, width: int) -> Rle:
-    """Compress runs that alternate from background and cover the frame. Empty runs are closed up."""
-    edges, repeats = np.unique(np.cumsum(lengths)[:-1], return_counts=True)
+    """Compress runs that alternate from background and cover the frame."""
+    return _from_edges(np.cumsum(lengths), height, width)
+
+
+def _from_edges(edges: Ints, height: int, width: int) -> Rle:
+    """Compress the places where a mask switches on or off. Empty runs are closed up."""
+    edges, repeats = np.unique(edges, return_counts=True)
     edges = edges[(repeats % 2 == 1) & (edges < height * width)]
     runs = np.diff(edges, prepend=0, append=height * width).tolist()
     return _text(hotcoco.mask.frPyObjects({"size": [height, width], "counts": runs}, height, width))
@@ -207,8 +205,8 @@ def checked_areas(rles: Sequence[Rle]) -> Ints:
         return found.area, found.with_empty_runs + part.start
 
     counted, with_empty_runs = map(np.concatenate, zip(*in_batches(check, text_sizes(rles)), strict=True))
-    for rle in (rles[at] for at in with_empty_runs):
-        rle.update(from_lengths(lengths_of(rle).tolist(), *rle["size"]))
+    for rle in (rles[at] for at in np.unique(with_empty_runs)):
+        rle.update(_from_edges(spans_of([rle]).edges, *rle["size"]))
     return counted
 
 

@@ -30,7 +30,7 @@ class Spans(NamedTuple):
     origins: Ints  # (N + 1,): where each mask starts on the line
     heights: Ints  # (N,)
     area: Ints  # (N,)
-    with_empty_runs: Ints  # the masks whose text has an empty run after the first
+    with_empty_runs: Ints  # the mask of each empty run in the texts, but for their first runs
 
     def boxes(self) -> Ints:
         """Return (4, N): x0, y0, x1 and y1 of each mask. The box of an empty mask means nothing."""
@@ -95,7 +95,7 @@ def _numbers(texts: list[str]) -> tuple[NDArray[np.int32], Ints, NDArray[np.bool
         raise BadMask("corrupt RLE: `counts` is empty")
     if chars.max(initial=0) > 63:
         raise BadMask("corrupt RLE: `counts` has a character outside COCO's alphabet, `0` to `o`")
-    offsets, more = np.cumsum([0, *map(len, texts)]) + np.arange(len(texts) + 1), chars >= 32
+    offsets, more = np.array([0, *[len(text) + 1 for text in texts]]).cumsum(), chars >= 32
     if more[offsets[1:] - 2].any():
         raise BadMask("corrupt RLE: `counts` stops in the middle of a number")
     # Each number is put together at its last character, which holds the sign.
@@ -103,13 +103,14 @@ def _numbers(texts: list[str]) -> tuple[NDArray[np.int32], Ints, NDArray[np.bool
     longer = np.flatnonzero(more[:-1] & is_last[1:]) + 1
     for back in range(1, _LONGEST_NUMBER):
         values[longer] = values[longer] * 32 + (chars[longer - back] & 31)
-        longer = longer[more[longer - back - 1]]
-    if len(longer):
+        if not len(longer := longer[more[longer - back - 1]]):
+            break
+    else:
         raise BadMask("corrupt RLE: `counts` has a run too long for any image")
     filled = np.add.reduceat(is_last.view(np.uint8), offsets[:-1], dtype=np.uint8) % 2 == 0
     is_last[offsets[1:] - 1] = filled
     places = np.flatnonzero(is_last)
-    return values.take(places).reshape(-1, 2), np.searchsorted(places, offsets) // 2, filled
+    return values.take(places).reshape(-1, 2), places.searchsorted(offsets) // 2, filled
 
 
 def decode(texts: list[str], heights: Ints, widths: Ints) -> Spans:
@@ -121,7 +122,7 @@ def decode(texts: list[str], heights: Ints, widths: Ints) -> Spans:
     runs[first, 0] = 0
     for lane in runs.T:
         lane[first[1:]] -= np.add.reduceat(lane, first, dtype=np.int32)[:-1]  # so each mask starts afresh
-        np.cumsum(lane, out=lane)
+        lane.cumsum(out=lane)
     runs[first, 0], runs[last[filled], 1] = leading, 0
     if runs.min(initial=0) < 0:
         raise BadMask("corrupt RLE: `counts` has a negative run")
@@ -132,4 +133,4 @@ def decode(texts: list[str], heights: Ints, widths: Ints) -> Spans:
     empty[first, 0] = empty[last[filled], 1] = False
     with_empty_runs = np.searchsorted(2 * first, np.flatnonzero(empty), "right") - 1
     area = np.add.reduceat(runs[:, 1], first, dtype=np.int32).astype(np.int64)
-    return Spans(edges, bounds, origins, heights, area, np.unique(with_empty_runs))
+    return Spans(edges, bounds, origins, heights, area, with_empty_runs)

@@ -107,7 +107,7 @@ class DetectionScorer:
                     hit[:, own], excused[:, own], copies, wanted[rows]
                 )
             for limit in recall_at:
-                found = hit[:, own].mean(axis=0) * (self.rank[own] < limit)
+                found = hit[:, own].sum(axis=0, dtype=np.uint8) / len(THRESHOLDS) * (self.rank[own] < limit)
                 per_unit = np.bincount(unit[own], found, weights.shape[1])
                 recall[limit][:, label] = ratio(weights @ per_unit, wanted)
         return _Curves(precision, recall)

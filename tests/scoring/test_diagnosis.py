@@ -169,6 +169,16 @@ def test_detections_lose_points_in_finding_completing_or_outlining(boxes, lost, 
     )
 
 
+def test_a_visible_mask_that_fits_finds_its_object_whatever_the_amodal_mask(tmp_path):
+    truth = make.truth()
+    shown = {
+        "segmentation": code(25, 0, 30, 5),
+        "visible_segmentation": truth["annotations"][0]["visible_mask"],
+    }
+    first = amodalbench.objects(write(tmp_path / "t.json", truth), [make.detections()[0] | shown]).iloc[0]
+    assert (first.detection, first.iou_full) == (0, 0)
+
+
 def test_each_true_object_has_its_matched_detection(tmp_path):
     exact = make.detections()[0]
     found = [exact | {"score": 0.2}, exact | {"segmentation": code(0, 0, 7, 10)}]

@@ -202,6 +202,10 @@ def test_run_arithmetic_across_batches_and_sizes():
     assert (venn(*columns)[:, 1:] == expected).all()
     assert checked_areas(columns[0]).tolist() == [mask.sum() for mask in dense[0]]
     assert [from_lengths(uncompressed(mask)["counts"], *mask.shape) for mask in dense[0]] == columns[0]
+    first, second, rows = rle.spans_of(columns[0]), rle.spans_of(columns[1]), np.arange(len(sizes))[::-1]
+    assert first.shared(rows, second, rows).tolist() == [(dense[0][at] & dense[1][at]).sum() for at in rows]
+    boxes = [tuple(box) for box in first.boxes().T[first.area > 0].tolist()]
+    assert boxes == [rle.box(mask) for mask in columns[0] if rle.area(mask)]
 
 
 def test_the_longest_runs():
