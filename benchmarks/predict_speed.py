@@ -22,7 +22,7 @@ from tabulate import tabulate
 from amodalbench.predict.output import write_video
 
 DOG = "--box", "292", "171", "568", "348"  # in the first frame of DAVIS's libby
-MOST_GROWTH = 1.1  # of peak memory, for a video five times as long
+MOST_GROWTH = 1.1  # of peak memory, for a video four times as long
 
 MEASURED = """
 import json, resource, sys, time
@@ -103,10 +103,11 @@ def time_ratios(folder: Path, real: Path) -> list[tuple[str, float, float, float
 
 
 def memory_growth(folder: Path) -> float:
-    draw_video(folder / "long", 500, zoom=0.25)
+    draw_video(folder / "long", 600, zoom=0.25)
     write_video(video := folder / "long.mp4", sorted((folder / "long/frames").iterdir()), Fraction(25))
     call = ["silhouette", video, "--masks", folder / "long/masks", "--export", "cvat", "--frames"]
-    short, long = (measured(folder, [[*call, span]])[1] for span in (":100", ":500"))
+    # The short one fills the window of Silhouette's memory too.
+    short, long = (measured(folder, [[*call, span]])[1] for span in (":150", ":600"))
     return long / short
 
 
@@ -114,7 +115,7 @@ def main(real: Path) -> int:
     with tempfile.TemporaryDirectory() as name:
         rows, growth = time_ratios(Path(name), real), memory_growth(Path(name))
     print(tabulate(rows, ("", "seconds before", "seconds now", "ratio", "at most"), floatfmt=".2f"))
-    print(f"A video five times as long takes {growth:.2f} times the memory (at most {MOST_GROWTH}).")
+    print(f"A video four times as long takes {growth:.2f} times the memory (at most {MOST_GROWTH}).")
     return int(growth > MOST_GROWTH or any(ratio > target for *_, ratio, target in rows))
 
 

@@ -44,7 +44,7 @@ class FoundInImage(msgspec.Struct):
 
 
 class Found(msgspec.Struct, kw_only=True):
-    """Holds what the visible masks' PNG files can't, and is saved in their folder."""
+    """Hold what the visible masks' PNG files can't. It is saved in their folder."""
 
     format_version: Literal[1] = 1
     video: bool = True
@@ -71,7 +71,7 @@ class Found(msgspec.Struct, kw_only=True):
 
 @dataclass(frozen=True)
 class Wanted:
-    """Says which objects to find: those at the prompts, or else the detector's, or `everything`.
+    """Say which objects to find: those at the prompts, or else the detector's, or `everything`.
 
     Prompts are in pixels of the upright picture. Their objects are numbered from 1, boxes first.
     """
@@ -120,7 +120,7 @@ class Wanted:
 
 
 class BoxDetector:
-    """Loads a detector from Hugging Face or a folder. Only safetensors are read, and no code is run."""
+    """Load a detector from Hugging Face or a folder. Only safetensors are read, and no code is run."""
 
     def __init__(self, name: str, device: torch.device) -> None:
         from transformers import AutoImageProcessor, AutoModelForObjectDetection
@@ -159,7 +159,7 @@ class BoxDetector:
 
 
 class Finder:
-    """Holds SAM, and loads a detector when it is first needed."""
+    """Hold SAM, and load a detector when it is first needed."""
 
     def __init__(self, device: torch.device) -> None:
         self.device, self.sam = device, Segmenter(device)

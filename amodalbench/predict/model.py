@@ -51,7 +51,7 @@ class Detection(NamedTuple):
 
 
 class Predicted(NamedTuple):
-    """Holds one object in one frame."""
+    """Hold one object in one frame."""
 
     number: int  # a given object's own, or a detection's rank in its image, from 1
     amodal: Rle

@@ -88,7 +88,7 @@ class Segmenter:
 
 
 class Tracker:
-    """Follows one object through a video, from the frame in which it has `mask`."""
+    """Follow one object through a video, from the frame in which it has `mask`."""
 
     def __init__(self, segmenter: Segmenter, features: Any, mask: Rle) -> None:
         from transformers import Sam2VideoInferenceSession

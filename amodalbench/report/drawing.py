@@ -34,7 +34,7 @@ _ROW = 4  # frames of a video, or two stills, each beside its plain picture
 
 
 class Shape(NamedTuple):
-    """One object's masks, (H, W) like the image. Either may be unknown."""
+    """Hold one object's masks, (H, W) like the image. Either may be unknown."""
 
     amodal: Mask | Patch | None
     visible: Mask | Patch | None
