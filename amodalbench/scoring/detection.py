@@ -10,11 +10,11 @@ import numpy as np
 
 from amodalbench.data.formats.jsonfile import id_order
 from amodalbench.masks.parallel import in_batches
-from amodalbench.masks.rle import venn
+from amodalbench.masks.rle import Ints
 from amodalbench.scoring import matching, protocols
 from amodalbench.scoring.matching import MAX_DETECTIONS, THRESHOLDS, Pairs, class_mean
 from amodalbench.scoring.notes import Note, count_note
-from amodalbench.scoring.predictions import PredictionsFile
+from amodalbench.scoring.predictions import PredictionsFile, WrittenMasks
 from amodalbench.scoring.protocols import OCCLUDED_PERCENT, Protocol, by_occlusion, by_size, lacks_visible
 from amodalbench.scoring.scores import Bools, Floats, GroupScores, Resamples, Scores, percent, ratio
 
@@ -124,8 +124,7 @@ class DetectionScorer:
             counted &= ~((fraction < 0) | (fraction > 1))
             occluded = ~(fraction > 0.85)
             if detections.visible is not None:
-                shown = venn(detections.amodal.rles()[0], detections.visible.rles()[0])[:, 3]
-                outside = ratio(shown, self.detected_area) > 0.85
+                outside = ratio(_shared(detections.amodal, detections.visible), self.detected_area) > 0.85
 
         into.counts = {
             "images": int(self.used.sum()),
@@ -222,3 +221,13 @@ class DetectionScorer:
         labels, _ = Counter(zip(given[wrong], true[wrong], strict=True)).most_common(1)[0]
         theirs, ours = (self.truth.category_ids[label] for label in labels)
         return [Note("shifted classes", detail=f"{theirs!r} for {ours!r} ({self.truth.categories[ours]})")]
+
+
+def _shared(first: WrittenMasks, second: WrittenMasks) -> Ints:
+    """Count the pixels that the two masks of each row share."""
+
+    def count(part: slice) -> Ints:
+        rows = np.arange(part.stop - part.start)
+        return first[part].spans().shared(rows, second[part].spans(), rows)
+
+    return np.concatenate(in_batches(count, first.sizes + second.sizes))
