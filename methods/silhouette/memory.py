@@ -27,7 +27,7 @@ OUTLIER = 0.5  # cells; a point that lies farther from the other outline pulls n
 CLIP = 8.0  # cells; a distance beyond it counts no more
 TOLERANCE = 1.25  # cells; a frame whose outline has a larger mean error is left out
 LEAST_DOUBT = 0.07  # cells; the error of a distance to an outline that was seen
-DOUBT, DEEPEST = 0.16, 12  # the error grows by this much for each cell into the guess, up to this many cells
+DOUBT, DEEPEST = 0.13, 12  # the error grows by this much for each cell into the guess, up to this many cells
 LEAST_MOVE = 0.1  # cells; where a distance changes less, the completion keeps its own pixels
 PATIENCE, VANISHED = (
     4,
@@ -87,8 +87,9 @@ def _evidence(draft: Draft, earlier: Sequence[Patch]) -> Evidence:
     unhidden = cv2.resize(((hiding == 0) | (seen > 0)).astype(np.float32), (GRID, GRID))
 
     border = (seen > cv2.erode(seen, np.ones((3, 3), np.uint8))) & (hiding == 0)
-    # This depth is 0 where the nearest outline was seen, and grows as a guessed one lies farther from any.
-    depth = (_distance_to(border) - abs(distance)).clip(0, DEEPEST)
+    # A hidden cell is as deep in the guess as it is far from a seen outline. For any other cell, the depth
+    # is how much nearer the guessed outline is, and so 0 where the nearest outline was seen.
+    depth = (_distance_to(border) - abs(distance) * unhidden).clip(0, DEEPEST)
     points = np.argwhere(border)[:, ::-1]
     points = points[np.linspace(0, len(points) - 1, POINTS).astype(int)] if len(points) else points
     moments = cv2.moments(whole, binaryImage=True)

@@ -101,11 +101,17 @@ def test_one_frame_that_saw_a_part_outweighs_many_that_guessed():
     assert iou(remembered & ~visible[-1, 0], whole[-1] & ~visible[-1, 0]) > 0.65
 
 
+def test_frames_that_saw_the_whole_object_overrule_a_large_false_guess():
+    whole, visible = passing_behind_a_wall(key_shape)
+    wrong = [(complete(visible, memory=on)[9, 0] & ~whole[9]).sum() for on in (True, False)]
+    assert wrong[0] < 50 and wrong[1] > 1000
+
+
 def test_frames_that_lack_the_occluder_s_mask_are_completed_and_mislead_no_other():
     whole, visible = passing_behind_a_wall(key_shape)
     visible[[10, 13, 14], 1] = False
     found = complete(visible)[:, 0]
-    for time in (14, 15):
+    for time in (10, 13, 15):
         assert iou(found[time] & ~visible[time, 0], whole[time] & ~visible[time, 0]) > 0.65
 
 
