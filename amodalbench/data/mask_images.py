@@ -54,12 +54,13 @@ class _File(NamedTuple):
     blank_slot: int | None = None
 
 
-def read_masks(paths: Sequence[Path]) -> list[dict[int, Rle]]:
+def read_masks(paths: Sequence[Path], palette: Mapping[int, int] | None = None) -> list[dict[int, Rle]]:
     """Return each file's objects by number, in rising order. White is object 1.
 
-    Give a video's files together, so that a number means the same object in all of them.
+    Give a video's files together, so that a number means the same object in all of them. `palette`
+    holds each 0xRRGGBB's number in the files as first written, since an editor may drop or reorder theirs.
     """
-    files = list(map(_read_file, paths))
+    palette, files = palette or {}, list(map(_read_file, paths))
     for file in files:
         if file.blank is not None and not file.ids:  # one inverted frame must not hide among the rest
             _background([file])
@@ -68,11 +69,12 @@ def read_masks(paths: Sequence[Path]) -> list[dict[int, Rle]]:
     painted = [segment for file in objects for segment in file if segment.id is None]
     # An adaptive palette is in another order in every frame, and then only colours follow an object.
     slots = {(segment.slot, segment.colour) for segment in painted}
+    slots |= {(slot, colour) for colour, slot in palette.items()}
     by_slot = None not in dict(slots) and len(dict(slots)) == len(slots)
     grey = all(_is_grey(segment.colour) for segment in painted)
 
     def number(segment: _Segment) -> int:
-        if known := segment.id or (by_slot and segment.slot):
+        if known := segment.id or (by_slot and segment.slot) or palette.get(segment.colour):
             return known
         if segment.colour == _WHITE:
             return 1

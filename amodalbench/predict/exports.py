@@ -72,8 +72,8 @@ def _shapes(labelled: Predicted) -> Iterator[tuple[str, int, Polygon]]:
 def _coco(labelled: Labelled) -> dict[str, Any]:
     classes, images, annotations = class_ids(labelled), [], list[dict[str, Any]]()
     for image_id, (frame, objects) in enumerate(labelled, 1):
-        path = f"{IMAGES}/{frame.path}"
-        images.append({"id": image_id, "file_name": path, "height": frame.height, "width": frame.width})
+        size = {"height": frame.height, "width": frame.width}
+        images.append({"id": image_id, "file_name": frame.path, **size})
         for each in objects:
             x0, y0, x1, y1 = rle.box(each.amodal)
             annotation = {
@@ -137,7 +137,7 @@ def _cvat(labelled: Labelled, numbers: range) -> Element:
         _add_fields(SubElement(task, "original_size"), width=first.width, height=first.height)
         _add_tracks(root, labelled, numbers)
         return root
-    for id_, (frame, objects) in enumerate(labelled):
+    for id_, (frame, objects) in zip(numbers, labelled, strict=True):
         image = _add(root, "image", id=id_, name=frame.path, width=frame.width, height=frame.height)
         for each in objects:
             for label, _, polygon in _shapes(each):

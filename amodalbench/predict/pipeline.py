@@ -16,7 +16,7 @@ import msgspec
 from filelock import FileLock
 
 from amodalbench.data.listing import SUFFIXES, images_in
-from amodalbench.data.mask_images import read_masks
+from amodalbench.data.mask_images import VOID, read_masks
 from amodalbench.data.pixels import image_size, open_image, require_size
 from amodalbench.data.schema import Dataset, Frame, Id
 from amodalbench.engine.processes import say
@@ -26,6 +26,7 @@ from amodalbench.predict import output
 from amodalbench.predict.exports import IMAGES, Labelled, write_export, write_json
 from amodalbench.predict.finder import FOUND, Found, Wanted
 from amodalbench.predict.model import UNKNOWN, Model
+from amodalbench.report.drawing import colour
 
 _DRAFT_PREFIX, _FINGERPRINT = ".unfinished-", ".fingerprint"
 _CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini"}  # file browsers leave these
@@ -57,7 +58,7 @@ def predict_files(model: Model, options: Options) -> tuple[Path, Labelled]:
         rate = output.extract_frames(images, draft / IMAGES, options.frames) if is_video else None
         dataset = _read(draft / IMAGES if rate else images, model, options, found)
         if options.masks:
-            for sentence in _add_masks(dataset, options.masks, model.category_id(options.category)):
+            for sentence in _add_masks(dataset, options.masks, found, model.category_id(options.category)):
                 say(sentence)
         elif model.task == "completion":
             found = model.find_objects(dataset, options)
@@ -205,7 +206,7 @@ def _read_frames(path: Path, categories: Mapping[Id, str], video: bool) -> Datas
     return Dataset(str(path), "images", path if path.is_dir() else path.parent, dict(categories), frames)
 
 
-def _add_masks(dataset: Dataset, path: Path, category_id: Id) -> list[str]:
+def _add_masks(dataset: Dataset, path: Path, found: Found, category_id: Id) -> list[str]:
     """Add each object of each frame's mask file. Return sentences about the files that have no partner."""
     files = _images(path)
     if not path.is_dir():
@@ -219,10 +220,12 @@ def _add_masks(dataset: Dataset, path: Path, category_id: Id) -> list[str]:
     for position, file in masked.items():
         frame = dataset.frames[position]
         require_size(file, image_size(file), frame.path, (frame.height, frame.width))
+    numbers = {number for image in found.images.values() for number in image.labels if number < VOID}
+    palette = {int.from_bytes(colour(number - 1)): number for number in numbers}
     if dataset.frames[0].video_id is None:
-        read = [read_masks([file])[0] for file in masked.values()]
+        read = [read_masks([file], palette)[0] for file in masked.values()]
     else:
-        read = read_masks(list(masked.values()))
+        read = read_masks(list(masked.values()), palette)
     for position, objects in zip(masked, read, strict=True):
         dataset.add_visible(position, objects, category_id)
     if not dataset.instances:

@@ -78,6 +78,24 @@ def test_a_stride_through_a_folder_keeps_the_frames_numbers(cli, clip):
     assert amodalbench.evaluate("out/cvat.xml", "out").metrics["AP"] == pytest.approx(100)
 
 
+@pytest.mark.parametrize("format_", FILES)
+def test_photos_whose_names_are_other_photos_ids_are_scored_against_their_own(format_, cli, clip):
+    for path in sorted(Path().glob("*/*.png")):
+        path.rename(path.with_stem(str(int(path.stem) - 9 + (format_ == "cvat"))))
+    words = "--masks", "masks", "--stills", "--export", format_, "--out", "out"
+    assert cli("predict", "vm", "frames", *words)[0] == 0
+    assert amodalbench.evaluate(Path("out", FILES[format_]), "out").metrics["AP"] == pytest.approx(100)
+
+
+def test_photos_are_named_and_numbered_as_labelling_tools_expect(cli, clip):
+    words = "predict", "vm", "frames", "--masks", "masks", "--stills", "--stride", 2, "--export"
+    assert cli(*words, "cvat", "--out", "a")[0] == cli(*words, "coco", "--out", "b")[0] == 0
+    images = ElementTree.parse("a/cvat.xml").findall("image")
+    assert [(it.get("id"), it.get("name")) for it in images] == [("0", "9.png"), ("2", "11.png")]
+    images = json.loads(Path("b/coco.json").read_text())["images"]
+    assert [each["file_name"] for each in images] == ["9.png", "11.png"]
+
+
 @pytest.mark.parametrize("name", ["bell\a.png", os.fsdecode(b"caf\xe9.png")])
 def test_a_name_that_an_export_cannot_hold_is_refused(name, cli, clip):
     shutil.copy("frames/9.png", f"frames/{name}")

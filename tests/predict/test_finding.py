@@ -123,6 +123,16 @@ def test_an_object_keeps_its_class_in_a_frame_that_it_is_painted_into(cli, scene
     assert [each["category_id"] for each in labels["annotations"] if each["track_id"] == 2] == [1, 1, 1]
 
 
+@pytest.mark.parametrize("kind", ["--video", "--stills"])
+@pytest.mark.parametrize("saved_as", ["RGB", "another palette"])
+def test_a_mask_keeps_its_number_and_class_if_an_editor_changes_the_palette(kind, saved_as, cli, scenes):
+    assert cli("predict", "vm", "scenes", kind, "--out", "a")[0] == 0
+    with Image.open("a/visible/5.png") as image:
+        (image.convert("RGB") if saved_as == "RGB" else image.remap_palette([0, 2, 1])).save(image.filename)
+    assert cli("predict", "vm", "scenes", "--masks", "a/visible", "--export", "coco", "--out", "b")[0] == 0
+    assert records("b") == records("a")
+
+
 def test_layers_count_the_objects_in_front_and_a_ring_has_layers_too():
     def strip(number, amodal, visible):
         return Predicted(number, *(rle.encode(np.isin([range(9)], each)) for each in (amodal, visible)))

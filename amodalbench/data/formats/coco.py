@@ -186,7 +186,7 @@ def _drop_foreign_folders(frames: list[Frame], root: Path) -> None:
 def _image_folder(path: Path, frames: list[Frame]) -> Path:
     """Look beside the file, and then where CVAT, Datumaro and COCO put the images of annotations/*.json."""
     above, subset = path.absolute().parent.parent, path.stem.removeprefix("instances_")
-    folders = [path.parent]
+    folders = [path.parent, path.parent / "images"]
     if path.absolute().parent.name == "annotations":
         folders += [above / "images" / subset, above / "images", above / subset]
     return next((it for it in folders for frame in frames[:1] if (it / frame.path).is_file()), path.parent)
