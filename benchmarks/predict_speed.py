@@ -19,7 +19,7 @@ import cv2
 import numpy as np
 from tabulate import tabulate
 
-from amodalbench.predict.output import write_video
+from amodalbench.predict.video import write_video
 
 DOG = "--box", "292", "171", "568", "348"  # in the first frame of DAVIS's libby
 MOST_GROWTH = 1.1  # of peak memory, for a video four times as long

@@ -71,14 +71,13 @@ def _shapes(labelled: Predicted) -> Iterator[tuple[str, int, Polygon]]:
 
 def _coco(labelled: Labelled) -> dict[str, Any]:
     classes, images, annotations = class_ids(labelled), [], list[dict[str, Any]]()
-    for image_id, (frame, objects) in enumerate(labelled, 1):
-        size = {"height": frame.height, "width": frame.width}
-        images.append({"id": image_id, "file_name": frame.path, **size})
+    for id_, (frame, objects) in enumerate(labelled, 1):
+        images.append({"id": id_, "file_name": frame.path, "height": frame.height, "width": frame.width})
         for each in objects:
             x0, y0, x1, y1 = rle.box(each.amodal)
             annotation = {
                 "id": len(annotations) + 1,
-                "image_id": image_id,
+                "image_id": id_,
                 "category_id": classes[str(each.category)],
                 "segmentation": each.amodal,
                 "visible_mask": each.visible,

@@ -1,28 +1,23 @@
-"""Write the output of `predict`: masks, overlays and attention maps, and a video's frames and overlay."""
+"""Write the output of `predict`: masks, overlays and attention maps."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from fractions import Fraction
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import av
 import cv2
 import numpy as np
 import torch
-from av.video.reformatter import ColorRange, Colorspace
 from PIL import Image
 from torch import Tensor
 
-from amodalbench.data.pixels import Rgb, read_image, read_rgb
+from amodalbench.data.pixels import Rgb, read_rgb
 from amodalbench.data.schema import Dataset, Frame, Id
 from amodalbench.engine.infer import BackgroundPool, Predictions
-from amodalbench.errors import BadInput
 from amodalbench.masks import rle
 from amodalbench.masks.patch import Patch, crop_image
-from amodalbench.masks.rle import Box, checked_size
+from amodalbench.masks.rle import Box
 from amodalbench.predict.exports import NO_CLASS, Labelled, class_ids
 from amodalbench.predict.model import Model, Predicted, with_progress
 from amodalbench.report.drawing import Shape, colour, overlay, sheet
@@ -32,10 +27,6 @@ SMALLEST_OVERLAY = 512  # its longer side; a smaller image is enlarged, so that 
 THREADS = 4  # OpenCV releases Python's lock while it draws and encodes
 _UNFILTERED = cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE  # faster and smaller for a mask
 TILE = 224  # the side of an attention map
-VIDEOS = (".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv")
-# FFmpeg goes by content, and some of its other formats are playlists, which would open other files or hosts.
-_CONTAINERS = "asf,avi,matroska,mov,mpeg,mpegts"
-_MISSING_SECONDS = 0.25  # a file whose content ends this long before its stated duration is cut short
 
 
 def as_detections(labelled: Labelled) -> tuple[Predictions, dict[Id, str]]:
@@ -171,73 +162,3 @@ def _row(rgb: Rgb, shape: Shape, box: Box, maps: dict[str, Tensor]) -> list[Rgb]
         row.append((0.4 * region + 0.6 * heat).astype(np.uint8))
     # A narrow region would cut its caption short.
     return [np.pad(tile, ((0, 0), (0, TILE - size[1]), (0, 0)), constant_values=255) for tile in row]
-
-
-def extract_frames(path: Path, folder: Path, frames: slice) -> Fraction:
-    """Save the chosen frames upright, under CVAT's names, and return how many of them make a second."""
-    folder.mkdir()
-    try:
-        with av.open(str(path.absolute()), container_options={"format_whitelist": _CONTAINERS}) as container:
-            if not (stream := container.streams.best("video")):
-                raise BadInput(f"{path} has no video track")
-            rate = Fraction(stream.average_rate or stream.guessed_rate or 25)
-            decoded = enumerate(_decode(path, container, stream, rate))
-            for number, frame in islice(decoded, frames.start, frames.stop, frames.step):
-                rgb = _upright(frame, stream)
-                Image.fromarray(rgb).save(folder / f"frame_{number:06d}.jpg", quality=95, subsampling=0)
-    except av.FFmpegError as error:
-        raise BadInput(f"{path} is damaged, or is not a video ({error.strerror})") from None
-    if not any(folder.iterdir()):
-        raise BadInput(f"{path} ends before frame {frames.start or 0}")
-    return rate / (frames.step or 1)
-
-
-def _decode(path: Path, container: Any, stream: Any, rate: Fraction) -> Iterator[Any]:
-    """Yield the stream's frames. By itself FFmpeg would paint over damage, and stop early without a word."""
-    checked_size(path, stream.height, stream.width)
-    stream.codec_context.options = {"err_detect": "explode"}
-    stream.thread_type = "NONE"  # With its default threads, H.264's decoder reports no broken frame.
-    end, decoded = 0.0, 0  # in seconds, and in frames
-    for packet in container.demux():  # the stated duration may be the sound's
-        if packet.pts is not None:
-            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-        if packet.stream.index == stream.index:
-            for frame in packet.decode():
-                if packet.is_corrupt or frame.is_corrupt:
-                    raise BadInput(f"{path} is damaged at frame {decoded}; --frames can stop there")
-                yield frame
-                decoded += 1
-    # Some formats don't say how long the last frame lasts.
-    if end < (container.duration or 0) / av.time_base - max(_MISSING_SECONDS, 1 / float(rate)):
-        raise BadInput(f"{path} is cut short, at frame {decoded}; --frames can stop there")
-
-
-def _upright(frame: Any, stream: Any) -> Rgb:
-    """Return the frame as a player shows it: with square pixels, and turned or mirrored as the file asks."""
-    width = round(stream.width * (stream.sample_aspect_ratio or 1))
-    checked_size("a frame with square pixels", stream.height, width)
-    rgb = frame.to_ndarray(width=width, height=stream.height, format="rgb24")
-    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
-        return rgb
-    # The matrix takes a pixel (x, y) to (a x + c y, b x + d y).
-    (a, b), (c, d) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].tolist()
-    if abs(b) > abs(a):
-        rgb, a, d = rgb.transpose(1, 0, 2), c, b
-    return rgb[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
-
-
-def write_video(path: Path, images: Iterable[Path], rate: Fraction) -> None:
-    """Write H.264 in 4:2:0 with the index first, which is the form that browsers and players all open."""
-    with av.open(str(path.absolute()), "w", options={"movflags": "faststart"}) as container:
-        stream = container.add_stream("libx264", rate.limit_denominator(1001) or 1, {"preset": "veryfast"})
-        stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", Colorspace.ITU709
-        for number, rgb in enumerate(map(read_image, images)):
-            # 4:2:0 needs even sides.
-            even = np.pad(rgb, ((0, rgb.shape[0] % 2), (0, rgb.shape[1] % 2), (0, 0)), "edge")
-            if number == 0:
-                stream.height, stream.width = even.shape[:2]
-            frame = av.VideoFrame.from_ndarray(even, "rgb24").reformat(
-                format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
-            )
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())

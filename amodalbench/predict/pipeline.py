@@ -5,19 +5,19 @@ The output is written as a draft, and takes its place once it is whole.
 
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import msgspec
 from filelock import FileLock
+from PIL.ExifTags import Base
 
 from amodalbench.data.listing import SUFFIXES, images_in
 from amodalbench.data.mask_images import VOID, read_masks
-from amodalbench.data.pixels import image_size, open_image, require_size
+from amodalbench.data.pixels import image_size, open_image, read_image, require_size
 from amodalbench.data.schema import Dataset, Frame, Id
 from amodalbench.engine.processes import say
 from amodalbench.errors import BadInput
@@ -26,6 +26,7 @@ from amodalbench.predict import output
 from amodalbench.predict.exports import IMAGES, Labelled, write_export, write_json
 from amodalbench.predict.finder import FOUND, Found, Wanted
 from amodalbench.predict.model import UNKNOWN, Model
+from amodalbench.predict.video import VIDEOS, extract_frames, save_photo, write_video
 from amodalbench.report.drawing import colour
 
 _DRAFT_PREFIX, _FINGERPRINT = ".unfinished-", ".fingerprint"
@@ -54,8 +55,8 @@ def predict_files(model: Model, options: Options) -> tuple[Path, Labelled]:
         raise BadInput(f"{images}: no such file or folder")
     found = Found.beside(options.masks) if options.masks else Found()
     with draft_folder(options.out) as draft:
-        is_video = images.suffix.lower() in output.VIDEOS and images.is_file()
-        rate = output.extract_frames(images, draft / IMAGES, options.frames) if is_video else None
+        is_video = images.suffix.lower() in VIDEOS and images.is_file()
+        rate = extract_frames(images, draft / IMAGES, options.frames) if is_video else None
         dataset = _read(draft / IMAGES if rate else images, model, options, found)
         if options.masks:
             for sentence in _add_masks(dataset, options.masks, found, model.category_id(options.category)):
@@ -67,13 +68,23 @@ def predict_files(model: Model, options: Options) -> tuple[Path, Labelled]:
         labelled = _predict_and_write(draft, model, dataset, found, options)
         if rate:
             overlays = (draft / "overlays" / f"{frame.id}.jpg" for frame in dataset.frames)
-            output.write_video(draft / "overlay.mp4", overlays, rate)
+            write_video(draft / "overlay.mp4", overlays, rate)
         elif options.export:  # with its pictures, an export opens anywhere
             (draft / IMAGES).mkdir()
             for frame in dataset.frames:
-                shutil.copyfile(dataset.root / frame.path, draft / IMAGES / frame.path)
+                _copy_upright(dataset.root / frame.path, draft / IMAGES / frame.path)
         folder = move_to(draft, options.out) if options.out else _move_to_default(draft, model, options)
     return folder, labelled
+
+
+def _copy_upright(photo: Path, copy: Path) -> None:
+    """Apply a camera's EXIF rotation, which Datumaro and many training scripts ignore."""
+    with open_image(photo) as image:
+        turned = image.format in ("JPEG", "MPO") and image.getexif().get(Base.Orientation) in range(2, 9)
+    if turned:
+        save_photo(copy, read_image(photo))
+    else:
+        shutil.copyfile(photo, copy)
 
 
 def _read(path: Path, model: Model, options: Options, found: Found) -> Dataset:
@@ -82,16 +93,23 @@ def _read(path: Path, model: Model, options: Options, found: Found) -> Dataset:
     if video is None:
         video = extracted or bool(options.prompts or (options.masks and found.video))
     video = video and path.is_dir() and model.task == "completion"
-    dataset = _read_frames(path, model.categories, video)
-    if not (frames := dataset.frames if extracted else dataset.frames[options.frames]):
+    name = (options.images.stem if extracted else path.resolve().name) if video else None
+    if not (files := list(_images(path).values())[slice(None) if extracted else options.frames]):
         raise BadInput(f"{path} ends before frame {options.frames.start}")
-    name = (options.images.stem if extracted else path.resolve().name) if video else ""
-    names = name, options.category or "", *(frame.path for frame in frames)
+    names = name or "", options.category or "", *(file.name for file in files)
     if text := next(filter(_NOT_TEXT.search, names), ""):
         raise BadInput(f"the name {text!r} has a control character or is not UTF-8; change it")
-    if video:
-        frames = [msgspec.structs.replace(it, video_id=name, index=time) for time, it in enumerate(frames)]
-    return replace(dataset, name=str(options.images), frames=frames)
+    frames: list[Frame] = []
+    for time, file in enumerate(files):
+        size = image_size(file)
+        with open_image(file) as image:  # a phone's MPO has a depth map as its second frame
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                raise BadInput(f"{file} holds several frames; save each as a file of its own, in one folder")
+        if video and frames:
+            advice = ". If these are separate photos, add --stills"
+            require_size(file, size, "the video's first frame", (frames[0].height, frames[0].width), advice)
+        frames.append(Frame(file.stem, file.name, *size, name, time if video else 0))
+    return Dataset(str(options.images), "images", files[0].parent, dict(model.categories), frames)
 
 
 def _predict_and_write(
@@ -188,22 +206,6 @@ def _fingerprint(folder: Path, source: str) -> str:
     files = sorted(path for path in folder.rglob("*") if path.name not in names and not path.is_dir())
     relative = [path.relative_to(folder).as_posix() for path in files]
     return key_of(source, relative, [str(stamp and stamp[1:]) for stamp in stamps(files)])
-
-
-def _read_frames(path: Path, categories: Mapping[Id, str], video: bool) -> Dataset:
-    """Read one image, or a folder's in the order of their numbers. A frame's id is its file's stem."""
-    frames: list[Frame] = []
-    for time, (stem, file) in enumerate(_images(path).items()):
-        size = image_size(file)
-        with open_image(file) as image:  # a phone's MPO has a depth map as its second frame
-            if image.format != "MPO" and getattr(image, "is_animated", False):
-                raise BadInput(f"{file} holds several frames; save each as a file of its own, in one folder")
-        if video and frames:
-            advice = ". If these are separate photos, add --stills"
-            require_size(file, size, "the video's first frame", (frames[0].height, frames[0].width), advice)
-        video_id = path.resolve().name if video else None
-        frames.append(Frame(stem, file.name, *size, video_id, time if video else 0))
-    return Dataset(str(path), "images", path if path.is_dir() else path.parent, dict(categories), frames)
 
 
 def _add_masks(dataset: Dataset, path: Path, found: Found, category_id: Id) -> list[str]:

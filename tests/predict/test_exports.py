@@ -96,6 +96,17 @@ def test_photos_are_named_and_numbered_as_labelling_tools_expect(cli, clip):
     assert [each["file_name"] for each in images] == ["9.png", "11.png"]
 
 
+def test_a_turned_photo_is_exported_upright(cli, clip):
+    (exif := Image.Exif())[0x0112] = 6  # the orientation, a quarter turn clockwise
+    Image.open("frames/9.png").rotate(90, expand=True).save("phone.JPG", exif=exif, quality=95)
+    assert (
+        cli("predict", "vm", "phone.JPG", "--masks", "masks/9.png", "--export", "coco", "--out", "out")[0]
+        == 0
+    )
+    with Image.open("out/images/phone.JPG") as copy:
+        assert not copy.getexif() and iou(np.asarray(copy)[..., 0] > 30, scene(0) > 0) > 0.98
+
+
 @pytest.mark.parametrize("name", ["bell\a.png", os.fsdecode(b"caf\xe9.png")])
 def test_a_name_that_an_export_cannot_hold_is_refused(name, cli, clip):
     shutil.copy("frames/9.png", f"frames/{name}")

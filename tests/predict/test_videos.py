@@ -10,7 +10,7 @@ from PIL import Image
 from predict_files import read_mask
 
 from amodalbench.errors import BadInput
-from amodalbench.predict.output import extract_frames, write_video
+from amodalbench.predict.video import extract_frames, write_video
 
 HEIGHT, WIDTH = 48, 64
 
@@ -53,6 +53,35 @@ def test_frames_are_turned_as_the_file_asks(turn, mirror, tmp_path):
 def test_other_containers_give_every_frame(name, codec, tmp_path):
     assert extract_frames(film(tmp_path / name, codec=codec), tmp_path / "out", slice(None)) == 10
     assert len(list((tmp_path / "out").iterdir())) == 20
+
+
+def test_a_title_that_is_not_utf8_is_ignored_and_an_unknown_codec_is_refused(tmp_path):
+    content = (path := film(tmp_path / "a.mp4", 2)).read_bytes()
+    path.write_bytes(content.replace(b"VideoHandler", "Vidéo d'été ".encode("latin-1")))
+    assert extract_frames(path, tmp_path / "out", slice(None)) == 10
+    path.write_bytes(content.replace(b"avc1", b"what"))
+    with pytest.raises(BadInput, match="no video track that FFmpeg can decode"):
+        extract_frames(path, tmp_path / "other", slice(None))
+
+
+def test_a_clip_that_was_trimmed_at_an_open_key_frame_is_not_damaged(tmp_path):
+    settings = {"x264-params": "keyint=10:open-gop=1:b-adapt=0"}
+    with av.open(str(path := tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 10, settings, height=HEIGHT, width=WIDTH)
+        frames = [av.VideoFrame.from_ndarray(picture(0), "rgb24") for _ in range(30)]
+        packets = [packet for frame in (*frames, None) for packet in stream.encode(frame)]
+        container.mux(packets[[at for at, it in enumerate(packets) if it.is_keyframe][1] :])
+    extract_frames(path, tmp_path / "out", slice(None))
+    assert len(list((tmp_path / "out").iterdir())) == 20
+
+
+def test_wide_pixels_keep_the_coordinates_that_cvat_gives_them(tmp_path):
+    with av.open(str(path := tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("libx264", 10, height=HEIGHT, width=WIDTH)
+        stream.codec_context.sample_aspect_ratio = Fraction(4, 3)
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(picture(0), "rgb24")), *stream.encode()])
+    extract_frames(path, tmp_path / "out", slice(None))
+    assert red(tmp_path / "out/frame_000000.jpg").shape == (HEIGHT, WIDTH)
 
 
 def test_a_slow_film_whose_frames_have_no_duration_is_whole(tmp_path):
