@@ -67,7 +67,7 @@ class Instance(Struct, gc=False):
 
 
 def count_pixels(instances: list[Instance]) -> Ints:
-    """Return (3, N): each object's hidden pixels, its visible ones outside its amodal mask, and the others.
+    """Return (3, N): each object's hidden pixels, and its visible ones outside and inside its amodal mask.
 
     A mask that is missing counts as equal to the other one.
     """
@@ -78,7 +78,8 @@ def count_pixels(instances: list[Instance]) -> Ints:
         shown = [each.visible or mask for each, mask in zip(instances[part], whole, strict=True)]
         same = np.array(list(map(operator.eq, shown, whole)), np.bool_)  # many are, and need no comparing
         first, second = (spans_of(list(compress(masks, ~same))) for masks in (whole, shown))
-        seen = second.shared(rows := np.arange(len(first.area)), first, rows)
+        rows = np.arange(len(first.area))
+        seen = second.shared(rows, first, rows)
         counts = np.zeros((3, len(whole)), np.int64)
         counts[:, ~same] = first.area - seen, second.area - seen, seen
         counts[2, same] = areas(list(compress(whole, same)))

@@ -133,7 +133,7 @@ class DetectionScorer:
             "classes": len(np.unique(self.gt_label[counted])),
         }
         curves = partial(self.curves, self.pairs)
-        jobs: dict[Any, Callable[[], Any]] = {
+        jobs: dict[Any, Callable[[], Any]] = {  # they are gathered first, so that the cores can share them
             "AP": partial(curves, counted, samples, recall_at=(1, 10, 100)),
             "notes": partial(self._notes, counted),
         }
@@ -154,16 +154,13 @@ class DetectionScorer:
             else:
                 pairs = matching.candidates(self.visible_overlaps)
                 jobs["AP_visible"] = partial(self.curves, pairs, counted, samples)
-        groups, unweighted = (
-            self._groups() if breakdown else [],
-            samples._replace(weights=samples.weights[:1]),
-        )
+        groups = self._groups() if breakdown else []
+        unweighted = samples._replace(weights=samples.weights[:1])
         for kind, name, members, outside in groups:
             jobs[kind, name] = partial(curves, counted & members, unweighted, outside)
         calls, sizes = list(jobs.values()), [len(THRESHOLDS) * len(self.rank)] * len(jobs)
-        done = dict(
-            zip(jobs, chain(*in_batches(lambda part: [it() for it in calls[part]], sizes)), strict=True)
-        )
+        results = in_batches(lambda part: [call() for call in calls[part]], sizes)
+        done = dict(zip(jobs, chain(*results), strict=True))
 
         overall, unknown = done["AP"], np.full(len(samples.weights), np.nan)
         values = {name: done[name].ap() if name in done else unknown for name in METRICS}

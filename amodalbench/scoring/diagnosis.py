@@ -99,10 +99,10 @@ def _all_cells(overlap: Overlap) -> Ints:
 def _count_cells(overlap: Overlap, rows: Ints) -> Ints:
     """Count the pixels of each cell, (rows, 64), without decoding any. O is measured within Q and A only."""
     pred, amodal, visible = (spans_of([column[at] for at in rows.tolist()]) for column in overlap.masks)
-    sets = pred.edges, amodal.edges, visible.edges, visible.edges[:0], *_grown_and_shrunk(amodal)
-    cuts, cell = pieces(amodal.origins, sets)
+    near, core = _grown_and_shrunk(amodal)
+    cuts, cell = pieces(amodal.origins, [pred.edges, amodal.edges, visible.edges, near[:0], near, core])
 
-    # O lies on a second line, where all the masks of a frame have one origin.
+    # O was left empty above. It lies on a second line, where all the masks of a frame have one origin.
     frames, frame_of = np.unique(overlap.frame[rows], return_inverse=True)
     by_frame = [visible_masks(overlap.truth.by_frame[frame]) for frame in frames]
     shown, origins = spans_of([*chain(*by_frame)]), np.arange(len(frames)) * rle.MAX_PIXELS

@@ -173,7 +173,7 @@ def _by_name(
 ) -> dict[Any, tuple[str, Id | None]]:
     """Map the file's ids to their names and the ground truth's ids. Return nothing if the ids agree."""
     known: dict[tuple[str, ...], list[Id]] = defaultdict(list)
-    for id_, name in ours.items() if listed else ():
+    for id_, name in ours.items():
         parts = parts_of(name)
         for length in range(1, len(parts) + 1):
             known[parts[:length]].append(id_)
@@ -224,7 +224,8 @@ class PredictionsFile:
     def _settle_names(self, whole: _Wrapped) -> None:
         """A whole COCO file may number its images and classes afresh, so that valid ids name wrong things."""
         truth = self.truth
-        if found := _by_name(whole.images or [], {it.id: it.path for it in truth.frames}, _path_parts):
+        paths = {frame.id: frame.path for frame in truth.frames} if whole.images else {}
+        if found := _by_name(whole.images or [], paths, _path_parts):
             for at, record in enumerate(self.records):
                 if record.image_id is not None:
                     name, record.image_id = found.get(record.image_id, (record.image_id, None))
