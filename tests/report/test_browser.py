@@ -125,6 +125,16 @@ def test_training_curves_fit_a_phone(browser, cli, work):
     )
 
 
+def test_no_table_of_a_comparison_is_cut_off(browser, cli, work, tmp_path):
+    for method in ("vm", "convex"):
+        assert cli("run", method, "orbit-simple", "--tier", "smoke")[0] == 0
+    files, page = work.glob("predictions/[!.]*.json"), tmp_path / "page.html"
+    assert cli("compare", "orbit-simple", *files, "--tier", "smoke", "--report", page)[0] == 0
+    browser.open(page)
+    hidden = browser.js("[...document.querySelectorAll('.wide')].map(it => it.scrollWidth - it.clientWidth)")
+    assert hidden == [0] * 4
+
+
 def test_it_sorts_by_number_and_keeps_missing_values_last(browser, work, tmp_path):
     table = fill(load_table("demo"), "mini", Store())
     for line, label, value in zip(table.lines, "bcad", [9.5, None, 10.0, 100.0], strict=True):
