@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 # Records store the names of the kinds, so a name is never changed or removed.
 # Without one of these first notes, a reader of the number alone would not be misled.
 _MINOR_KINDS = {
+    "no file": "No predictions file was given for this set.",
     "no intervals": "No intervals: {detail}.",
     "unscored completions": (
         "{count} completion(s) are of crowds, or of unlabelled or unseen objects: not scored."

@@ -15,6 +15,7 @@ from amodalbench import catalog
 from amodalbench.errors import BadInput
 from amodalbench.files import configs_dir, data_dir, read_yaml
 from amodalbench.scoring import TASKS, Task
+from amodalbench.scoring.notes import Note
 from amodalbench.scoring.protocols import PROTOCOLS
 from amodalbench.settings import Section
 from amodalbench.store.request import TIERS, Request, Tier, merge, set_by_both
@@ -101,12 +102,12 @@ class Row(Section, frozen=True, kw_only=True):
         file = self.weights.get(dataset) if isinstance(self.weights, dict) else self.weights
         return str(data_dir() / file) if file and self.download else file
 
-    def why_not_run(self, dataset: str, tier: Tier) -> str:
+    def why_not_run(self, dataset: str, tier: Tier) -> Note | str:
         """Return an empty text if nothing that the table file says keeps the row from running."""
         if dataset in self.skip:
             return self.skip[dataset] or "Skipped."
         if self.predictions and dataset not in self.predictions:
-            return "No predictions file was given for this set."
+            return Note("no file")
         weights = self.weights_for(dataset)
         if self.weights and not weights:
             return "No weights were given for this set."

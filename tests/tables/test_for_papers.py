@@ -279,6 +279,24 @@ def test_the_evaluators_notes_reach_every_format(cli, tmp_path, form):
     assert (no_intervals in out) == (form not in ("md", "latex"))
 
 
+def test_a_set_without_the_users_file_gets_no_printed_note(cli, tmp_path):
+    (empty := tmp_path / "empty.json").write_text("[]")
+    words = (
+        "table",
+        "eoras-1",
+        "--tier",
+        "smoke",
+        "--row",
+        "Mine",
+        "--add-file",
+        "Mine",
+        "orbit-simple",
+        empty,
+    )
+    assert "No predictions file" not in latex(cli, *words[1:])
+    assert "No predictions file" in cli(*words, "--format", "csv")[1]
+
+
 def test_a_table_on_ones_own_file_counts_the_annotations_that_it_leaves_out(cli, work, tmp_path):
     square = [[0, 0, 8, 0, 8, 8, 0, 8]]
     objects = [
