@@ -34,7 +34,7 @@ class Part:
         self.panels: list[Panel] = []
         self.absent = self.command = ""  # why some rows have no pictures, and the command that makes them
         if lacking and table.spec.scores_masks:
-            labels = ", ".join(line.first.label for line in lacking)
+            labels = "; ".join(line.first.label for line in lacking)  # a label may hold a comma
             self.absent = f"Pictures need predictions, and there are none for {labels}. To make them:"
             self.command = _command(name, block.column.dataset(table.tier), chosen, lacking)
         self.title = f"{block.title} (generated)" if block.first.generated else block.title

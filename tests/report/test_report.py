@@ -78,7 +78,7 @@ def test_a_gallery_link_names_its_rows_and_is_given_only_with_the_leaders_masks(
         return re.findall(r'href="#gallery-.*?>(.*?)<', (work / "report.html").read_text())
 
     cli("reproduce", *RULES)
-    assert links() == ["See the masks of VM, Convex."]
+    assert links() == ["See the masks of VM; Convex."]
     for path in work.glob("predictions/convex-*.json"):
         path.unlink()
     assert links() == []
