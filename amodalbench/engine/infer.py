@@ -3,8 +3,8 @@
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -24,28 +24,18 @@ Predictions = list[dict[str, Any]]
 _Result = TypeVar("_Result")
 
 
-class BackgroundPool:
-    """Does work in other threads while the network runs. Without workers, it does the work in place."""
-
-    def __init__(self, workers: int) -> None:
-        self.workers = workers
-        self._pool = ThreadPoolExecutor(max(workers, 1))  # it starts no thread before its first job
-
-    def results(self, jobs: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
-        """Yield the jobs' results in order. At most `workers` jobs are ahead, so memory stays flat."""
-        if not self.workers:
-            yield from (job() for job in jobs)
-            return
-        started: deque[Any] = deque()
-        for job in jobs:
-            started.append(self._pool.submit(torch.no_grad()(job)))  # each thread has its own gradient mode
-            if len(started) > self.workers:
-                yield started.popleft().result()
-        while started:
+def _worked_ahead(jobs: Iterable[Callable[[], _Result]], pool: Executor, most: int) -> Iterator[_Result]:
+    """Yield the jobs' results in order. At most `most` jobs are ahead in the pool, so memory stays flat."""
+    if not most:
+        yield from (job() for job in jobs)
+        return
+    started: deque[Any] = deque()
+    for job in jobs:
+        started.append(pool.submit(torch.no_grad()(job)))  # each thread has its own gradient mode
+        if len(started) > most:
             yield started.popleft().result()
-
-    def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+    while started:
+        yield started.popleft().result()
 
 
 @torch.no_grad()
@@ -60,9 +50,10 @@ def predict_items(model: Any, items: Items, indices: Sequence[int] | None = None
         return model.start(item) if hasattr(model, "start") else model.predict(item).copy
 
     indices = range(len(items)) if indices is None else indices
-    with closing(BackgroundPool(getattr(items, "workers", 0))) as pool:
-        inputs = pool.results(partial(items.__getitem__, index) for index in indices)
-        yield from pool.results(map(run_network, inputs))
+    workers = getattr(items, "workers", 0)
+    with ThreadPoolExecutor(max(workers, 1)) as pool:  # it starts no thread before its first job
+        inputs = _worked_ahead((partial(items.__getitem__, index) for index in indices), pool, workers)
+        yield from _worked_ahead(map(run_network, inputs), pool, workers)
 
 
 def write_predictions(model: nn.Module, items: Items, path: Path, title: str = "predicting") -> None:

@@ -1,8 +1,7 @@
 """Write the output of `predict`: masks, overlays and attention maps."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from torch import Tensor
 
 from amodalbench.data.pixels import Rgb, read_rgb
 from amodalbench.data.schema import Dataset, Frame, Id
-from amodalbench.engine.infer import BackgroundPool, Predictions
+from amodalbench.engine.infer import Predictions
 from amodalbench.masks import rle
 from amodalbench.masks.patch import Patch, crop_image
 from amodalbench.masks.rle import Box
@@ -80,9 +79,8 @@ def write_pictures(folder: Path, dataset: Dataset, labelled: Labelled, *, visibl
         if visible:
             _write_visible(folder / f"visible/{frame.id}.png", frame, objects)
 
-    jobs = (partial(write_frame, frame, objects) for frame, objects in labelled)
-    with closing(BackgroundPool(THREADS)) as pool:
-        list(with_progress(pool.results(jobs), len(labelled), "draw"))
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(with_progress(pool.map(write_frame, *zip(*labelled, strict=True)), len(labelled), "draw"))
 
 
 def _shape(predicted: Predicted) -> Shape:
