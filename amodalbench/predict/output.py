@@ -126,10 +126,9 @@ def write_attention(folder: Path, model: Model, dataset: Dataset, labelled: Labe
     def attention(position: int) -> Iterator[tuple[Box, dict[str, Tensor]]]:
         """Yield each object's box, and each query's weights (h, w) over it."""
         if model.task == "detection":
-            seen = module.attention(items[position])
-            for row, (x0, y0, x1, y1) in enumerate(seen.boxes.round().int().tolist()):
-                box = x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)
-                yield box, {name: each[row] for name, each in seen.maps.items()}
+            for box, maps in module.attention(items[position]):
+                x0, y0, x1, y1 = box.round().int().tolist()
+                yield (x0, y0, max(x1, x0 + 1), max(y1, y0 + 1)), maps
             return
         for instance in dataset.by_frame[position]:
             network, track = module.method, items.reader.track([instance])

@@ -113,7 +113,7 @@ def test_no_detections(dataset):
     model = build(AISFormer(16, 8, dim=8, hidden=8), min_score=1)
     item = item_of(model, dataset)
     assert model.predict(item) == []
-    assert model.attention(item).boxes.shape == (0, 4)
+    assert list(model.attention(item)) == []
 
 
 def test_results_are_in_the_original_frame(dataset, monkeypatch):
@@ -160,16 +160,20 @@ def test_a_box_tower_replaces_the_fully_connected_layers(dataset):
 def test_attention_covers_the_detections(dataset):
     model = build(AISFormer(16, 8, dim=8, hidden=8))
     item = item_of(model, dataset)
-    attention, results = model.attention(item), model.predict(item)
-    assert attention.scores.tolist() == [each["score"] for each in results]
-    assert attention.maps["amodal"].shape == (len(results), 16, 16)
+    attention, results = list(model.attention(item)), model.predict(item)
+    assert results
+    for (box, maps), result in zip(attention, results, strict=True):
+        assert maps["amodal"].shape == (16, 16)
+        if rle.area(result["segmentation"]):
+            corners = torch.tensor(rle.box(result["segmentation"]))
+            assert (corners[:2] > box[:2] - 1).all() and (corners[2:] < box[2:] + 1).all()
 
 
 def test_autocast_leaves_boxes_in_full_precision(dataset):
     model = build(AISFormer(16, 8, dim=8, hidden=8))
     with torch.autocast("cpu", torch.bfloat16):
         total = sum(losses_of(model, dataset).values())
-        assert model.attention(item_of(model, dataset)).boxes.dtype == torch.float32
+        assert next(model.attention(item_of(model, dataset)))[0].dtype == torch.float32
     total.backward()
     assert total.isfinite()
 

@@ -247,14 +247,6 @@ def _training(settings: Detector) -> Config:
     }
 
 
-class AttentionMaps(NamedTuple):
-    """Holds one image's detections, best first, on the CPU."""
-
-    boxes: Tensor  # (N, 4): x0, y0, x1, y1 in the original image
-    scores: Tensor  # (N,)
-    maps: dict[str, Tensor]  # the head's `attention_maps`, (N, h, w) over each box; empty if N is 0
-
-
 class DetectionModel(nn.Module):
     def __init__(self, head: MaskHead, detector: Detector, category_ids: list[Id]) -> None:
         super().__init__()
@@ -293,9 +285,8 @@ class DetectionModel(nn.Module):
     @torch.no_grad()
     def predict(self, item: TestImage) -> list[dict[str, Any]]:
         """Return COCO results, best first. Only one mask at a time is ever as large as the frame."""
-        pyramid, found = self._detect(item)
         results = []
-        for features, chunk in self.detector.roi_head.chunks(pyramid, found):
+        for features, chunk in self.detector.roi_head.chunks(*self._detect(item)):
             logits = self.head(features, chunk.labels)
             maps = {it: to_probabilities(logits[it], self.head) for it in RESULT_FIELDS if it in logits}
             boxes, scores = _in_original(chunk.boxes, item).tolist(), chunk.scores.tolist()
@@ -308,13 +299,16 @@ class DetectionModel(nn.Module):
         return results
 
     @torch.no_grad()
-    def attention(self, item: TestImage) -> AttentionMaps:
-        """Return where the head's queries look, for the detections of `predict`. Call it in eval mode."""
+    def attention(self, item: TestImage) -> Iterator[tuple[Tensor, dict[str, Tensor]]]:
+        """Yield the box (4,) in the original image of each of `predict`'s detections, in the same order.
+
+        With it come the head's `attention_maps`, each (h, w) over that box. Call it in eval mode.
+        """
         head: Any = self.head
-        pyramid, found = self._detect(item)
-        chunks = [head.attention_maps(each) for each, _ in self.detector.roi_head.chunks(pyramid, found)]
-        maps = {name: torch.cat([each[name] for each in chunks]).cpu() for name in next(iter(chunks), ())}
-        return AttentionMaps(_in_original(found.boxes, item).cpu(), found.scores.cpu(), maps)
+        for features, chunk in self.detector.roi_head.chunks(*self._detect(item)):
+            maps = head.attention_maps(features)
+            for row, box in enumerate(_in_original(chunk.boxes, item)):
+                yield box, {name: each[row] for name, each in maps.items()}
 
     def _detect(self, item: TestImage) -> tuple[Pyramid, ScoredBoxes]:
         pyramid, (shape,) = self._pyramid([item.pixels.to(next(self.parameters()).device)])
