@@ -32,12 +32,23 @@ CHECKPOINT_SHARE = 0.01  # large models save less often, so that saving takes no
 SHARED_MEMORY_BYTES = 2**30  # workers hand their batches over through it, and Docker's default is 64 MB
 
 
+class TrainStats(msgspec.Struct):
+    """Validation counts in none of the times."""
+
+    steps: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    data_seconds: float = 0.0  # the part of `seconds` spent waiting for a batch
+    loss: float = 0.0  # a running mean over about the last 50 steps
+
+
 @dataclass(frozen=True)
 class Validation:
     predictor: Any  # the model in training, or a view of it
     items: Items
     score: Callable[[Predictions], Mapping[str, float | None]]  # from all items' predictions, in order
     metric: str  # the one whose highest value marks the best weights
+    keep_best: Callable[[TrainStats], None] | None = None  # the first rank calls it while the model has those
 
     def run(self) -> dict[str, float]:
         """Share the items among the ranks, and give every rank the metrics that are defined."""
@@ -53,19 +64,6 @@ def validation_steps(steps: int, validations: int) -> set[int]:
     """Space the validations evenly, with one at the last step."""
     count = min(validations, steps)
     return {steps * number // count for number in range(1, count + 1)}
-
-
-class TrainStats(msgspec.Struct):
-    """Validation counts in none of the times."""
-
-    steps: int = 0
-    seconds: float = 0.0
-    cpu_seconds: float = 0.0
-    data_seconds: float = 0.0  # the part of `seconds` spent waiting for a batch
-    loss: float = 0.0  # a running mean over about the last 50 steps
-
-
-KeepBest = Callable[[TrainStats], None]
 
 
 class ResumableLoop(IterBasedTrainLoop):
@@ -169,10 +167,8 @@ class CheckpointHook(Hook):
 
     priority = "VERY_LOW"  # after the step has been logged
 
-    def __init__(
-        self, path: Path, model: nn.Module, rows: list[Row], about: Any, keep_best: KeepBest | None
-    ) -> None:
-        self.path, self.model, self.rows, self.about, self.keep_best = path, model, rows, about, keep_best
+    def __init__(self, path: Path, model: nn.Module, rows: list[Row], about: Any) -> None:
+        self.path, self.model, self.rows, self.about = path, model, rows, about
         self.due = time.monotonic() + CHECKPOINT_SECONDS
 
     def before_train(self, runner: Any) -> None:
@@ -189,11 +185,11 @@ class CheckpointHook(Hook):
 
     @dist.master_only
     def _keep_if_best(self, loop: ResumableLoop) -> None:
-        if self.keep_best and loop.validation:
+        if loop.validation and loop.validation.keep_best:
             name = f"val/{loop.validation.metric}"
             scored = [row for row in self.rows if name in row]  # `max` takes the earliest of equals
             if scored and max(scored, key=lambda row: row[name] or 0)["step"] == loop.iter:
-                self.keep_best(loop.stats)
+                loop.validation.keep_best(loop.stats)
 
     @dist.master_only
     def _save(self, runner: Any) -> None:
@@ -222,13 +218,11 @@ def fit(
     logs: Path | None = None,
     about: Any = None,
     validation: Validation | None = None,
-    keep_best: KeepBest | None = None,
 ) -> TrainStats:
     """Train `model` in place, from the checkpoint in `folder` if there is one.
 
     `model(batch)` returns named scalar losses, whose sum is minimised. The curve goes to the folder `logs`,
-    or else to `folder`. Checkpoints store the plain values `about`. `keep_best` is called on the first
-    rank whenever `model` holds the best weights that `validation` has seen.
+    or else to `folder`. Checkpoints store the plain values `about`.
     """
     batches = Batches(samples, schedule.batch_size, seed, passes_per_step(schedule))
     saved = _resume(model, path := folder / checkpoint.FILE_NAME)
@@ -245,7 +239,7 @@ def fit(
             for value in values:
                 runner.message_hub.update_scalar(name, value)
     runner._train_loop = ResumableLoop(runner, schedule, stats, validation, title)
-    runner.register_hook(CheckpointHook(path, model, curve.rows, about, keep_best))
+    runner.register_hook(CheckpointHook(path, model, curve.rows, about))
     torch.set_flush_denormal(True)  # tiny gradients otherwise slow a CPU several times over
     try:
         with closing(runner.visualizer):

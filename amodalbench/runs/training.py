@@ -80,30 +80,30 @@ def _fit(step: Training, dataset: Dataset, test: Source | None) -> tuple[nn.Modu
     )
     if isinstance(prior := getattr(adapter.plugin(model), "prior", None), ShapePrior):
         _give_prior(step, prior, dataset, header)
-    watching = _watching(step, model, header, test)
-    watching |= {"logs": step.path.parent, "about": msgspec.to_builtins(header)}
+    watching: dict[str, Any] = {"logs": step.path.parent, "about": msgspec.to_builtins(header)}
+    watching["validation"] = _watching(step, model, header, test)
     stats = fit(model, samples, schedule, unfinished(step.path), step.seed, str(step), **watching)
     return model, replace(header, stats=stats)
 
 
-def _watching(step: Training, model: nn.Module, header: Header, test: Source | None) -> dict[str, Any]:
-    """Return `fit`'s arguments for validation and the best weights. A useless split costs only those."""
+def _watching(step: Training, model: nn.Module, header: Header, test: Source | None) -> Validation | None:
+    """Return the validation, which keeps the best weights too. A useless split costs only those."""
     if not step.adapter.settings.train.validations or not (val := val_source(step.split.source)):
-        return {}
+        return None
     try:
         validation = _validation(step.adapter, model, header, val, _tested_frames(val, test))
     except BadInput as error:
         say(f"No validation on {val}: {error}")
-        return {}
+        return None
     if test and splits.is_one_split(val, test):
         say(f"This run is scored on {val}, so validation draws its curve there but keeps no best weights.")
-        return {"validation": validation}
+        return validation
     chosen = replace(header, trained_on=f"{header.trained_on} + chosen on {val}")
 
     def keep_best(stats: TrainStats) -> None:
         weights.save_weights(step.path.with_name(weights.BEST), model, replace(chosen, stats=stats))
 
-    return {"validation": validation, "keep_best": keep_best}
+    return dataclasses.replace(validation, keep_best=keep_best)
 
 
 def val_source(train: Source) -> Source | None:

@@ -45,8 +45,8 @@ class Watched:
         self.best[stats.steps] = copy.deepcopy(self.net.state_dict())
 
     def train(self):
-        validation = Validation(self.net, ITEMS, self.score, "peak")
-        fit(self.net, Points(), self.schedule, self.folder, 3, validation=validation, keep_best=self.keep)
+        validation = Validation(self.net, ITEMS, self.score, "peak", self.keep)
+        fit(self.net, Points(), self.schedule, self.folder, 3, validation=validation)
         return self
 
     def curve(self):
