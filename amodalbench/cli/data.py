@@ -15,11 +15,12 @@ from amodalbench.data.cards import Download, SplitCard, cards, describe_size, do
 from amodalbench.data.download import arrivals, free_bytes, install, needed_bytes
 from amodalbench.data.joining import join_sample
 from amodalbench.data.pasting import make_pasted
+from amodalbench.data.pixels import encode_image
 from amodalbench.data.reading import PICTURED, splits_of
 from amodalbench.data.schema import SPLITS
 from amodalbench.errors import BadInput, RunFailed
 from amodalbench.files import data_dir, write_atomic
-from amodalbench.report.drawing import draw_samples, png
+from amodalbench.report.drawing import draw_samples
 
 _DATASET = "a known name or a path, optionally followed by :train, :val or :test"
 
@@ -150,7 +151,7 @@ def _show(args: Namespace) -> int:
     dataset = catalog.load(Source.parse(args.dataset, tier=args.tier, images=args.images))
     if args.out.exists() and inspection.is_input(dataset, args.out):
         raise BadInput(f"--out {args.out} is one of the pictures of {dataset.name}; choose another name")
-    write_atomic(args.out, png(draw_samples(dataset, args.count, args.seed, args.id)))
+    write_atomic(args.out, encode_image(draw_samples(dataset, args.count, args.seed, args.id), ".png"))
     print(args.out)
     return 0
 

@@ -91,6 +91,12 @@ def read_image(path: Path, bits: Callable[[NDArray[np.uint16]], int] = _bits_use
         return np.array(image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB"))
 
 
+def encode_image(pixels: NDArray[np.uint8], suffix: str, *options: int) -> bytes:
+    """Encode RGB or grey levels. OpenCV does so faster than Pillow, but can't write to every path."""
+    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
+    return cv2.imencode(suffix, bgr, options)[1].tobytes()
+
+
 def read_rgb(dataset: Dataset, frame: Frame) -> Rgb:
     if isinstance(dataset, InMemory):
         return dataset.images[frame.id]

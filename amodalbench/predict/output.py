@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from amodalbench.data.pixels import Rgb, read_rgb
+from amodalbench.data.pixels import Rgb, encode_image, read_rgb
 from amodalbench.data.schema import Dataset, Frame, Id
 from amodalbench.engine.infer import Predictions
 from amodalbench.masks import rle
@@ -111,10 +111,8 @@ def _write_visible(path: Path, frame: Frame, objects: Sequence[Predicted]) -> No
 
 
 def _save(path: Path, pixels: Rgb, *options: int) -> None:
-    """Save RGB or grey levels. OpenCV encodes them faster than Pillow, but can't open every path."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
-    path.write_bytes(cv2.imencode(path.suffix, bgr, options)[1].tobytes())
+    path.write_bytes(encode_image(pixels, path.suffix, *options))
 
 
 @torch.no_grad()

@@ -4,7 +4,6 @@ A gallery shows the same objects under each method, chosen by stated rules.
 """
 
 import colorsys
-import io
 from collections.abc import Sequence
 from functools import cache
 from itertools import islice
@@ -125,12 +124,6 @@ def sheet(tiles: Sequence[Rgb], captions: Sequence[str], columns: int) -> Rgb:
         ImageDraw.Draw(cell).text((0, tile.shape[0] + 2), caption, "black", font)
         image.paste(cell, (position % columns * width + _GAP, position // columns * height + _GAP))
     return np.array(image)
-
-
-def png(rgb: Rgb) -> bytes:
-    content = io.BytesIO()
-    Image.fromarray(rgb).save(content, "PNG")
-    return content.getvalue()
 
 
 class Tile(NamedTuple):

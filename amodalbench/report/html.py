@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from amodalbench import scenes
 from amodalbench.catalog import Source, known
 from amodalbench.data.cards import cards
-from amodalbench.data.pixels import Rgb, read_rgb
+from amodalbench.data.pixels import Rgb, encode_image, read_rgb
 from amodalbench.errors import BadInput
 from amodalbench.files import key_of, read_yaml
 from amodalbench.masks import rle
@@ -88,8 +88,7 @@ def _section(id_: str, table: Table) -> dict[str, Any]:
 
 
 def _jpeg(pixels: np.ndarray) -> str:
-    _, content = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 80])
-    return _data_url("image/jpeg", content.tobytes())
+    return _data_url("image/jpeg", encode_image(pixels, ".jpg", cv2.IMWRITE_JPEG_QUALITY, 80))
 
 
 def _data_url(media_type: str, content: bytes) -> str:

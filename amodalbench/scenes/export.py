@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-import cv2
 import msgspec
 import numpy as np
 from joblib import Parallel, delayed, parallel_config
@@ -12,6 +11,7 @@ from numpy.random import Generator
 from tqdm import tqdm
 
 from amodalbench.data.formats.native import write_native
+from amodalbench.data.pixels import encode_image
 from amodalbench.data.schema import Dataset, FlowFile, Frame, Instance
 from amodalbench.errors import BadInput
 from amodalbench.files import atomic, write_atomic
@@ -73,7 +73,7 @@ def write_scene(recipe: Recipe, index: int, root: Path, labels_path: Path) -> No
     for time, view in enumerate(views):
         stem = f"{name}/{time:03d}" if video else f"images/{name}"
         frame = Frame(0, f"{stem}.png", recipe.height, recipe.width, intrinsics=view.camera.intrinsics)
-        write_atomic(root / frame.path, cv2.imencode(".png", shader.rgb(view)[..., ::-1])[1].tobytes())
+        write_atomic(root / frame.path, encode_image(shader.rgb(view), ".png"))
         if video:
             frame.video_id, frame.index, frame.flow = name, time, FlowFile(f"{stem}.flow.npz", "npz")
             with atomic(root / frame.flow.path) as partial, partial.open("wb") as file:
