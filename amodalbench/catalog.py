@@ -97,15 +97,13 @@ def nature(source: Source) -> Nature:
     return "generated" if source.kind == "generated" else "own"
 
 
-def count_mismatch(source: Source) -> str:
+def count_mismatch(source: Source, dataset: Dataset | None = None) -> str:
     """Say how a split differs much from its card, if it does: "2 of its 1,223 images"."""
-    return _count_mismatch(source, load(source)) if source.kind == "official" else ""
-
-
-def _count_mismatch(source: Source, dataset: Dataset) -> str:
+    if source.kind != "official":
+        return ""
     if pasting := _pasting(source):
         return pasting.count_mismatch()
-    return card_split(source.name, source.split).count_mismatch(dataset) if source.kind == "official" else ""
+    return card_split(source.name, source.split).count_mismatch(dataset or load(source))
 
 
 def fingerprint(source: Source, files: Sequence[str] = ()) -> str:
@@ -173,7 +171,7 @@ def _read(source: Source, paths: tuple[Path, ...], stamp: object) -> Dataset:
         dataset = dataset.subset(at for at, name in enumerate(names) if fnmatchcase(name, only))
     if nature(source) not in ("generated", "pasted"):
         dataset.notes += require_sound(dataset, official=source.kind == "official")
-    if differs := _count_mismatch(source, dataset):
+    if differs := count_mismatch(source, dataset):
         dataset.notes.append(f"This is not {source} as published: it has {differs}.")
     dataset.name = str(source)
     return dataset

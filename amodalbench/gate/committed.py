@@ -9,11 +9,7 @@ from amodalbench.gate.publishing import rendered
 from amodalbench.runs.cache import why_stale
 from amodalbench.runs.plan import make_plan
 from amodalbench.store.record import file_name, read_record
-from amodalbench.tables.lookup import (
-    index_entry,
-    index_path,
-    read_index,
-)
+from amodalbench.tables.lookup import index_entry, index_path, read_index
 
 
 def check_records() -> Iterator[Finding]:

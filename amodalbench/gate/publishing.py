@@ -12,13 +12,7 @@ from amodalbench.report.text import markdown
 from amodalbench.store.record import Store, file_name, write_record
 from amodalbench.store.request import Request, Tier
 from amodalbench.tables.cells import fill
-from amodalbench.tables.lookup import (
-    encode_index,
-    index_entry,
-    index_path,
-    plan_anywhere,
-    records_by_seed,
-)
+from amodalbench.tables.lookup import encode_index, index_entry, index_path, plan_anywhere, records_by_seed
 from amodalbench.tables.spec import expand, load_table, table_names
 
 RESULT_TIERS: tuple[Tier, ...] = ("mini", "paper")

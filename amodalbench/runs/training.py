@@ -34,7 +34,7 @@ from amodalbench.runs.cache import read_manifest, unfinished, write_manifest
 from amodalbench.runs.steps import Training
 from amodalbench.runs.weights import Header
 from amodalbench.store.record import Reads
-from amodalbench.tasks.adapter import Adapter
+from amodalbench.tasks.adapter import Adapter, HeadAdapter, PriorShapes
 from amodalbench.tasks.completion.caches import DiskCache
 
 
@@ -161,10 +161,11 @@ class _PriorLosses(nn.Module):
 
 def _give_prior(step: Training, prior: ShapePrior, dataset: Dataset, header: Header) -> None:
     adapter, path = step.adapter, step.prior_path
+    assert isinstance(adapter, HeadAdapter), "only a mask head can have a shape prior"
     title = f"train {adapter.name}'s shape prior on {step.data.name}"
     with claim(path, title) as missing:
         if missing:
-            shapes, schedule = adapter.prior_shapes(dataset), adapter.settings.prior
+            shapes, schedule = PriorShapes(adapter, dataset), adapter.settings.prior
             stats, folder = TrainStats(), unfinished(path)
             if any(each.requires_grad for each in prior.parameters()):
                 stats = fit(_PriorLosses(prior), shapes, schedule, folder, step.seed, title, logs=path.parent)

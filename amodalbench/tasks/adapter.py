@@ -1,7 +1,7 @@
 """An adapter puts one kind of method on one task. No step of a run asks what kind a method is."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -123,10 +123,6 @@ class Adapter:
     def samples(self, model: Any, dataset: Dataset) -> tuple[Samples, Schedule]:
         raise NotImplementedError
 
-    def prior_shapes(self, dataset: Dataset) -> Any:
-        """Return the samples that the method's `prior` trains on, if it has one."""
-        raise NotImplementedError
-
     def test(self, model: Any, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
         """Return the model as it predicts `dataset`, and its items. `labels` lacks unknown classes."""
         raise NotImplementedError
@@ -182,30 +178,6 @@ def _unused_in(section: str, schedule: Schedule) -> set[str]:
     return {f"{section}.{field}" for field, is_read in read.items() if not is_read}
 
 
-class PriorShapes:
-    """Holds amodal masks (N, M, M) and labels (N,). `region_of` gives an object's window and label."""
-
-    def __init__(self, dataset: Dataset, region_of: Callable[[Dataset, Instance], Region], size: int) -> None:
-        masks, labels = [], []
-        for instance in dataset.instances[:: 1 + len(dataset.instances) // MOST_SHAPES]:
-            if instance.amodal and not instance.crowd and (region := region_of(dataset, instance)):
-                window, label = region
-                masks.append(crop_mask(rle.decode(instance.amodal), window, (size, size)))
-                labels.append(label)
-        if not masks:
-            raise BadInput(f"{dataset.name}: a shape prior needs amodal masks, and there are none")
-        self.masks, self.labels = torch.from_numpy(np.stack(masks)).float(), torch.tensor(labels)
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def draw(self, index: int, rng: np.random.Generator) -> int:
-        return index
-
-    def collate(self, items: list[int]) -> list[Tensor]:
-        return [self.masks[items], self.labels[items]]
-
-
 def source_masks(targets: Sequence[str]) -> tuple[str, ...]:
     """Name the masks that these targets are cut from, `amodal` first. `invisible` is derived afterwards."""
     return tuple(sorted({"amodal", *("visible" if name == "invisible" else name for name in targets)}))
@@ -235,5 +207,26 @@ class HeadAdapter(Adapter):
         classes = (each for each in self.method.__mro__ if each is not MaskHead)
         return any("prior" in inspect.get_annotations(each) for each in classes)
 
-    def prior_shapes(self, dataset: Dataset) -> PriorShapes:
-        return PriorShapes(dataset, self.region_of, 2 * self.features[1])
+
+class PriorShapes:
+    """Holds amodal masks (N, M, M) and labels (N,), cut as the head sees them, for its `prior`."""
+
+    def __init__(self, adapter: HeadAdapter, dataset: Dataset) -> None:
+        masks, labels, size = [], [], 2 * adapter.features[1]
+        for instance in dataset.instances[:: 1 + len(dataset.instances) // MOST_SHAPES]:
+            if instance.amodal and not instance.crowd and (region := adapter.region_of(dataset, instance)):
+                window, label = region
+                masks.append(crop_mask(rle.decode(instance.amodal), window, (size, size)))
+                labels.append(label)
+        if not masks:
+            raise BadInput(f"{dataset.name}: a shape prior needs amodal masks, and there are none")
+        self.masks, self.labels = torch.from_numpy(np.stack(masks)).float(), torch.tensor(labels)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def draw(self, index: int, rng: np.random.Generator) -> int:
+        return index
+
+    def collate(self, items: list[int]) -> list[Tensor]:
+        return [self.masks[items], self.labels[items]]
