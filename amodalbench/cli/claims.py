@@ -10,8 +10,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_tier(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     from amodalbench.report.claims import claims_markdown, judge_all
 
     print(claims_markdown(judge_all(args.tier, Store()), args.tier), end="")
-    return 0

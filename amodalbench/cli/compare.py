@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--protocol", choices=list(PROTOCOLS), default="standard", help="default: standard")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     first = api.open_evaluation(args.truth, args.first, args.protocol, tier=args.tier, task=args.task)
     second = api.open_evaluation(first.truth, args.second, args.protocol, task=args.task)
     result = first.compare(second, args.protocol)
@@ -29,4 +29,3 @@ def run(args: argparse.Namespace) -> int:
         print_json(result)
     else:
         print_result(compared(result, first.name, second.name), comparison_tables(result), result.notes)
-    return 0

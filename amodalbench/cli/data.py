@@ -28,7 +28,7 @@ _DATASET = "a known name or a path, optionally followed by :train, :val or :test
 def configure(parser: ArgumentParser) -> None:
     commands = parser.add_subparsers(required=True, metavar="ACTION")
 
-    def add(name: str, action: Callable[[Namespace], int], summary: str) -> ArgumentParser:
+    def add(name: str, action: Callable[[Namespace], int | None], summary: str) -> ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
         command.set_defaults(action=action)
         return command
@@ -66,7 +66,7 @@ def configure(parser: ArgumentParser) -> None:
         command.add_argument("--seed", type=seed, default=0)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace) -> int | None:
     return args.action(args)
 
 
@@ -145,7 +145,7 @@ def _check_split(source: Source) -> bool:
     return not problems
 
 
-def _show(args: Namespace) -> int:
+def _show(args: Namespace) -> None:
     if args.out.suffix.lower() != ".png":
         raise BadInput(f"--out {args.out}: the name should end in .png")
     dataset = catalog.load(Source.parse(args.dataset, tier=args.tier, images=args.images))
@@ -153,22 +153,19 @@ def _show(args: Namespace) -> int:
         raise BadInput(f"--out {args.out} is one of the pictures of {dataset.name}; choose another name")
     write_atomic(args.out, encode_image(draw_samples(dataset, args.count, args.seed, args.id), ".png"))
     print(args.out)
-    return 0
 
 
-def _generate(args: Namespace) -> int:
+def _generate(args: Namespace) -> None:
     for split in [args.split] if args.split else SPLITS:
         print(scenes.generate(args.name, args.tier, split, args.jobs))
-    return 0
 
 
-def _paste(args: Namespace) -> int:
+def _paste(args: Namespace) -> None:
     source = catalog.load(Source.parse(args.dataset, images=args.images))
     for dataset in make_pasted(source, args.out, args.count, args.size, args.seed).values():
         print(f"{dataset.name}: {len(dataset.frames):,} pictures, {len(dataset.instances):,} objects")
     for note in source.remarks:
         print(f"note: {note}")
-    return 0
 
 
 def _download(args: Namespace) -> int:

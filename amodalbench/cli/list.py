@@ -15,16 +15,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cite", action="store_true", help="print each method's citation instead")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     if args.cite:
         from amodalbench.plugins.registry import all_methods
 
         print("\n".join(f"{name}: {method.info.citation}" for name, method in all_methods()[0].items()))
-        return 0
+        return
     for kind in [args.kind] if args.kind else SECTIONS:
         header, *rows = SECTIONS[kind]()
         print(tabulate(rows, header, disable_numparse=True), end="\n\n")
-    return 0
 
 
 def _methods() -> list[list[str]]:

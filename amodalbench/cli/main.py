@@ -11,7 +11,7 @@ from importlib import import_module
 from amodalbench.catalog import clear_caches
 from amodalbench.errors import BadInput, RunFailed
 
-# Each command's module has `configure(parser)` and `run(args) -> exit status`.
+# Each command's module has `configure(parser)` and `run(args)`, which may return an exit status.
 COMMANDS = {
     "evaluate": "score a predictions file",
     "compare": "the paired difference of two predictions files",
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # tables get redirected to files
     clear_caches()
     try:
-        return args.run(args)
+        return args.run(args) or 0
     except BadInput as error:
         return _fail(str(error), 2)
     except RunFailed as error:

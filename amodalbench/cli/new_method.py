@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     from amodalbench.plugins.registry import method_names
@@ -62,7 +62,6 @@ def run(args: argparse.Namespace) -> int:
         f"  pytest {shlex.quote(place)}\n"
         f"  amodalbench run {name} orbit-simple --task completion"
     )
-    return 0
 
 
 def _module(name: str) -> str:

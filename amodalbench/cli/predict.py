@@ -57,7 +57,7 @@ def _span(text: str) -> tuple[int, int | None]:
     return int(match[1] or 0), int(match[2]) if match[2] else None
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     from amodalbench.engine import processes
     from amodalbench.predict.pipeline import Options, predict_files
 
@@ -85,7 +85,6 @@ def run(args: argparse.Namespace) -> int:
         )
         folder, labelled = predict_files(model, chosen)
     print(f"{sum(len(objects) for _, objects in labelled)} mask(s) in {len(labelled)} image(s): {folder}")
-    return 0
 
 
 def _named(args: argparse.Namespace, *names: str) -> dict[str, Any]:

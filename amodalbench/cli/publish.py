@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     from amodalbench.files import results_dir
     from amodalbench.gate.publishing import publish
     from amodalbench.gate.reruns import require_unchanged, store_summaries
@@ -31,4 +31,3 @@ def run(args: argparse.Namespace) -> int:
         print(path)
     if args.smoke is not None:
         store_summaries(args.smoke or method_names())
-    return 0

@@ -22,7 +22,7 @@ def _figure(text: str) -> Path:
     return Path(text)
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     from amodalbench.report.building import write_report
 
     out = args.out or work_dir() / "report.html"
@@ -30,4 +30,3 @@ def run(args: argparse.Namespace) -> int:
         raise BadInput(f"--out {out} is a folder; name a file, such as {out / 'report.html'}")
     write_report(args.tables, selection(args), out, args.figure, args.charts)
     print(out)
-    return 0

@@ -49,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     if args.time_steps and not args.dry_run:
         raise BadInput("--time-steps goes with --dry-run")
     dataset = f"{args.dataset}:{args.split}" if args.split else args.dataset
@@ -63,9 +63,8 @@ def run(args: argparse.Namespace) -> int:
     from mmengine import dist  # it loads torch, which --help should not wait for
 
     if not dist.is_main_process():
-        return 0
+        return
     if args.dry_run:
         print(msgspec.json.encode(planned).decode() if args.json else "\n".join(planned.lines()))
     else:
         print_scores(record.scores, args.json)
-    return 0
