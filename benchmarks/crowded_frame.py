@@ -58,7 +58,7 @@ def main() -> int:
         dataset = crowd(height, width)
         started = time.process_time()
         _, items = adapter.test(model, dataset, dataset.labels)
-        predictions = model.predict(items[0])
+        predictions = model.start(items[0])()
         seconds[height] = time.process_time() - started
     objects = [model.method.seen(track) for track in items[0].scene.at(0)]
     order = model.method.order(objects)

@@ -52,7 +52,7 @@ def seconds(name: str, video: Dataset, repeats: int = 2, **options: bool) -> flo
     for _ in range(repeats):
         tested, items = adapter.test(model, video, video.labels)
         started = time.process_time()
-        count = sum(len(tested.predict(items[index])) for index in range(len(items)))
+        count = sum(len(tested.start(items[index])()) for index in range(len(items)))
         times.append((time.process_time() - started) / count)
     return min(times)
 

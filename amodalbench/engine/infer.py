@@ -42,7 +42,7 @@ def _worked_ahead(jobs: Iterable[Callable[[], _Result]], pool: Executor, most: i
 def predict_items(model: Any, items: Items, indices: Sequence[int] | None = None) -> Iterator[Predictions]:
     """Yield `model.predict(item)` for each item, or for those at `indices`. The model must be in eval mode.
 
-    A model may have `start(item)`, which runs the network and returns the rest of `predict` as a function.
+    In its place a model may have `start(item)`, which runs the network and returns the rest as a function.
     That rest needs no device, so other threads do it.
     """
 

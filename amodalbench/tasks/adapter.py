@@ -39,7 +39,7 @@ MOST_SHAPES = 200_000  # twice KINS; a video set has millions of near copies
 class Adapter:
     """Holds a method with its resolved settings, which is all that it takes to build, train and test a model.
 
-    A model has `load_pretrained()`, `forward(batch) -> losses` and `predict(item) -> results`.
+    A model has `load_pretrained()`, `forward(batch) -> losses`, and what `predict_items` calls.
     """
 
     method: type[Method]

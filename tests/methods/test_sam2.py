@@ -31,7 +31,7 @@ def tabletop():
 def predictions(method, settings, dataset):
     adapter = resolve(method, "completion", "smoke", "", settings)
     model, items = adapter.test(load_model(adapter, None, dataset)[0].eval(), dataset, dataset.labels)
-    return [each for number in range(len(items)) for each in model.predict(items[number])]
+    return [each for number in range(len(items)) for each in model.start(items[number])()]
 
 
 def tiny(method, seed=0, **options):

@@ -32,7 +32,7 @@ def predictions(dataset, **options):
     model, labels = load_model(adapter, None, dataset)
     model, items = adapter.test(model.eval(), dataset, labels)
     with torch.no_grad():
-        found = [each for index in range(len(items)) for each in model.predict(items[index])]
+        found = [each for index in range(len(items)) for each in model.start(items[index])()]
     return [rle.decode(each["segmentation"]) for each in found]
 
 

@@ -159,12 +159,9 @@ class CompletionModel(nn.Module):
         features = [[self.training_features(*frame) for frame in frames] for frames in clip[FRAMES].tolist()]
         return with_features({name: each for name, each in clip.items() if name != FRAMES}, features)
 
-    def predict(self, item: TestItem) -> Predictions:
-        return self.start(item)()
-
     @torch.no_grad()
     def start(self, item: TestItem) -> Callable[[], Predictions]:
-        """Run the method, and return the rest of `predict` as a function that any thread may call."""
+        """Run the method, and return a function that finishes its predictions. Any thread may call that."""
         if item.clips is None:
             predictions = self._encoded(item, self._outputs(item.scene))
             return lambda: predictions
