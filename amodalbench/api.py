@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -32,7 +33,7 @@ _Checked = TypeVar("_Checked")
 def load_truth(truth: PathLike | Dataset, tier: str = "mini") -> Dataset:
     """Read a known name, NAME:SPLIT, or a path. `tier` matters only to generated sets."""
     if isinstance(truth, Dataset):
-        return truth
+        return replace(truth)  # without its cached values, since the caller may have edited it
     catalog.clear_caches()
     return catalog.load(catalog.Source.parse(os.fspath(truth), tier=tier))
 

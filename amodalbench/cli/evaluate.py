@@ -1,8 +1,6 @@
 """`amodalbench evaluate`: score a predictions file."""
 
 import argparse
-import atexit
-import gc
 import json
 from functools import partial
 from pathlib import Path
@@ -81,10 +79,7 @@ def run(args: argparse.Namespace) -> int:
         _print_all([scores, *others], args.json)
     else:
         print_scores(scores, args.json)
-    # Freeing each object that was read takes long. A cycle is left to the collector, which won't run at exit.
-    cycle: list[Any] = [evaluation]
-    cycle.append(cycle)
-    atexit.register(gc.freeze)
+    args.evaluation = evaluation  # so that `main` decides whether it is freed
     return 0
 
 

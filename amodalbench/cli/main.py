@@ -1,7 +1,9 @@
 """Dispatch to one module per command, imported on demand so that `evaluate` never waits for torch."""
 
 import argparse
+import atexit
 import errno
+import gc
 import io
 import os
 import sys
@@ -42,6 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # tables get redirected to files
+    if argv is None and words[0] == "evaluate":
+        # The process ends with the command, and the system frees all that was read far sooner than Python.
+        args.itself = args  # only the garbage collector frees a cycle
+        atexit.register(gc.freeze)
     clear_caches()
     try:
         return args.run(args) or 0

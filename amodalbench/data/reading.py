@@ -15,7 +15,7 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import replace
 
-from amodalbench.data.formats.coco import CocoFile, read_coco, read_detectron2
+from amodalbench.data.formats.coco import TopLevel, read_coco, read_detectron2
 from amodalbench.data.formats.jsonfile import id_order, paused_collector, read_bytes, read_json
 from amodalbench.data.listing import is_image
 from amodalbench.data.schema import SPLITS, Dataset, Id, class_key
@@ -27,11 +27,6 @@ _SPLIT_NAME = re.compile(r"(?:instances_)?(train|val|test)(?:ing|id|idation|\d{4
 _ONE_FILE = ("annotations.xml", "_annotations.coco.json", "annotations/instances_*.json", "default.xml")
 PICTURED = ("movi", "bop", "osd-amodal", "davis")  # the formats whose masks are picture files
 _FILES_TRIED = 20  # to tell a folder of LabelMe's files
-
-
-class _Outline(CocoFile):
-    format: Raw = Raw()
-    shapes: Raw = Raw()
 
 
 def read_dataset(path: Path, images: Path | None = None) -> Dataset:
@@ -73,7 +68,7 @@ def _read_file(path: Path, images: Path | None) -> Dataset:
         raise BadInput(f"{path} is a ZIP archive; unpack it, and name the annotations in it")
     if re.match(rb"[\xef\xbb\xbf\xfe\xff\0\s]*<", start):
         return _reader("cvat").read(path, images)
-    outline = read_json(path, _Outline | list[_Outline])
+    outline = read_json(path, TopLevel | list[TopLevel])
     if isinstance(outline, list):
         if any(record.annotations is not None for record in outline):
             return read_detectron2(path, images or path.parent)
@@ -122,7 +117,7 @@ def _is_labelme(folder: Path) -> bool:
     for above in ("", "[!.]*/"):
         for file in islice(folder.glob(f"{above}[!.]*.[jJ][sS][oO][nN]"), _FILES_TRIED):
             with suppress(BadInput):
-                if read_json(file, _Outline).shapes:
+                if read_json(file, TopLevel).shapes:
                     return True
     return False
 

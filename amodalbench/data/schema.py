@@ -1,19 +1,16 @@
 """Define the one in-memory form of every dataset. An image is a one-frame video."""
 
-import operator
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from msgspec import UNSET, Struct, UnsetType, structs
 
-from amodalbench.masks.parallel import in_batches
-from amodalbench.masks.rle import Box, Ints, Rle, areas, empty, spans_of, text_sizes
+from amodalbench.masks.rle import Box, Ints, Rle, area, empty, intersection
 
 Id = int | str
 SPLITS = ("train", "val", "test")
@@ -71,21 +68,15 @@ def count_pixels(instances: list[Instance]) -> Ints:
 
     A mask that is missing counts as equal to the other one.
     """
-    amodal = [each.amodal or each.visible or empty(1, 1) for each in instances]
-
-    def count(part: slice) -> Ints:
-        whole = amodal[part]
-        shown = [each.visible or mask for each, mask in zip(instances[part], whole, strict=True)]
-        same = np.array(list(map(operator.eq, shown, whole)), np.bool_)  # many are, and need no comparing
-        first, second = (spans_of(list(compress(masks, ~same))) for masks in (whole, shown))
-        rows = np.arange(len(first.area))
-        seen = second.shared(rows, first, rows)
-        counts = np.zeros((3, len(whole)), np.int64)
-        counts[:, ~same] = first.area - seen, second.area - seen, seen
-        counts[2, same] = areas(list(compress(whole, same)))
-        return counts
-
-    return np.hstack(in_batches(count, text_sizes(amodal)))
+    counts = []
+    for each in instances:
+        amodal = each.amodal or each.visible or empty(1, 1)
+        if each.visible is None or each.visible == amodal:  # many are the same, and need no comparing
+            counts += [0, 0, area(amodal)]
+        else:
+            seen = area(intersection([amodal, each.visible]))
+            counts += [area(amodal) - seen, area(each.visible) - seen, seen]
+    return np.array(counts, np.int64).reshape(-1, 3).T
 
 
 @dataclass
@@ -196,6 +187,7 @@ class Dataset:
 
     @cached_property
     def pixel_counts(self) -> Ints:
+        """Return `count_pixels`. Like the other cached values, it is dropped by `replace`, not by edits."""
         return count_pixels(self.instances)
 
     @cached_property

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from amodalbench.masks import rle
 from amodalbench.masks.rle import Box, Mask, Rle, placed
 
-_SMALL_FRAME = 1 << 16  # pixels; below it, compiled code does a whole frame sooner than NumPy does a box
+_SMALL_FRAME = 1 << 16  # pixels; below it, compiled code encodes a frame sooner than NumPy does a box
 
 
 class Patch:
@@ -45,7 +45,7 @@ class Patch:
     @property
     def pixels(self) -> Mask:
         if isinstance(self._pixels, dict):
-            self._pixels = _decode(self._pixels, self.box)
+            self._pixels = rle.decode(self._pixels, self.box)
         return self._pixels
 
     def meets(self, window: Box) -> bool:
@@ -94,21 +94,6 @@ def _from(origin: Box, box: Box) -> Box:
     """Return `box`, counted from the other's top left corner."""
     x, y = origin[:2]
     return box[0] - x, box[1] - y, box[2] - x, box[3] - y
-
-
-def _decode(code: Rle, box: Box) -> Mask:
-    x0, y0, x1, y1 = box
-    height, width = code["size"]
-    if height * width <= _SMALL_FRAME:
-        return rle.decode(code)[y0:y1, x0:x1].copy()
-    # A run that goes on into the next column makes the box as high as the frame, so no run leaves the box.
-    starts, ends = rle.spans_of([code]).edges.T
-    x, y = np.divmod(starts, height)
-    first, size = (x - x0) * (y1 - y0) + y - y0, (x1 - x0) * (y1 - y0)
-    edges = np.stack([first, first + ends - starts], axis=1)[ends > starts].ravel()
-    lengths = np.diff(edges, prepend=0, append=size)
-    columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(x1 - x0, y1 - y0)
-    return np.ascontiguousarray(columns.T)
 
 
 def doubled(box: Box, height: int, width: int) -> Box:

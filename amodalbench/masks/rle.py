@@ -1,4 +1,8 @@
-"""Read, check and measure COCO's run-length masks, always in the full frame."""
+"""Read, check and measure COCO's run-length masks, always in the full frame.
+
+hotcoco does the compiled work, since pycocotools is slower and overruns a buffer when it writes very long
+runs. IoUs are left to pycocotools: for them hotcoco starts threads, and then hangs in a forked child.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -49,20 +53,21 @@ parse = msgspec.json.Decoder(WrittenMask | None, strict=False).decode
 
 
 def _text(code: Any) -> Rle:
-    return {"size": list(map(int, code["size"])), "counts": code["counts"].decode()}
+    return {"size": list(code["size"]), "counts": code["counts"].decode()}
 
 
 def encode(mask: NDArray[Any]) -> Rle:
-    return _text(coco.encode(np.asfortranarray(mask, dtype=np.uint8)))
+    return _text(hotcoco.mask.encode(np.asfortranarray(mask, dtype=np.uint8)))
 
 
-def decode(rle: Rle) -> Mask:
-    # Training decodes several masks a crop, and pycocotools takes 30 µs on each, mostly to raise a warning.
-    return np.ascontiguousarray(hotcoco.mask.decode(cast(Any, rle))).view(np.bool_)
+def decode(rle: Rle, box: Box | None = None) -> Mask:
+    """Return the pixels of the frame, or of a box within it."""
+    x0, y0, x1, y1 = box or (0, 0, None, None)
+    return hotcoco.mask.decode(cast(Any, rle))[y0:y1, x0:x1].copy().view(np.bool_)
 
 
 def area(rle: Rle) -> int:
-    return int(coco.area(cast(Any, rle)))
+    return int(hotcoco.mask.area(cast(Any, rle)))
 
 
 def box(rle: Rle) -> Box:
@@ -73,12 +78,12 @@ def box(rle: Rle) -> Box:
 
 def union(rles: Sequence[Rle]) -> Rle:
     """Unite one or more masks of one size."""
-    return _text(coco.merge(cast(Any, list(rles))))
+    return _text(hotcoco.mask.merge(cast(Any, list(rles))))
 
 
 def intersection(rles: Sequence[Rle]) -> Rle:
     """Intersect one or more masks of one size."""
-    return _text(coco.merge(cast(Any, list(rles)), intersect=True))
+    return _text(hotcoco.mask.merge(cast(Any, list(rles)), intersect=True))
 
 
 def ious(rows: Sequence[Rle], columns: Sequence[Rle], crowd: bool = False) -> NDArray[np.float64]:
@@ -161,8 +166,7 @@ def _polygon(coordinates: list[float], height: int, width: int) -> Rle:
         points = np.reshape(coordinates, (-1, 2))
         if np.abs(np.diff(points, axis=0)).max(axis=1).sum() > MAX_OUTLINE:
             raise BadMask(f"the polygon's outline is longer than the limit of {MAX_OUTLINE} pixels")
-    counts = hotcoco.mask.fr_poly(coordinates, height, width)["counts"]
-    return {"size": [height, width], "counts": counts.decode()}
+    return _text(hotcoco.mask.fr_poly(coordinates, height, width))
 
 
 def spans_of(rles: Sequence[Rle], first: int = 0) -> Spans:
@@ -171,9 +175,11 @@ def spans_of(rles: Sequence[Rle], first: int = 0) -> Spans:
     try:
         return spans.decode([rle["counts"] for rle in rles], sizes[::2], sizes[1::2])
     except BadMask as error:
-        for position, rle in enumerate(rles if len(rles) > 1 else (), first):
-            spans_of([rle], position)
-        raise BadMask(str(error), first) from None
+        if len(rles) > 1:  # a batch doesn't tell which mask is bad, so each is tried alone
+            for position, rle in enumerate(rles, first):
+                spans_of([rle], position)
+        error.position = first
+        raise
 
 
 def text_sizes(*columns: Sequence[Rle]) -> Ints:
@@ -208,13 +214,6 @@ def checked_areas(rles: Sequence[Rle]) -> Ints:
     for rle in (rles[at] for at in np.unique(with_empty_runs)):
         rle.update(_from_edges(spans_of([rle]).edges, *rle["size"]))
     return counted
-
-
-def areas(rles: Sequence[Rle]) -> Ints:
-    """Count the pixels of masks that are already checked."""
-    # Older pycocotools overflow past 255 masks a call; hotcoco's threads hang a forked child.
-    parts = (coco.area(cast(Any, list(rles[at : at + 255]))) for at in range(0, len(rles), 255))
-    return np.concatenate([np.zeros(0, np.int64), *map(np.asarray, parts)])
 
 
 def venn(*columns: Sequence[Rle]) -> Ints:

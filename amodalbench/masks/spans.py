@@ -15,11 +15,9 @@ _LONGEST_NUMBER = 6  # characters; enough for any run of the largest frame
 
 
 class BadMask(ValueError):
-    """A mask can't be used. `position` is its place in the batch, when there is one."""
+    """A mask can't be used."""
 
-    def __init__(self, reason: str, position: int = 0) -> None:
-        super().__init__(reason)
-        self.position = position
+    position = 0  # its place in the batch, when there is one
 
 
 class Spans(NamedTuple):
@@ -30,15 +28,15 @@ class Spans(NamedTuple):
     origins: Ints  # (N + 1,): where each mask starts on the line
     heights: Ints  # (N,)
     area: Ints  # (N,)
-    with_empty_runs: Ints  # the mask of each empty run in the texts, but for their first runs
+    with_empty_runs: Ints  # the positions of the masks that have an empty run after their first run
 
     def boxes(self) -> Ints:
         """Return (4, N): x0, y0, x1 and y1 of each mask. The box of an empty mask means nothing."""
         first, last, counts = self.bounds[:-1], self.bounds[1:] - 1, np.diff(self.bounds)
         starts, ends = self.edges.T
-        last -= (starts[last] == ends[last]) & (last > first)
+        last -= (starts[last] == ends[last]) & (last > first)  # pass over the empty span at a mask's end
         x0, x1 = (np.array([starts[first], ends[last] - 1]) - self.origins[:-1]) // self.heights
-        # These steps are quicker in 32 bits.
+        # Within one frame every place fits in 32 bits, in which these steps are quicker.
         tops = (starts - np.repeat(self.origins[:-1], counts)).astype(np.uint32)
         tops %= np.repeat(self.heights.astype(np.uint32), counts)
         tops[self.bounds[1:] - 1] = tops[last]
@@ -48,8 +46,9 @@ class Spans(NamedTuple):
         return np.array([x0, y0 * ~wraps, x1 + 1, np.minimum(y1, self.heights)])
 
     def shared(self, ours: Ints, other: "Spans", theirs: Ints) -> Ints:
-        """Count the pixels that each pair of masks shares. The two masks of a pair have one size."""
+        """Count the pixels that each of our masks shares with its partner, of one size, among `theirs`."""
         counts = np.diff(self.bounds)[ours]
+        # Each of our spans is moved along the line to where the other mask of its pair lies.
         moved = self.edges.take(ranges(self.bounds[ours], counts), axis=0).ravel()
         moved += np.repeat(other.origins[theirs] - self.origins[ours], 2 * counts)
         covered = pixels_within(other.edges, moved.reshape(-1, 2))
@@ -57,7 +56,7 @@ class Spans(NamedTuple):
 
 
 def ranges(starts: Ints, counts: Ints) -> Ints:
-    """Join the ranges that have these starts and lengths."""
+    """Concatenate the ranges that have these starts and lengths: (5, 0) and (2, 1) give 5, 6, 0."""
     return np.arange(counts.sum()) + np.repeat(starts + counts - np.cumsum(counts), counts)
 
 
@@ -114,13 +113,13 @@ def _numbers(texts: list[str]) -> tuple[NDArray[np.int32], Ints, NDArray[np.bool
 
 
 def decode(texts: list[str], heights: Ints, widths: Ints) -> Spans:
-    """Decode compressed `counts`, or raise `BadMask`. Its numbers are right if there is only one mask."""
+    """Decode compressed `counts`, or raise `BadMask`, whose message is exact only for a single mask."""
     runs, bounds, filled = _numbers(texts)  # each pair is a run of background and one of foreground
     first, last = bounds[:-1], bounds[1:] - 1
     # From a mask's fourth run on, the number is the difference from the run two places before.
     leading = runs[first, 0]
     runs[first, 0] = 0
-    for lane in runs.T:
+    for lane in runs.T:  # no number reaches 2**30, so a sum that overflows shows as a negative run
         lane[first[1:]] -= np.add.reduceat(lane, first, dtype=np.int32)[:-1]  # so each mask starts afresh
         lane.cumsum(out=lane)
     runs[first, 0], runs[last[filled], 1] = leading, 0

@@ -129,17 +129,15 @@ def _hash_scenes(source: Source, photos: bool, fingerprint: str) -> tuple[NDArra
 
 
 def _mask_texts(dataset: Dataset) -> Iterator[tuple[int, str]]:
-    masks = [mask for each in dataset.instances for mask in (each.amodal, each.visible) if mask]
-    area = dict(zip(map(id, masks), rle.checked_areas(masks).tolist(), strict=True))
     for at, (frame, objects) in enumerate(zip(dataset.frames, dataset.by_frame, strict=True)):
         size = f"{frame.height} {frame.width} "
         for field in ("amodal", "visible"):
             together = [mask for each in objects if (mask := getattr(each, field))]
-            if sum(area[id(mask)] for mask in together) >= FEWEST_PIXELS:
+            if sum(map(rle.area, together)) >= FEWEST_PIXELS:
                 yield at, size + " ".join(sorted(mask["counts"] for mask in together))
         for each in objects:  # so that a file with only some of a scene's objects is recognised too
             amodal, visible = each.amodal, each.visible
-            if amodal and visible and FEWEST_PIXELS <= area[id(visible)] < area[id(amodal)]:
+            if amodal and visible and FEWEST_PIXELS <= rle.area(visible) < rle.area(amodal):
                 yield at, f"{size}{visible['counts']} of {amodal['counts']}"
 
 

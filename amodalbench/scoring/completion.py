@@ -43,7 +43,7 @@ class CompletionScorer:
         def means(members: Bools, weights: Floats) -> dict[str, Floats]:
             return {name: _mean(terms, members, cluster, unit, weights) for name, terms in metrics.items()}
 
-        units = "videos" if any(frame.video_id is not None for frame in truth.frames) else "images"
+        units = "videos" if truth.counts["videos"] else "images"
         into.counts = {
             units: len(truth.scenes()),
             "objects": int(scored.sum()),

@@ -10,11 +10,11 @@ import numpy as np
 
 from amodalbench.data.formats.jsonfile import id_order
 from amodalbench.masks.parallel import in_batches
-from amodalbench.masks.rle import Ints
+from amodalbench.masks.rle import Rle, intersection
 from amodalbench.scoring import matching, protocols
 from amodalbench.scoring.matching import MAX_DETECTIONS, THRESHOLDS, Pairs, class_mean
 from amodalbench.scoring.notes import Note, count_note
-from amodalbench.scoring.predictions import PredictionsFile, WrittenMasks
+from amodalbench.scoring.predictions import PredictionsFile
 from amodalbench.scoring.protocols import OCCLUDED_PERCENT, Protocol, by_occlusion, by_size, lacks_visible
 from amodalbench.scoring.scores import Bools, Floats, GroupScores, Resamples, Scores, percent, ratio
 
@@ -78,6 +78,11 @@ class DetectionScorer:
         if detections.visible:
             self.visible_overlaps, _ = measure(detections.visible, self.gt_visible, np.zeros_like(hidden))
 
+    def visible_part(self, at: int) -> Rle:
+        """Return an object's visible mask, less what strays outside its amodal mask."""
+        visible = self.gt_visible[at]
+        return intersection([self.gt_amodal[at], visible]) if self.stray[at] else visible
+
     def curves(
         self,
         pairs: Pairs,
@@ -123,8 +128,9 @@ class DetectionScorer:
             fraction = np.where(np.isnan(stated), measured, stated)
             counted &= ~((fraction < 0) | (fraction > 1))
             occluded = ~(fraction > 0.85)
-            if detections.visible is not None:
-                outside = ratio(_shared(detections.amodal, detections.visible), self.detected_area) > 0.85
+            if visible := detections.visible:
+                shown = detections.amodal.shared(lambda part: visible[part].spans())
+                outside = ratio(shown, self.detected_area) > 0.85
 
         into.counts = {
             "images": int(self.used.sum()),
@@ -133,7 +139,7 @@ class DetectionScorer:
             "classes": len(np.unique(self.gt_label[counted])),
         }
         curves = partial(self.curves, self.pairs)
-        jobs: dict[Any, Callable[[], Any]] = {  # they are gathered first, so that the cores can share them
+        jobs: dict[Any, Callable[[], Any]] = {  # the slow steps, gathered so that the cores can share them
             "AP": partial(curves, counted, samples, recall_at=(1, 10, 100)),
             "notes": partial(self._notes, counted),
         }
@@ -195,7 +201,6 @@ class DetectionScorer:
             *count_note("unlabelled frames", (~self.used).sum()),
             *count_note("surplus detections", (self.rank >= MAX_DETECTIONS).sum()),
             *count_note("odd fractions", (~counted & ~self.crowd).sum()),
-            *count_note("no visible mask", detections.without_visible),
             *count_note("bare images", (~np.isin(wanted, detections.frame)).sum(), str(len(wanted))),
             *count_note("empty detections", (self.detected_area == 0).sum()),
             *count_note("empty objects", (counted & (self.area == 0)).sum()),
@@ -218,13 +223,3 @@ class DetectionScorer:
         labels, _ = Counter(zip(given[wrong], true[wrong], strict=True)).most_common(1)[0]
         theirs, ours = (self.truth.category_ids[label] for label in labels)
         return [Note("shifted classes", detail=f"{theirs!r} for {ours!r} ({self.truth.categories[ours]})")]
-
-
-def _shared(first: WrittenMasks, second: WrittenMasks) -> Ints:
-    """Count the pixels that the two masks of each row share."""
-
-    def count(part: slice) -> Ints:
-        rows = np.arange(part.stop - part.start)
-        return first[part].spans().shared(rows, second[part].spans(), rows)
-
-    return np.concatenate(in_batches(count, first.sizes + second.sizes))

@@ -1,5 +1,6 @@
 """Say where the points are lost, under the `standard` protocol: for each object, and by kind of error."""
 
+from functools import cache
 from itertools import chain, pairwise
 from typing import Any
 
@@ -162,34 +163,21 @@ class DetectionErrors:
         near = scorer.overlaps
         hidden = scorer.hidden[near.truth]
         union = scorer.detected_area[near.detection] + scorer.area[near.truth] - near.shared
-        # These pairs may lack a hidden part, and overlap enough to be found without it.
+        # In these pairs the object has a hidden part, which the detection may lack.
         lacking = (hidden > 0) & ~scorer.crowd[near.truth]
-        seen = np.zeros_like(near.shared)
-        seen[lacking] = self._visible_pixels(near.detection[lacking], near.truth[lacking])
-        self.fit = near._replace(iou=np.fmax(near.iou, ratio(seen, union - hidden)))
+        masks, objects = scorer.detections.amodal[near.detection[lacking]], near.truth[lacking].tolist()
+        seen = np.zeros_like(near.shared)  # the shared pixels that are visible
+        seen[lacking] = masks.shared(lambda part: spans_of([*map(cache(scorer.visible_part), objects[part])]))
+        fits = [near._replace(iou=np.fmax(near.iou, ratio(seen, union - hidden)))]
         if scorer.visible_overlaps is not None and not scorer.no_visible:
-            self.fit = _best_of(self.fit, scorer.visible_overlaps)
-        found = self.fit.iou[: len(seen)] >= 0.5
-        self.completed = near._replace(iou=np.where(found & lacking, (seen + hidden) / union, near.iou))
-
-    def _visible_pixels(self, detections: Ints, truths: Ints) -> Ints:
-        """Count each pair's shared pixels that lie in the visible part of the true amodal mask."""
-        scorer, masks = self.scorer, self.scorer.detections.amodal[detections]
-
-        def count(part: slice) -> Ints:
-            objects, theirs = np.unique(truths[part], return_inverse=True)
-            amodal, visible = scorer.gt_amodal, scorer.gt_visible
-            parts = [
-                rle.intersection([amodal[at], visible[at]]) if scorer.stray[at] else visible[at]
-                for at in objects.tolist()
-            ]
-            return masks[part].spans().shared(np.arange(len(theirs)), spans_of(parts), theirs)
-
-        return np.concatenate(in_batches(count, masks.sizes))
+            fits.append(scorer.visible_overlaps)  # of a pair's two IoUs, the larger is tried first
+        self.found = matching.candidates(Overlaps(*map(np.concatenate, zip(*fits, strict=True))))
+        is_found = np.isin(near.detection << 32 | near.truth, self.found.detection << 32 | self.found.truth)
+        self.completed = near._replace(iou=np.where(is_found & lacking, (seen + hidden) / union, near.iou))
 
     def by_object(self) -> tuple[Overlap, dict[str, Any]]:
         """Return the masks and this task's own columns, with a row for each of the scorer's objects."""
-        scorer, detections, pairs = self.scorer, self.scorer.detections, matching.candidates(self.fit)
+        scorer, detections, pairs = self.scorer, self.scorer.detections, self.found
         won = matching.match(pairs, scorer.rank, scorer.crowd, self.scored) & 1 > 0
         chosen = np.full(len(scorer.objects), -1)
         chosen[pairs.truth[won]] = pairs.detection[won]
@@ -205,7 +193,7 @@ class DetectionErrors:
 
     def summary(self) -> Diagnosis:
         samples = draw(self.scorer.truth, 0)
-        stages = (self.scorer.pairs, matching.candidates(self.completed), matching.candidates(self.fit))
+        stages = (self.scorer.pairs, matching.candidates(self.completed), self.found)
         given, completed, found = (self.scorer.curves(pairs, self.scored, samples) for pairs in stages)
         # With perfect masks, a detection that finds its object would pass every threshold.
         perfect = matching.class_mean(found.precision[:, :, 0])
@@ -217,12 +205,3 @@ class DetectionErrors:
         if self.scorer.no_visible:
             del lost["completing"]
         return Diagnosis({kind: {"AP": percent(share[0])} for kind, share in lost.items()}, {}, {})
-
-
-def _best_of(first: Overlaps, second: Overlaps) -> Overlaps:
-    """List the first's pairs and then the second's others, each with the larger of its IoUs."""
-    ours, theirs = (each.detection << 32 | each.truth for each in (first, second))
-    _, target, source = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
-    both = Overlaps(*(np.r_[a, np.delete(b, source)] for a, b in zip(first, second, strict=True)))
-    both.iou[target] = np.maximum(first.iou[target], second.iou[source])
-    return both

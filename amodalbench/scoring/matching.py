@@ -42,18 +42,17 @@ class Pairs(NamedTuple):
 def ranks(group: Ints) -> Ints:
     """Return each element's place, from 0, among those of its group."""
     order = np.argsort(group, kind="stable")
-    counts = np.diff(np.flatnonzero(np.diff(group[order])), prepend=-1, append=len(group) - 1)
-    rank = np.empty(len(order), np.int64)
-    rank[order] = ranges(np.zeros_like(counts), counts)
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order)) - np.searchsorted(group[order], group[order])
     return rank
 
 
 def overlaps(
     masks: WrittenMasks, gt_masks: Sequence[Rle], hidden: Ints, group: Ints, gt_group: Ints, crowd: Bools
 ) -> tuple[Overlaps, Ints]:
-    """Return the pairs whose IoU reaches 0.5 with the union less the `hidden` pixels, and the masks' areas.
+    """Return the pairs that could match, and the masks' areas. Each mask is decoded, and so checked, once.
 
-    Each mask is decoded once, for its check, its area, its box and its overlaps.
+    A pair could match if its IoU reaches 0.5 once the object's `hidden` pixels are taken off the union.
     """
     order, gt_order = np.argsort(group, kind="stable"), np.argsort(gt_group, kind="stable")
     first, end = (np.searchsorted(gt_group[gt_order], group[order], side) for side in ("left", "right"))
@@ -64,7 +63,7 @@ def overlaps(
         columns, theirs = np.unique(gt_order[ranges(first[part], counts)], return_inverse=True)
         pred, gt = masks[rows].spans(), spans_of([gt_masks[at] for at in columns.tolist()])
         size, area, truth = pred.area[ours], gt.area[theirs], columns[theirs]
-        # Against a crowd, the IoU is the share of the detection that lies inside it.
+        # So many pixels must be shared. Against a crowd, the IoU is the share of the detection inside it.
         needed = np.where(crowd[truth], size / 2, (size + area - hidden[truth]) / 3).clip(min=1)
         box, gt_box = pred.boxes().take(ours, axis=1), gt.boxes().take(theirs, axis=1)
         across, down = (np.minimum(box[2:], gt_box[2:]) - np.maximum(box[:2], gt_box[:2])).clip(min=0)
@@ -74,7 +73,7 @@ def overlaps(
         iou, kept = ratio(shared, np.where(crowd[truth], size, size + area - shared)), shared >= needed
         return rows[ours[kept]], truth[kept], shared[kept], iou[kept], pred.area
 
-    # A batch holds the true objects of its groups too. Their sizes are guessed.
+    # A batch also decodes the true objects of its groups, which are taken to have 200 bytes each.
     sizes = masks.sizes[order] + 200 * np.minimum(np.diff(end, prepend=0), end - first)
     *found, sorted_area = map(np.concatenate, zip(*in_batches(measure, sizes), strict=True))
     area = np.empty_like(sorted_area)

@@ -9,16 +9,15 @@ import cv2
 import numpy as np
 
 from amodalbench.masks.patch import Patch
-from amodalbench.masks.rle import Ints, Rle, areas, ious
+from amodalbench.masks.rle import Ints, Rle, area, ious
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
 def covered_pixels(visible: Sequence[Rle], amodal: Sequence[Rle]) -> Ints:
     """Return (N, N) counts: [i, j] is the visible pixels of object i that lie in the amodal mask of j."""
-    if not visible:
-        return np.zeros((0, 0), np.int64)
-    return np.rint(ious(visible, amodal, crowd=True) * areas(visible)[:, None]).astype(np.int64)
+    shares = ious(visible, amodal, crowd=True).reshape(len(visible), len(amodal))  # even if there are none
+    return np.rint(shares.T * [area(mask) for mask in visible]).T.astype(np.int64)
 
 
 def order_of(visible: Sequence[Rle], amodal: Sequence[Rle]) -> Ints:

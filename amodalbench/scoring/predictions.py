@@ -17,6 +17,7 @@ from amodalbench.data.formats.jsonfile import WrittenId, explain, parse_json, pl
 from amodalbench.data.schema import Dataset, Id, class_key
 from amodalbench.errors import BadInput
 from amodalbench.masks import rle, spans
+from amodalbench.masks.parallel import in_batches
 from amodalbench.masks.rle import BadMask, Ints, Rle, Spans
 from amodalbench.scoring.notes import Note, count_note
 from amodalbench.scoring.scores import Floats, Task
@@ -39,11 +40,6 @@ _HINTS = {
 _NULL = Raw(b"null")
 
 
-class _Compressed(Struct, gc=False):
-    size: list[int]
-    counts: str
-
-
 @dataclass
 class WrittenMasks:
     """It holds one field's masks as JSON. They are read and checked in batches, where they are measured."""
@@ -59,13 +55,23 @@ class WrittenMasks:
         return replace(self, records=self.records[rows], frames=self.frames[rows], sizes=self.sizes[rows])
 
     def spans(self) -> Spans:
-        # Nearly all files hold sound, compressed RLE, which one call can parse.
+        # Nearly all files hold sound, compressed RLE, which one call can parse. `rles` sees to the rest.
         with suppress(ValueError, msgspec.DecodeError):
             text = b"[%b]" % b",".join([self.texts[at] for at in self.records.tolist()])
-            masks, shapes = msgspec.json.decode(text, type=list[_Compressed]), self.file.shapes[self.frames]
-            if [mask.size for mask in masks] == shapes.tolist():
-                return spans.decode([mask.counts for mask in masks], *shapes.T)
+            masks, shapes = msgspec.json.decode(text, type=list[Rle]), self.file.shapes[self.frames]
+            short = (self.sizes <= 2 * shapes.prod(axis=1)).all()  # `rles` refuses a text that is too long
+            if short and [mask["size"] for mask in masks] == shapes.tolist():
+                return spans.decode([mask["counts"] for mask in masks], *shapes.T)
         return rle.spans_of(self.rles()[0])
+
+    def shared(self, others: Callable[[slice], Spans]) -> Ints:
+        """Count the pixels that each mask shares with another, which `others` decodes for a slice of them."""
+
+        def count(part: slice) -> Ints:
+            rows = np.arange(part.stop - part.start)
+            return self[part].spans().shared(rows, others(part), rows)
+
+        return np.concatenate(in_batches(count, self.sizes))
 
     def rles(self) -> tuple[list[Rle], Ints]:
         """Return the masks and their areas. A record that has no mask gets an empty one."""
@@ -93,11 +99,10 @@ class Detections:
     score: Floats
     amodal: WrittenMasks
     visible: WrittenMasks | None  # None if no detection has one
-    without_visible: int  # those that have none where others do
 
     def __getitem__(self, rows: Ints) -> "Detections":
         columns = self.number[rows], self.frame[rows], self.label[rows], self.score[rows], self.amodal[rows]
-        return Detections(*columns, self.visible and self.visible[rows], self.without_visible)
+        return Detections(*columns, self.visible and self.visible[rows])
 
 
 class _Record(Struct, gc=False):
@@ -213,8 +218,7 @@ class PredictionsFile:
         self._settle_names(whole)
         if any(it.a_segm or it.amodal_segm or it.amodal_segmentation for it in self.records):
             self._settle_spelling()
-        if any(it.scene_id is not None for it in self.records):
-            self._settle_scenes()
+        self._settle_scenes()
 
     @property
     def task(self) -> Task | None:
@@ -283,11 +287,11 @@ class PredictionsFile:
         scores = np.array([it.score for it in records], np.float64)  # None becomes NaN
         for at in np.flatnonzero(~np.isfinite(scores)).tolist():
             raise self.bad(at, "score", "missing, NaN or infinite; a detection needs a finite score")
-        texts = [it.visible_segmentation for it in records]
+        texts = [record.visible_segmentation for record in records]
         lacking = texts.count(_NULL)
         visible = None if 0 < lacking == len(texts) else self._masks("visible_segmentation", texts, frames)
-        amodal = self._amodal_masks(frames)
-        return Detections(self.numbers, frames, labels, scores, amodal, visible, lacking if visible else 0)
+        self.notes += count_note("no visible mask", lacking if visible else 0)
+        return Detections(self.numbers, frames, labels, scores, self._amodal_masks(frames), visible)
 
     def completions(self) -> dict[int, Rle]:
         """Return the masks, by the position of their objects in `Dataset.instances`."""

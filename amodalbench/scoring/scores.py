@@ -151,9 +151,8 @@ def draw(truth: Dataset, replicates: int) -> Resamples:
     for row in weights[1:]:
         drawn = random.randint(len(row), size=len(row), dtype=np.int32)
         row[:] = np.bincount(drawn, minlength=len(row))
-    return Resamples(
-        np.array([units[key] for key in keys], np.int64), weights, {it: units[it] for it in sources}
-    )
+    unit = np.array([units[key] for key in keys], np.int64)
+    return Resamples(unit, weights, {source: units[source] for source in sources})
 
 
 def interval(replicates: Sequence[float | None] | Floats, lowest: float = 0) -> tuple[float, float] | None:

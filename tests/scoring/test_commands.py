@@ -152,3 +152,16 @@ def test_a_forked_child_can_score_after_its_parent(tmp_path):
         "signal.alarm(60); evaluate(*sys.argv[1:])"
     )
     assert subprocess.run([sys.executable, "-c", program, *files]).returncode == 0
+
+
+def test_the_command_leaves_nothing_behind_in_a_program_that_calls_it():
+    program = (
+        "import atexit, gc, os, sys; from amodalbench.cli.main import main\n"
+        "atexit.register(lambda: os._exit(gc.get_freeze_count() > 0 or not gc.isenabled()))\n"
+        "main(sys.argv[1:]), main(sys.argv[1:])\n"
+        "assert not any(type(each).__name__ == 'Evaluation' for each in gc.get_objects())"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", program, "evaluate", TRUTH, DETECTIONS], capture_output=True
+    )
+    assert (result.returncode, result.stderr) == (0, b"")

@@ -1,6 +1,9 @@
 """Seeded random cases against pycocotools and against dense masks."""
 
 import copy
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -212,3 +215,26 @@ def test_the_longest_runs():
     side = 8192
     masks = [from_lengths(runs, side, side) for runs in ([side**2], [0, side**2], [1, side**2 - 4, 1, 1, 1])]
     assert checked_areas(masks).tolist() == [0, side**2, side**2 - 3]
+
+
+def test_the_largest_frames_share_a_batch_with_the_smallest():
+    side, count = 8192, 100  # together they pass 2**32 pixels
+    large = from_lengths([side - 1, side + 2, side**2 - 2 * side - 1], side, side)  # it wraps two columns
+    full, dot = from_lengths([0, side**2], side, side), from_lengths([0, 1], 1, 1)
+    first, second = rle.spans_of([large, dot] * count), rle.spans_of([full, dot] * count)
+    rows = np.arange(2 * count)
+    assert first.shared(rows, second, rows).tolist() == [side + 2, 1] * count
+    assert first.boxes().T.tolist() == [[0, 0, 3, side], [0, 0, 1, 1]] * count
+    expected = [[0, 0, side**2 - side - 2, side + 2], [0, 0, 0, 1]] * count
+    assert venn([large, dot] * count, [full, dot] * count).tolist() == expected
+
+
+def test_uniting_very_long_runs_stays_within_its_buffer():
+    """Four numbers of six characters fill the text that pycocotools allots, and its last byte overruns."""
+    program = (
+        "from amodalbench.masks import rle;"
+        "mask = rle.from_lengths([2**24, 2**24 + 1000, 2**25 - 1010, 10], 8192, 8192);"
+        "assert rle.union([mask, mask]) == rle.intersection([mask, mask]) == mask"
+    )
+    checks = {"LD_PRELOAD": "libc_malloc_debug.so.0", "MALLOC_CHECK_": "3"}  # only glibc heeds these
+    subprocess.run([sys.executable, "-c", program], env=os.environ | checks, check=True)

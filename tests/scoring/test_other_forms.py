@@ -192,3 +192,11 @@ def test_what_the_reader_left_out_is_in_the_notes(truth):
     dataset.leave_out("they are lines", 2)
     notes = amodalbench.evaluate(dataset, make.completions()).notes
     assert notes[0] == "2 annotation(s) are left out: they are lines."
+
+
+def test_a_truth_that_the_caller_edited_is_measured_again(truth):
+    dataset = copy.deepcopy(load_truth(truth))
+    first, second = dataset.instances
+    second.visible = second.amodal
+    dataset.instances = [second, first]
+    assert amodalbench.objects(dataset, make.detections()).hidden_share.tolist() == [0, 0.5]

@@ -346,3 +346,17 @@ def test_a_protocol_of_the_other_task(refusal):
     assert "`eoras` scores only completion" in refusal(make.detections(), None, "eoras")
     assert "`aisformer` scores only detection" in refusal(make.completions(), None, "aisformer")
     assert "choose from standard" in refusal([], None, "coco")
+
+
+@pytest.mark.parametrize(
+    ("endings", "reason"),
+    [
+        (["1", "O"], "covers 1201 pixels"),  # with one pixel too many and one too few, the total is right
+        (["0" * 2500], "more than any mask of this size needs"),
+    ],
+)
+def test_a_corrupt_mask_is_refused_even_past_the_best_100(endings, reason, refusal):
+    good, blank = make.detections()[0], code(0, 0, 0, 0)
+    masks = [blank | {"counts": blank["counts"] + ending} for ending in endings]
+    message = refusal([good] * 100 + [good | {"score": 0.1, "segmentation": mask} for mask in masks])
+    assert "record [100], segmentation" in message and reason in message

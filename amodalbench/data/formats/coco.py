@@ -97,9 +97,11 @@ class _Record(_Image, kw_only=True):
     annotations: list[_Annotation] = []
 
 
-class CocoFile(Struct):
-    """Other formats have their own `images` and `categories`, so those wait until the format is known."""
+class TopLevel(Struct):
+    """It tells a file's format. Others have their own `images` and `categories`, so those stay unparsed."""
 
+    format: Raw = _ABSENT  # the native format's
+    shapes: Raw = _ABSENT  # LabelMe's
     images: Raw = _ABSENT
     annotations: list[_Annotation] | None = None
     categories: Raw = _NULL
@@ -137,7 +139,7 @@ def visible_field(format_: str) -> str:
     return fields.get(format_, "`visible`")
 
 
-def read_coco(path: Path, file: CocoFile, root: Path | None) -> Dataset:
+def read_coco(path: Path, file: TopLevel, root: Path | None) -> Dataset:
     """Read the content of the file at `path`. `root` is the folder of images, if the user named it."""
     if not file.images or (records := file.annotations) is None:
         absent = "annotations" if file.images else "images"
@@ -269,7 +271,7 @@ class _Reader:
         return self.dataset
 
     def _read_part(self, rows: slice) -> Dataset:
-        """Read some of the objects, and count their pixels while they are in the processor's cache."""
+        """Read some objects and count their pixels. A child process may do it, so only the result is kept."""
         part = Dataset()
         part.instances = [self._instance(at, part) for at in range(rows.start, rows.stop)]
         self._check_masks()
@@ -369,10 +371,9 @@ class _Reader:
     def _infer_unoccluded(self) -> None:
         """Take the amodal mask for a visible one that is left out, where the file leaves no doubt."""
         for instance, record in zip(self.dataset.instances, self.records, strict=True):
-            if instance.visible is None:
-                implied = self.dialect is _COCOA and record.occlude_rate is None
-                if record.occlude_rate == 0 or instance.crowd or implied:
-                    instance.visible = instance.amodal
+            implied = self.dialect is _COCOA and record.occlude_rate is None
+            if instance.visible is None and (record.occlude_rate == 0 or instance.crowd or implied):
+                instance.visible = instance.amodal
 
     def _state_fractions(self) -> None:
         field, shown = self.dialect.stated_area, self.dataset.pixel_counts[1:].sum(axis=0).tolist()
