@@ -210,5 +210,9 @@ class Dataset:
             return {"image_id": frame.id, "region": instance.region}
         return {"annotation_id": instance.id}
 
+    def is_neighbour(self, instance: Instance) -> bool:
+        """Say whether it counts as hiding the others. Only a doubtful detection does not."""
+        return True
+
     def describe(self, instance: Instance) -> str:
         return ", ".join(f"{name} {value!r}" for name, value in self.address(instance).items())

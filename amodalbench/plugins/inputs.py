@@ -86,7 +86,6 @@ class Reader(Protocol):
     dataset: Dataset
     inputs: Collection[str]
     labels: Mapping[Id, int]
-    is_neighbour: Callable[[Instance], bool]
     others: Callable[[Instance], list[Instance]]  # gives the other objects of its frame
     picture: Callable[[str, int], Array]  # takes an input's name and a frame's position
 
@@ -237,7 +236,7 @@ class VisibleMasks(Definition):
 class NeighbourMasks(Definition):
     def read(self, reader: Reader, instances: Sequence[Instance]) -> Any:
         def around(instance: Instance) -> list[tuple[Patch, int | None]]:
-            others = filter(reader.is_neighbour, seen(reader.others(instance)))
+            others = filter(reader.dataset.is_neighbour, seen(reader.others(instance)))
             labelled = "category" in reader.inputs
             return [(visible_patch(it), reader.labels[it.category_id] if labelled else None) for it in others]
 

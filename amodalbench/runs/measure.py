@@ -189,7 +189,7 @@ def predict(step: Prediction) -> None:
         clock = time.perf_counter if devices.on_gpu() else time.process_time
         started, unfinished = clock(), step.path.with_suffix(".unfinished")
         with weights.explaining_unknown_classes(adapter, dataset, labels):
-            write_predictions(*step.job(model, dataset, labels), unfinished, str(step))
+            write_predictions(*adapter.test(model, dataset, labels), unfinished, str(step))
         manifest = cache.Manifest(inputs=step.inputs(dataset), seconds=clock() - started, notes=notes)
         manifest.parameters = sum(each.numel() for each in model.parameters())
         # A training has noted the plugin's tensors already.

@@ -6,18 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from torch import nn
 
 from amodalbench import catalog
 from amodalbench.catalog import Source
 from amodalbench.data.schema import Dataset, Id, Instance
-from amodalbench.engine import Items
 from amodalbench.files import content_digest, key_of, work_dir
 from amodalbench.plugins.info import is_built_in
 from amodalbench.runs.code import code_digest
 from amodalbench.scoring.predictions import PredictionsFile
-from amodalbench.tasks.adapter import Adapter, Labels
-from amodalbench.tasks.completion.adapters import CompletionAdapter
+from amodalbench.tasks.adapter import Adapter
 
 WEIGHTS_NAME = "weights.safetensors"
 NEIGHBOUR_SCORE = 0.5  # below it, a "neighbour" is mostly a duplicate of the object itself
@@ -156,13 +153,6 @@ class Prediction(Step):
     def path(self) -> Path:
         return self.root / "predictions" / f"{self.adapter.name}-{self.key}.json"
 
-    def job(self, model: nn.Module, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
-        """Return the model as it predicts, and its items. Completed detections keep class and score."""
-        if not isinstance(dataset, Detected):
-            return self.adapter.test(model, dataset, labels)
-        assert isinstance(self.adapter, CompletionAdapter)
-        return self.adapter.test(model, dataset, labels, dataset.detection, dataset.is_neighbour)
-
     def inputs(self, dataset: Dataset | None = None) -> dict[str, str]:
         origins = self.adapter.origins(dataset)
         if not isinstance(self.data, DetectedObjects):
@@ -180,7 +170,8 @@ class Detected(Dataset):
 
     scores: dict[Id | None, float]  # by instance id
 
-    def detection(self, instance: Instance) -> dict[str, Any]:
+    def address(self, instance: Instance) -> dict[str, Any]:
+        """A completed detection keeps its class and score."""
         return {
             "image_id": self.frames[instance.frame].id,
             "category_id": instance.category_id,

@@ -1,6 +1,6 @@
 """These adapters put rules, networks and mask heads on the completion task."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -23,7 +23,7 @@ from amodalbench.plugins.inputs import INPUTS
 from amodalbench.settings import Backbone, Crop, Inference, Schedule, Section, Shapes
 from amodalbench.tasks.adapter import PROBES, Adapter, Classes, HeadAdapter, Labels, Region, source_masks
 from amodalbench.tasks.completion.caches import DiskCache, FeatureCache
-from amodalbench.tasks.completion.model import Address, CompletionModel, Post, TestScenes, takes_batches
+from amodalbench.tasks.completion.model import CompletionModel, Post, TestScenes, takes_batches
 from amodalbench.tasks.completion.samples import TrackReader, TrainingClips
 
 MOST_THREADS = 4  # by default; more would wait for Python's lock
@@ -76,20 +76,13 @@ class CompletionAdapter(Adapter):
     def arguments(self) -> dict[str, Any]:
         return {"crop": self.settings.crop, "backbone": self.settings.backbone}
 
-    def test(
-        self,
-        model: Any,
-        dataset: Dataset,
-        labels: Labels,
-        address: Address | None = None,
-        is_neighbour: Callable[[Instance], bool] = lambda instance: True,
-    ) -> tuple[nn.Module, Items]:
+    def test(self, model: Any, dataset: Dataset, labels: Labels) -> tuple[nn.Module, Items]:
         # One past the last label, which no class of the training set has.
         labels = {id_: labels.get(id_, len(model.category_ids)) for id_ in dataset.categories}
-        reader = TrackReader(dataset, self.inputs, labels, is_neighbour)
+        reader = TrackReader(dataset, self.inputs, labels)
         if (workers := self.settings.test.workers) is None:
             workers = min(max(loader_workers(), 1), MOST_THREADS)
-        return model, TestScenes(reader, model.method, model.crop, address or dataset.address, workers)
+        return model, TestScenes(reader, model.method, model.crop, workers)
 
 
 class RuleAdapter(CompletionAdapter):

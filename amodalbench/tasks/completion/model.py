@@ -22,8 +22,6 @@ from amodalbench.settings import Crop
 from amodalbench.tasks.completion.caches import FeatureCache
 from amodalbench.tasks.completion.samples import FRAMES, TrackReader
 
-Address = Callable[[Instance], dict[str, Any]]  # gives the fields that name an object's prediction
-
 PIXELS_PER_ITEM = 2**23  # of crops: about 130 MB as floats, unless one clip has more
 FRAMES_READ_EARLY = 8  # of a scene whose method reads them itself
 # A union with a visible mask: the EoRaS paper's PP and PP*.
@@ -57,8 +55,8 @@ def takes_batches(method: type[Method]) -> bool:
 class TestScenes:
     """Its items are scenes, or bounded shares of them. `workers` threads may read items at once."""
 
-    def __init__(self, reader: TrackReader, method: Any, crop: Crop, address: Address, workers: int) -> None:
-        self.reader, self.method, self.crop, self.address = reader, method, crop, address
+    def __init__(self, reader: TrackReader, method: Any, crop: Crop, workers: int) -> None:
+        self.reader, self.method, self.crop = reader, method, crop
         self.workers, self.batches = workers, takes_batches(type(method))
         self.features = FeatureCache(method, reader.cache) if overrides(method, "encode_frame") else None
         self._items = [item for scene in reader.scenes() for item in self._shares(scene)]
@@ -76,7 +74,7 @@ class TestScenes:
         return TestItem(
             scene,
             self._clips(scene, tracks) if self.batches else None,
-            [list(map(self.address, track)) for track in tracks],
+            [list(map(reader.dataset.address, track)) for track in tracks],
             [Lazy(visible_patch, track) for track in tracks],
         )
 

@@ -30,14 +30,8 @@ OCCLUDERS_CACHED = 2**14  # about 10 MB in each worker
 class TrackReader:
     """Builds each object's `Track`, which holds `inputs` and nothing else. It reads no amodal label."""
 
-    def __init__(
-        self,
-        dataset: Dataset,
-        inputs: Collection[str],
-        labels: Mapping[Id, int],
-        is_neighbour: Callable[[Instance], bool] = lambda instance: True,
-    ) -> None:
-        self.dataset, self.inputs, self.labels, self.is_neighbour = dataset, inputs, labels, is_neighbour
+    def __init__(self, dataset: Dataset, inputs: Collection[str], labels: Mapping[Id, int]) -> None:
+        self.dataset, self.inputs, self.labels = dataset, inputs, labels
         self.cache = PictureCache(dataset)
         self.picture: Callable[[str, int], Array] = self.cache.read
         self.others: Callable[[Instance], list[Instance]] = self._others
@@ -57,7 +51,7 @@ class TrackReader:
         frame = self.dataset.frames[positions[0]]
         track = Track(len(instances), frame.height, frame.width, **inputs)
         track.times = [self.cache.times.get(position, 0) for position in positions]
-        track.is_neighbour = self.is_neighbour(instances[0])
+        track.is_neighbour = self.dataset.is_neighbour(instances[0])
         return track
 
     def scene(self, tracks: Sequence[Sequence[Instance]], features: FeatureCache | None = None) -> Scene:
