@@ -2,7 +2,6 @@
 
 import argparse
 import json
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import msgspec
 from tabulate import tabulate
 
 from amodalbench import api
+from amodalbench.cli.options import file_ending
 from amodalbench.files import write_atomic
 from amodalbench.report.evaluation import TextTable, counted, not_scored, number, score_tables, span
 from amodalbench.scoring import TASKS, Scores
@@ -23,15 +23,8 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tier", choices=TIERS, default="mini", help="of a generated set (default: mini)")
     parser.add_argument("--task", choices=list(TASKS), help="default: told from the file")
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
-    html = partial(_ending, ".html")
+    html = file_ending(".html")
     parser.add_argument("--report", metavar="FILE.html", type=html, help="also write a page of failures")
-
-
-def _ending(suffix: str, text: str) -> Path:
-    """Insist on the suffix, so that a slip in the order of the arguments can't overwrite an input."""
-    if not text.lower().endswith(suffix):
-        raise argparse.ArgumentTypeError(f"{text} must end in {suffix}")
-    return Path(text)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,11 +46,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-diagnosis", dest="diagnosis", action="store_false", help="don't say where the points are lost"
     )
-    csv = partial(_ending, ".csv")
+    csv = file_ending(".csv")
     parser.add_argument("--objects", metavar="FILE.csv", type=csv, help="also write a row for each object")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> None:
     protocol = "standard" if args.protocol == "all" else args.protocol
     evaluation = api.open_evaluation(args.truth, args.predictions, protocol, tier=args.tier, task=args.task)
     intervals = evaluation.task == "completion" if args.intervals is None else args.intervals
@@ -80,7 +73,6 @@ def run(args: argparse.Namespace) -> int:
     else:
         print_scores(scores, args.json)
     args.evaluation = evaluation  # so that `main` decides whether it is freed
-    return 0
 
 
 def print_scores(scores: Scores, as_json: bool) -> None:

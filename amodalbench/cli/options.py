@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -42,6 +43,17 @@ def setting(text: str) -> tuple[str, Any]:
     except yaml.YAMLError as error:
         raise argparse.ArgumentTypeError(f"{text!r}: the value is not valid YAML") from error
     raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+
+
+def file_ending(*suffixes: str) -> Callable[[str], Path]:
+    """Insist on a suffix, so that a slip in the order of the arguments can't overwrite an input."""
+
+    def parse(text: str) -> Path:
+        if Path(text).suffix.lower() not in suffixes:
+            raise argparse.ArgumentTypeError(f"{text} must end in {' or '.join(suffixes)}")
+        return Path(text)
+
+    return parse
 
 
 def whole(least: int, most: int) -> Callable[[str], int]:

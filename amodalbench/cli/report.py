@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from amodalbench.cli.options import file_ending
 from amodalbench.cli.table import add_selection, selection
 from amodalbench.errors import BadInput
 from amodalbench.files import work_dir
@@ -12,14 +13,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("tables", nargs="*", metavar="TABLE", help="default: every table that has a record")
     add_selection(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: work/report.html")
-    parser.add_argument("--figure", type=_figure, metavar="FILE", help="also save objects under each method")
-    parser.add_argument("--charts", type=_figure, metavar="FILE", help="also save the charts")
-
-
-def _figure(text: str) -> Path:
-    if Path(text).suffix.lower() not in (".pdf", ".png", ".svg"):
-        raise argparse.ArgumentTypeError(f"{text!r} must end in .pdf, .png or .svg")
-    return Path(text)
+    picture = file_ending(".pdf", ".png", ".svg")
+    parser.add_argument("--figure", type=picture, metavar="FILE", help="also save objects under each method")
+    parser.add_argument("--charts", type=picture, metavar="FILE", help="also save the charts")
 
 
 def run(args: argparse.Namespace) -> None:
