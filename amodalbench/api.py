@@ -39,12 +39,7 @@ def load_truth(truth: PathLike | Dataset, tier: str = "mini") -> Dataset:
 
 
 def open_evaluation(
-    truth: PathLike | Dataset,
-    predictions: PathLike | Listed,
-    protocol: str = "standard",
-    *,
-    tier: str = "mini",
-    task: Task | None = None,
+    truth: PathLike | Dataset, predictions: PathLike | Listed, protocol: str, tier: str, task: Task | None
 ) -> Evaluation:
     """Read the predictions once, for a caller that asks several things of them."""
     source = Path(predictions) if isinstance(predictions, str | os.PathLike) else predictions
@@ -63,7 +58,7 @@ def evaluate(
     task: Task | None = None,
 ) -> Scores:
     """Score detections or completions: a file, a folder of PNG masks, or the list itself."""
-    evaluation = open_evaluation(truth, predictions, protocol, tier=tier, task=task)
+    evaluation = open_evaluation(truth, predictions, protocol, tier, task)
     return evaluation.scores(protocol, breakdown=breakdown, intervals=intervals, diagnosis=diagnosis)
 
 
@@ -71,7 +66,7 @@ def objects(
     truth: PathLike | Dataset, predictions: PathLike | Listed, *, tier: str = "mini", task: Task | None = None
 ) -> "pd.DataFrame":
     """Return a row for each scored true object, as `amodalbench evaluate --objects` writes it."""
-    return open_evaluation(truth, predictions, tier=tier, task=task).data_frame()
+    return open_evaluation(truth, predictions, "standard", tier, task).data_frame()
 
 
 def compare(
@@ -84,8 +79,8 @@ def compare(
     task: Task | None = None,
 ) -> Comparison:
     """Return each metric of `first` minus that of `second`, with a paired 95% interval."""
-    ours = open_evaluation(truth, first, protocol, tier=tier, task=task)
-    return ours.compare(open_evaluation(ours.truth, second, protocol, task=task), protocol)
+    ours = open_evaluation(truth, first, protocol, tier, task)
+    return ours.compare(open_evaluation(ours.truth, second, protocol, tier, task), protocol)
 
 
 def occlusion_order(visible: ArrayLike, amodal: ArrayLike) -> NDArray[np.int64]:

@@ -18,8 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    first = api.open_evaluation(args.truth, args.first, args.protocol, tier=args.tier, task=args.task)
-    second = api.open_evaluation(first.truth, args.second, args.protocol, task=args.task)
+    first = api.open_evaluation(args.truth, args.first, args.protocol, args.tier, args.task)
+    second = api.open_evaluation(first.truth, args.second, args.protocol, args.tier, args.task)
     result = first.compare(second, args.protocol)
     if args.report:
         from amodalbench.report.html import comparison_page

@@ -52,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     protocol = "standard" if args.protocol == "all" else args.protocol
-    evaluation = api.open_evaluation(args.truth, args.predictions, protocol, tier=args.tier, task=args.task)
+    evaluation = api.open_evaluation(args.truth, args.predictions, protocol, args.tier, args.task)
     intervals = evaluation.task == "completion" if args.intervals is None else args.intervals
     scores = evaluation.scores(protocol, breakdown=True, intervals=intervals, diagnosis=args.diagnosis)
     if args.objects:
