@@ -139,6 +139,7 @@ def test_a_named_pasted_set_takes_the_listed_photos_and_knows_an_excerpt(tmp_pat
     write_modal(tmp_path)
     source = listed(monkeypatch, {"absent.json": ".", "modal.json": "."}, range(2, 102))
     assert catalog.count_mismatch(source) == "12 source photos in place of its 100"
+    catalog.load(source)
     (credits,) = work.glob("pasted/*/sources.json")
     used = {
         Path(name).name[0] for names in json.loads(credits.read_text())["photos"].values() for name in names

@@ -50,7 +50,7 @@ def test_without_predictions_the_rest_renders_and_the_command_brings_them(cli, w
     page = (work / "report.html").read_text()
     assert "image/svg+xml" in page
     assert "image/jpeg" not in page
-    assert "none for VM, Convex" in page
+    assert "none for VM; Convex" in page
     status, _, err = cli("report", *RULES, "--figure", tmp_path / "figure.pdf")
     assert status == 2
     assert cli(*shlex.split(err.partition("make them: amodalbench ")[2]))[0] == 0
