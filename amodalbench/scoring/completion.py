@@ -98,7 +98,7 @@ class CompletionScorer:
             predicted, amodal = ([column[at] for at in rows] for column in self.overlap.masks[:2])
             iou = ious(predicted, amodal)
             count += ((iou.max(axis=1) >= 0.5) & (iou.max(axis=1) > iou.diagonal())).sum()
-        return count
+        return count if count > 1 else 0  # A single one is a method's own mistake, and no sign of a mix-up.
 
 
 def _mean(terms: Terms | None, members: Bools, cluster: Ints | None, unit: Ints, weights: Floats) -> Floats:

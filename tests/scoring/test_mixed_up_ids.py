@@ -57,6 +57,7 @@ def test_masks_numbered_in_another_order_are_noted(tmp_path):
     # A method that outlines a neighbour, and gets that neighbour right too, has made an ordinary mistake.
     listed = [{"annotation_id": n, "segmentation": code(*boxes[1])} for n in (1, 2)]
     assert "renumbered objects" not in kinds(amodalbench.evaluate(tmp_path / "truth.json", listed))
+    assert "renumbered objects" not in kinds(amodalbench.evaluate(tmp_path / "truth.json", listed[:1]))
 
 
 @pytest.mark.parametrize("name", ["detections", "completions"])
