@@ -12,7 +12,6 @@ from amodalbench.plugins import Box, Mask, Patch
 
 MOST_PIECES = 8  # of one mask that are tried in pairs, largest first
 LEAST_PIECE = 0.02  # of a visible mask; a smaller piece may be noise
-ENCLOSED = 2 / 3  # of a visible mask, if another object's completion covers this much of it
 SLENDER = 4  # a piece's end is thin if it is this many times as long as it is thick
 WIDER = 1.25  # two ends line up if together they are at most this much thicker, plus a pixel
 
@@ -74,8 +73,7 @@ def _distances(points: Points, origin: Points) -> NDArray[np.float64]:
 def consistent(drafts: Mapping[int, Draft], rim: int = 0) -> dict[int, Draft]:
     """Of two objects that grow behind each other, let only one do so.
 
-    That is the one that would be cut in two, or else the one that encloses the other, as a person does a
-    handbag, or else the one that grows by the larger share of itself.
+    That is the one that would be cut in two, or else the one that grows by the larger share of itself.
     The other keeps what lies within `rim` pixels of its visible mask, which does not count as growth.
     """
     numbers = [number for number, each in drafts.items() if each.is_neighbour]
@@ -89,31 +87,24 @@ def consistent(drafts: Mapping[int, Draft], rim: int = 0) -> dict[int, Draft]:
             if (behind := added & drafts[other].visible.within(whole.box)).any():
                 growth[one, other] = behind
 
-    def claim(one: int, other: int) -> tuple[bool, bool, float, int]:
-        area = np.count_nonzero(growth[one, other])
-        own, theirs = (np.count_nonzero(drafts[number].visible.pixels) for number in (one, other))
-        return (
-            _is_cut_in_two(drafts[one], growth[one, other]),
-            bool(area > ENCLOSED * theirs),
-            area / own,
-            one,
-        )
+    def claim(one: int, other: int) -> tuple[bool, float, int]:
+        visible, whole = drafts[one].visible, drafts[one].amodal
+        share = np.count_nonzero(growth[one, other]) / np.count_nonzero(visible.pixels)
+        is_cut = count_pieces(_without(whole, growth[one, other]), visible) > count_pieces(whole, visible)
+        return is_cut, share, one
 
     agreed = dict(drafts)
     for (one, other), behind in growth.items():
         if (other, one) in growth and claim(one, other) < claim(other, one):
-            whole = agreed[one].amodal
-            kept = Patch(whole.pixels & ~behind, whole.box, whole.height, whole.width)
-            agreed[one] = agreed[one]._replace(amodal=kept)
+            agreed[one] = agreed[one]._replace(amodal=_without(agreed[one].amodal, behind))
     return agreed
 
 
-def _is_cut_in_two(one: Draft, growth: Mask) -> bool:
-    """Say whether the object's visible pieces hang together only by this part of its completion."""
-    seen = one.visible.within(one.amodal.box)
+def count_pieces(whole: Patch, visible: Patch) -> int:
+    """Count the separate pieces of a completion that hold a part of the visible mask."""
+    areas = np.bincount(cv2.connectedComponents(whole.pixels.view(np.uint8))[1][visible.within(whole.box)])
+    return int(np.count_nonzero(areas > LEAST_PIECE * areas.sum()))
 
-    def count_pieces(pixels: Mask) -> int:
-        areas = np.bincount(cv2.connectedComponents(pixels.view(np.uint8))[1][seen])
-        return int(np.count_nonzero(areas > LEAST_PIECE * areas.sum()))
 
-    return count_pieces(one.amodal.pixels & ~growth) > count_pieces(one.amodal.pixels)
+def _without(whole: Patch, pixels: Mask) -> Patch:
+    return Patch(whole.pixels & ~pixels, whole.box, whole.height, whole.width)
