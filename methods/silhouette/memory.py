@@ -29,14 +29,10 @@ TOLERANCE = 1.25  # cells; a frame whose outline has a larger mean error is left
 LEAST_DOUBT = 0.07  # cells; the error of a distance to an outline that was seen
 DOUBT, DEEPEST = 0.13, 12  # the error grows by this much for each cell into the guess, up to this many cells
 LEAST_MOVE = 0.1  # cells; where a distance changes less, the completion keeps its own pixels
-PATIENCE, VANISHED = (
-    4,
-    0.8,
-)  # a neighbour counts for this many more frames, if this much of its place is empty
+PATIENCE = 4  # frames for which a neighbour that has vanished still counts
+VANISHED = 0.8  # of a neighbour's place, if it is now empty
 GAP = 1  # pixels beside a neighbour in which an outline is not trusted
-AROUND = np.array(
-    [[[0, 1, 0, -1, 0]], [[0, 0, 1, 0, -1]]], np.float32
-)  # x and y of a point and four beside it
+AROUND = np.array([[[0, 1, 0, -1, 0]], [[0, 0, 1, 0, -1]]], np.float32)  # x and y of a point and four more
 CLOSING = np.ones((5, 5), np.uint8)  # It fills the gaps between masks that should meet.
 
 Floats = NDArray[np.float32]

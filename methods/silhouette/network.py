@@ -39,7 +39,7 @@ from amodalbench.plugins import (
 from . import cues
 from .loss import losses
 from .memory import with_memory
-from .scene import Draft, consistent, joined, meeting
+from .scene import Draft, consistent, count_pieces, joined, meeting
 from .unet import UNet
 
 Threshold = Annotated[float, Meta(ge=0, le=1), Shapes.PREDICTION]
@@ -229,9 +229,12 @@ class Silhouette(CompletionNetwork):
         windows = [self.windows(each) for each in tidy]
         clips = [self.prepare(*each, self.crop) for each in zip(tidy, windows, strict=True)]
         clip = {name: np.concatenate([each[name] for each in clips]) for name in clips[0]}
+        if self.masks and self.join:
+            # Something hides an object that is in pieces, even if that is not among the neighbours.
+            clip["near"][[count_pieces(mask, mask) > 1 for it in tidy for mask in it.visible_patch]] = 1
+        thresholds = np.where(clip["near"], self.threshold, self.open_threshold).astype(np.float32)
         device = next(self.parameters()).device
         batch = {name: torch.from_numpy(each)[None].to(device) for name, each in clip.items()}
-        thresholds = np.where(clip["near"], self.threshold, self.open_threshold).astype(np.float32)
         # A cell votes by its free share, since within the visible mask the output was never trained.
         votes = {
             name: iter((to_probabilities(logits[0], self) - thresholds) * clip["free"])
@@ -256,6 +259,5 @@ def _with_masks(track: Track, visible: Iterable[Patch]) -> Track:
 def _changed(track: Track, **inputs: Any) -> Track:
     """Copy a track with some inputs replaced. One that is given as None is left out."""
     every = {name: getattr(track, name) for name in track.inputs} | inputs
-    return Track(
-        len(track), track.height, track.width, **{k: it for k, it in every.items() if it is not None}
-    )
+    kept = {name: value for name, value in every.items() if value is not None}
+    return Track(len(track), track.height, track.width, **kept)

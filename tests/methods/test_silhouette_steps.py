@@ -247,11 +247,9 @@ def test_a_small_thing_that_cuts_an_object_in_two_stays_in_front():
     assert (agreed[0].amodal.mask() == body).all() and not (agreed[1].amodal.mask() & body & ~twig).any()
 
 
-def test_a_small_thing_that_an_object_encloses_stays_in_front():
-    person, bag = strip(600, 200, 0), strip(60, 60, 0, (500, 420))
-    drafts = {
-        0: Draft(Patch.of(person & ~bag), Patch.of(person), [], True),
-        1: Draft(Patch.of(bag), Patch.of(bag | strip(60, 100, 0, (500, 480))), [], True),
-    }
-    agreed = consistent(drafts)
-    assert (agreed[0].amodal.mask() == person).all() and (agreed[1].amodal.mask() == bag).all()
+def test_an_object_in_pieces_is_completed_behind_an_unlabelled_occluder():
+    disc = cv2.circle(np.zeros((1000, 1000), np.uint8), (500, 500), 200, 1, -1) > 0
+    visible = np.stack([disc & ~strip(600, 160, 80), strip(50, 50, 0, (50, 50))])
+    hidden = disc & ~visible[0]
+    with_join, without = (iou(complete(visible, join=on)[0] & ~visible[0], hidden) for on in (True, False))
+    assert with_join > 0.7 > without
