@@ -39,7 +39,7 @@ from amodalbench.plugins import (
 from . import cues
 from .loss import losses
 from .memory import with_memory
-from .scene import Draft, consistent, count_pieces, joined, meeting
+from .scene import Draft, consistent, joined, looks_cut, meeting
 from .unet import UNet
 
 Threshold = Annotated[float, Meta(ge=0, le=1), Shapes.PREDICTION]
@@ -230,8 +230,8 @@ class Silhouette(CompletionNetwork):
         clips = [self.prepare(*each, self.crop) for each in zip(tidy, windows, strict=True)]
         clip = {name: np.concatenate([each[name] for each in clips]) for name in clips[0]}
         if self.masks and self.join:
-            # Something hides an object that is in pieces, even if that is not among the neighbours.
-            clip["near"][[count_pieces(mask, mask) > 1 for it in tidy for mask in it.visible_patch]] = 1
+            # Something hides an object that is cut in pieces, even if that is not among the neighbours.
+            clip["near"][[looks_cut(mask) for it in tidy for mask in it.visible_patch]] = 1
         thresholds = np.where(clip["near"], self.threshold, self.open_threshold).astype(np.float32)
         device = next(self.parameters()).device
         batch = {name: torch.from_numpy(each)[None].to(device) for name, each in clip.items()}

@@ -12,6 +12,7 @@ from amodalbench.plugins import Box, Mask, Patch
 
 MOST_PIECES = 8  # of one mask that are tried in pairs, largest first
 LEAST_PIECE = 0.02  # of a visible mask; a smaller piece may be noise
+SOLID = 0.8  # pieces are solid if they fill this much of their hulls
 SLENDER = 4  # a piece's end is thin if it is this many times as long as it is thick
 WIDER = 1.25  # two ends line up if together they are at most this much thicker, plus a pixel
 
@@ -68,6 +69,18 @@ def _bridge(first: Points, second: Points) -> Points | None:
 
 def _distances(points: Points, origin: Points) -> NDArray[np.float64]:
     return np.hypot(*(points - origin).T)
+
+
+def looks_cut(visible: Patch) -> bool:
+    """Say whether it is in solid pieces. An open shape such as a bicycle falls apart by itself."""
+    if count_pieces(visible, visible) < 2:
+        return False
+    outlines = cv2.findContours(visible.pixels.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[
+        0
+    ]
+    # An outline runs through its pixels' centres, so half of those pixels lie outside it.
+    hulls = sum(cv2.contourArea(it) + cv2.arcLength(it, True) / 2 + 1 for it in map(cv2.convexHull, outlines))
+    return bool(np.count_nonzero(visible.pixels) > SOLID * hulls)
 
 
 def consistent(drafts: Mapping[int, Draft], rim: int = 0) -> dict[int, Draft]:

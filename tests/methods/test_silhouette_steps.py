@@ -184,7 +184,7 @@ def test_tuning_on_a_few_real_scenes_does_not_wreck_the_weights(real, tmp_path, 
 
 
 @pytest.mark.slow
-def test_on_real_objects_that_deform_the_memory_loses_under_a_point(real):
+def test_on_real_objects_that_deform_the_steps_lose_under_a_point(real):
     videos = sorted({path.parent for path in (real / "davis/Annotations").rglob("*.png")})
     assert len(videos) == 2
     for folder in videos:
@@ -195,8 +195,8 @@ def test_on_real_objects_that_deform_the_memory_loses_under_a_point(real):
         )
         visible = np.stack([whole & ~disc, np.broadcast_to(disc, whole.shape)], axis=1)
         scores = []
-        for remember in (True, False):
-            found = complete(visible, memory=remember)[:, 0]
+        for off in ([], ["memory"], ["memory", "join", "consistent"]):
+            found = complete(visible, **dict.fromkeys(off, False))[:, 0]
             hidden = [
                 iou(a & ~v, b & ~v)
                 for a, b, v in zip(found, whole, visible[:, 0], strict=True)
@@ -209,7 +209,7 @@ def test_on_real_objects_that_deform_the_memory_loses_under_a_point(real):
                 )
             )
         print(folder.name, scores)
-        assert (scores[0] > scores[1] - 1).all()
+        assert (scores[0] > np.max(scores, axis=0) - 1).all()
 
 
 def test_the_memory_keeps_a_pole_that_is_thinner_than_its_grid():
