@@ -59,7 +59,7 @@ class Silhouette(CompletionNetwork):
     info = MethodInfo(
         name="silhouette",
         title="Silhouette",
-        version=1,
+        version=2,
         citation="amodalbench's own baseline",
         inputs=("visible_box", "visible_mask", "neighbours"),
         pretrained=Pretrained(source=WEIGHTS, trained_on="drawn shapes"),
